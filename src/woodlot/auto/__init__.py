@@ -1,0 +1,5 @@
+"""The audit, the miner, the blend and the estimators that join them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,56 @@
+"""The errors and notices that users see."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from difflib import get_close_matches
+
+
+class WoodlotError(ValueError):
+    """Input that woodlot cannot use. The message says what is wrong and what to do next."""
+
+
+class Notice(UserWarning):
+    """Something that woodlot skipped, assumed or could not parse, and went on without."""
+
+
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+
+
+def notify(message: str) -> None:
+    """Tell the user, as a `Notice` warning unless `notices_to` has set a listener."""
+    listener = _listener.get()
+    if listener is None:
+        warnings.warn(message, Notice, stacklevel=3)
+    else:
+        listener(message)
+
+
+@contextmanager
+def notices_to(listener: Callable[[str], None]) -> Iterator[None]:
+    """Send notices to `listener`. Unlike a warnings filter, this is safe among threads."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def no_notices() -> Iterator[None]:
+    """Drop notices about rows that woodlot itself held out, which would only confuse."""
+    with notices_to(lambda message: None):
+        yield
+
+
+def suggestion(typed: str, names: Iterable[str]) -> str:
+    """Return " Did you mean ...?" with the nearest of `names`, or "" if none is near."""
+    by_folded = {name.casefold(): name for name in names}
+    nearest = get_close_matches(typed.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

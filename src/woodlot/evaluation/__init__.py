@@ -1,0 +1,5 @@
+"""Folds, metrics, statistical tests, curves and paired comparison, for any estimator."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

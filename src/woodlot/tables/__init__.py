@@ -1,0 +1,5 @@
+"""Files and frames in and out, and the schema that gives each column its kind."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""The tree engine: binning, growing, predicting, pruning and attributions, on arrays."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
