@@ -1,0 +1,125 @@
+"""The base of all feature steps."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from woodlot import tables
+from woodlot.errors import WoodlotError
+
+
+class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """A transformer that returns its input table with columns added, replaced or dropped.
+
+    Steps chain in a scikit-learn `Pipeline` or in a `Recipe`. To write one, store the
+    constructor's arguments unchanged and define `inputs`, `outputs` and `derive`; define `learn`
+    too if the step takes anything from the training rows.
+    """
+
+    def inputs(self) -> list[str]:
+        """Name the columns that the fitted step reads."""
+        raise NotImplementedError
+
+    def outputs(self) -> list[str]:
+        """Name the columns that the fitted step adds or replaces."""
+        raise NotImplementedError
+
+    def dropped(self) -> list[str]:
+        """Name the columns that the fitted step removes from the table."""
+        return []
+
+    def sources(self) -> dict[str, list[str]]:
+        """Map each output to the inputs that it depends on."""
+        return {name: self.inputs() for name in self.outputs()}
+
+    def learn(self, table: pl.DataFrame, y: Any) -> None:
+        """Check the arguments, and keep what `derive` needs in attributes that end in `_`."""
+
+    def derive(self, table: pl.DataFrame) -> Sequence[pl.Series | pl.Expr]:
+        """Return the outputs, each under its name. A row's values depend on that row alone."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the training rows."""
+        table = tables.to_frame(X)
+        self.learn(table, y)
+        self._require_inputs(table)
+        self.columns_in_ = table.columns
+        return self
+
+    def transform(self, X: Any) -> pl.DataFrame:
+        """Return the table with the step applied."""
+        check_is_fitted(self)
+        table = tables.to_frame(X)
+        self._require_inputs(table)
+        return without(table.with_columns(self.derive(table)), self.dropped())
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Name the columns of the transformed table."""
+        check_is_fitted(self)
+        before = self.columns_in_ if input_features is None else input_features
+        names = dict.fromkeys([*before, *self.outputs()])
+        dropped = set(self.dropped())
+        return np.array([name for name in names if name not in dropped], dtype=object)
+
+    def _require_inputs(self, table: pl.DataFrame) -> None:
+        for name in self.inputs():
+            tables.require_column(table, name)
+
+
+class Feature(Step):
+    """A step that makes one column, called `name` or, by default, after what it holds."""
+
+    name: str | None
+
+    def default_name(self) -> str:
+        """Describe the feature in a few words."""
+        raise NotImplementedError
+
+    def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
+        """Return the feature's values, under any name."""
+        raise NotImplementedError
+
+    def output(self) -> str:
+        """Name the column that the step makes."""
+        return self.name or self.default_name()
+
+    def outputs(self) -> list[str]:
+        return [self.output()]
+
+    def derive(self, table: pl.DataFrame) -> Sequence[pl.Series | pl.Expr]:
+        return [self.compute(table).alias(self.output())]
+
+
+def without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Drop columns by their exact names; `DataFrame.drop` reads some names as patterns."""
+    if not names:
+        return table
+    return pl.DataFrame([column for column in table.get_columns() if column.name not in names])
+
+
+def as_names(columns: str | Sequence[str]) -> list[str]:
+    """Accept one column name or several."""
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
+    """Return a column as floats, with null for missing, or refuse one that holds no numbers."""
+    column = tables.require_column(table, name)
+    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise WoodlotError(
+            f"Column {name!r} does not hold numbers. Read the table with woodlot.read_table, "
+            "or take the numbers out of it first with ExtractNumber."
+        )
+    return column.cast(pl.Float64).fill_nan(None)
+
+
+def require_choice(argument: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if value not in choices:
+        raise WoodlotError(f"{argument} cannot be {value!r}. Choose from: {', '.join(choices)}.")
