@@ -1,0 +1,166 @@
+"""The one door through which pandas, Arrow, NumPy and plain Python tables become Polars frames."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from woodlot.errors import WoodlotError
+
+
+def to_frame(X: Any) -> pl.DataFrame:
+    """Return `X` as a Polars frame, without parsing any text.
+
+    `X` is a Polars, pandas or Arrow table, a 2-D array or a list of rows (whose columns are named
+    x0, x1, ...), a dict of columns, a dict that is one row, or a list of such dicts.
+    """
+    if isinstance(X, pl.DataFrame):
+        return X
+    if isinstance(X, pl.LazyFrame):
+        return X.collect()
+    if _is_pandas(X, "DataFrame"):
+        return _from_pandas(X)
+    if isinstance(X, Mapping):
+        is_row = not any(_is_column(value) for value in X.values())
+        return _from_columns(X, ([value] if is_row else value for value in X.values()))
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _from_columns(names, ([row.get(name) for row in X] for name in names))
+    if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
+        return pl.DataFrame(X)
+    if hasattr(X, "toarray"):
+        raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
+    return _from_rows(X)
+
+
+def to_series(y: Any) -> pl.Series:
+    """Return one column, in any of the usual forms, as a Polars series. NaN becomes null."""
+    if _is_pandas(y, "DataFrame") or isinstance(y, pl.DataFrame):
+        if y.shape[1] != 1:
+            raise WoodlotError(f"Expected one column, got a table of {y.shape[1]}.")
+        y = to_frame(y).to_series()
+    name = getattr(y, "name", None)
+    series = _to_column("" if name is None else str(name), y)
+    return series.fill_nan(None) if series.dtype.is_float() else series
+
+
+def series_from_objects(name: str, values: Iterable[Any]) -> pl.Series:
+    """Keep Python values of one type in that type, and spell a mixture of types as text."""
+    values = [None if _is_absent(value) else value for value in values]
+    types = set(map(type, values)) - {type(None)}
+    if all(issubclass(kind, str) for kind in types):
+        return pl.Series(name, values, pl.String)
+    if all(issubclass(kind, bool | np.bool_) for kind in types):
+        return pl.Series(name, [v if v is None else bool(v) for v in values], pl.Boolean)
+    if bool not in types and all(issubclass(kind, Integral) for kind in types):
+        whole = [v if v is None else int(v) for v in values]
+        if all(v is None or abs(v) < 2**63 for v in whole):
+            return pl.Series(name, whole, pl.Int64)
+    elif bool not in types and all(issubclass(kind, Real) for kind in types):
+        return pl.Series(name, [v if v is None else float(v) for v in values], pl.Float64)
+    if types <= {date, datetime} and not any(getattr(v, "tzinfo", None) for v in values):
+        return pl.Series(name, values, pl.Datetime("us"), strict=False)
+    if any(issubclass(kind, dict | list | set | tuple | np.ndarray) for kind in types):
+        raise NestedValueError(
+            f"Column {name!r} holds lists or records, where each argument must be a string, "
+            "a number or a date. Flatten the column, or drop it."
+        )
+    return pl.Series(name, [v if v is None else str(v) for v in values], pl.String)
+
+
+class NestedValueError(WoodlotError, TypeError):
+    """A cell that is not one value. scikit-learn's protocol asks for a `TypeError` here."""
+
+
+def _is_pandas(value: object, class_name: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, getattr(pandas, class_name))
+
+
+def _is_column(value: object) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _is_absent(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    names = list(frame.columns)
+    if names == list(range(len(names))):
+        names = [f"x{position}" for position in names]
+    dtypes = set(frame.dtypes)
+    if dtypes == {np.dtype(np.float64)}:
+        return _from_columns(names, frame.to_numpy().T)
+    return _from_columns(names, (column for _, column in frame.items()))
+
+
+def _from_rows(rows: Any) -> pl.DataFrame:
+    # As objects, since NumPy would spell the numbers of a mixed row as text.
+    array = np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
+    if array.dtype.names:
+        return _from_columns(array.dtype.names, (array[name] for name in array.dtype.names))
+    if array.ndim != 2:
+        raise WoodlotError(
+            f"Expected a table of rows and columns, got a {array.ndim}-D {type(rows).__name__}. "
+            "Reshape your data: one row per case, all of one length."
+        )
+    if array.shape[1] == 0:
+        raise WoodlotError(
+            f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    return _from_columns((f"x{position}" for position in range(array.shape[1])), array.T)
+
+
+def _from_columns(names: Iterable[object], columns: Iterable[Any]) -> pl.DataFrame:
+    spelled = [str(name) for name in names]
+    if len(set(spelled)) < len(spelled):
+        repeated = Counter(spelled).most_common(1)[0][0]
+        raise WoodlotError(f"Two columns are named {repeated!r}. Rename one of them.")
+    series = [_to_column(name, column) for name, column in zip(spelled, columns, strict=True)]
+    if len({len(column) for column in series}) > 1:
+        raise WoodlotError("The table's columns differ in length. Give each one value per row.")
+    return pl.DataFrame(dict(zip(spelled, series, strict=True)))
+
+
+def _to_column(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(values, list | tuple) and not (values and _is_column(values[0])):
+        return series_from_objects(name, values)
+    if _is_pandas(values, "Series") and not isinstance(values.dtype, np.dtype):
+        return _from_pandas_extension(name, values)
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise WoodlotError(f"Expected one column, a 1d array, got the shape {array.shape}.")
+    if array.dtype.kind == "c":
+        raise WoodlotError(f"Complex data not supported, and column {name!r} holds some.")
+    if array.dtype.kind in "OUST":
+        return series_from_objects(name, array.astype(str if array.dtype.kind == "S" else object))
+    if array.dtype.kind in "Mm":
+        return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
+    return pl.Series(name, array if array.dtype.isnative else array.astype(array.dtype.type))
+
+
+def _from_pandas_extension(name: str, column: Any) -> pl.Series:
+    if column.dtype.name == "category":
+        levels = _to_column(name, column.cat.categories.to_series())
+        if levels.dtype.is_numeric():
+            # Its owner declared it a category, so it must not turn into a number again.
+            levels = levels.cast(pl.String).cast(pl.Categorical)
+        codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+        return levels.gather(codes)
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, column.array.__arrow_array__())
+    if getattr(column.dtype, "tz", None) is not None:
+        return _to_column(name, column.dt.tz_localize(None))
+    return series_from_objects(name, column.to_numpy(dtype=object))
