@@ -1,0 +1,114 @@
+"""Splitting rows into folds: plain, stratified, by group and forward in time."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from woodlot.errors import WoodlotError, counted
+from woodlot.tables import to_series
+
+Rows = NDArray[np.intp]
+Fold = tuple[Rows, Rows]
+
+
+def make_folds(
+    y: Any,
+    n_folds: int = 5,
+    *,
+    stratify: bool,
+    groups: Any = None,
+    times: Any = None,
+    repeats: int = 1,
+    seed: int = 0,
+) -> list[Fold]:
+    """Return `n_folds * repeats` pairs of training and test rows.
+
+    A group never lies on both sides, and a row without a group is a group of its own. With
+    `times`, every training row is earlier than every test row, so the earliest rows are never
+    tested. A class with fewer rows than folds is spread over as many folds as it has rows.
+    """
+    if n_folds < 2 or repeats < 1:
+        raise WoodlotError("Cross-validation needs at least 2 folds and 1 repeat.")
+    if len(y) < n_folds:
+        raise WoodlotError(
+            f"{counted(len(y), 'row')} cannot fill {n_folds} folds. Use fewer folds."
+        )
+    for name, column in (("groups", groups), ("times", times)):
+        if column is not None and len(column) != len(y):
+            raise WoodlotError(f"There are {len(column):,} {name} for {counted(len(y), 'row')}.")
+    rng = np.random.default_rng(seed)
+    strata = _ranks(y) if stratify else np.zeros(len(y), dtype=np.int8)
+    period = None if times is None else _periods(to_series(times), n_folds + 1)
+    folds = []
+    for _ in range(repeats):
+        home = _deal(strata, n_folds, rng) if groups is None else _pack(groups, n_folds, rng)
+        for fold in range(n_folds):
+            train, test = home != fold, home == fold
+            if period is not None:
+                train = (period <= fold) & (train | (groups is None))
+                test = (period == fold + 1) & (test | (groups is None))
+            if train.any() and test.any():
+                folds.append((np.flatnonzero(train), np.flatnonzero(test)))
+    if not folds:
+        raise WoodlotError("No group starts after another, so no fold can respect groups and time.")
+    return folds
+
+
+def _ranks(column: Any) -> NDArray[np.int64]:
+    """Number the distinct values from 0, in order; each missing value gets a number of its own."""
+    series = to_series(column)
+    ranks = series.rank("dense").cast(pl.Int64) - 1
+    after_the_rest = series.is_null().cum_sum().cast(pl.Int64) + ranks.drop_nulls().n_unique() - 1
+    return ranks.fill_null(after_the_rest).to_numpy()
+
+
+def _deal(strata: NDArray[Any], n_folds: int, rng: np.random.Generator) -> NDArray[np.int32]:
+    """Deal shuffled rows out like cards, one stratum after another."""
+    order = rng.permutation(len(strata))
+    order = order[np.argsort(strata[order].astype(np.uint16), kind="stable")]
+    home = np.empty(len(strata), dtype=np.int32)
+    home[order] = np.arange(len(strata)) % n_folds
+    return home
+
+
+def _pack(groups: Any, n_folds: int, rng: np.random.Generator) -> NDArray[np.int32]:
+    """Deal whole groups, largest first and back and forth, which keeps the folds near one size."""
+    group = _ranks(groups)
+    sizes = np.bincount(group)
+    if len(sizes) < n_folds:
+        raise WoodlotError(
+            f"{counted(len(sizes), 'group')} cannot fill {n_folds} folds. Use fewer folds."
+        )
+    # The jitter gives each repeat other folds, also when no two groups have the same size.
+    order = np.argsort(-sizes * rng.uniform(0.7, 1.0, len(sizes)))
+    turn = np.arange(len(sizes)) % (2 * n_folds)
+    home = np.empty(len(sizes), dtype=np.int32)
+    home[order] = np.minimum(turn, 2 * n_folds - 1 - turn)
+    return home[group]
+
+
+def _periods(times: pl.Series, n_periods: int) -> NDArray[np.int64]:
+    """Cut time into periods of about equal rows. Rows of one moment stay together."""
+    name = f"The time column {times.name!r}" if times.name else "`times`"
+    if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
+        raise WoodlotError(f"{name} must hold dates or numbers, but it holds {times[0]!r}.")
+    if times.null_count():
+        raise WoodlotError(
+            f"{name} is missing in {counted(times.null_count(), 'row')}. Fill or remove them."
+        )
+    moment = _ranks(times)
+    sizes = np.bincount(moment)
+    if len(sizes) < n_periods:
+        raise WoodlotError(
+            f"{name} has {counted(len(sizes), 'distinct value')}, and {n_periods - 1} folds "
+            f"forward in time need {n_periods}. Use fewer folds."
+        )
+    by_rows = np.searchsorted(np.cumsum(sizes), np.arange(1, n_periods) * len(moment) / n_periods)
+    # Each period needs a moment of its own, even where one moment holds most of the rows.
+    steps = np.arange(n_periods - 1)
+    last = (
+        np.maximum.accumulate(np.minimum(by_rows - steps, len(sizes) - n_periods).clip(0)) + steps
+    )
+    return np.searchsorted(last, moment)
