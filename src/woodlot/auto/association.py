@@ -1,0 +1,91 @@
+"""How much one column, of any kind, says about the target."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from woodlot.evaluation.task import Target
+
+Codes = NDArray[np.int64]
+
+N_BINS = 16
+
+
+class Association(NamedTuple):
+    """The share of the target's variance that a column explains, beyond what chance would."""
+
+    explained: float
+    z_score: float
+
+
+def rank_codes(column: pl.Series) -> Codes:
+    """Number the distinct values from 1 in their order. Missing is 0."""
+    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def sample_rows(n_rows: int, limit: int) -> Codes:
+    """Return at most `limit` scattered row numbers, in order and the same on every call."""
+    if n_rows <= limit:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False, shuffle=False))
+
+
+def association(column: pl.Series, target: Target) -> Association:
+    """Analyse the target's variance (Gini impurity for classes) by the column's levels or bins."""
+    groups = _groups(column)
+    sizes = np.bincount(groups)
+    n_rows, n_groups = len(groups), len(sizes)
+    total = _impurity(target) * n_rows
+    if total == 0 or not 1 < n_groups < n_rows:
+        return Association(0.0, 0.0)
+    if target.task == "regression":
+        sums = np.bincount(groups, weights=target.values - target.values.mean())
+        within = total - (sums**2 / sizes).sum()
+    else:
+        n_classes = int(target.values.max()) + 1
+        cells, counts = np.unique(groups * n_classes + target.values, return_counts=True)
+        within = n_rows - (counts**2 / sizes[cells // n_classes]).sum()
+    explained = 1 - (within / (n_rows - n_groups)) / (total / (n_rows - 1))
+    chance_sd = np.sqrt(2 * (n_groups - 1) / ((n_rows - n_groups) * n_rows))
+    return Association(float(np.clip(explained, 0, 1)), float(explained / chance_sd))
+
+
+def predictability(codes: Codes, target: Target, *, ordered: bool) -> float:
+    """Estimate the share of variance that the best rule on this column alone would explain.
+
+    It asks how alike the targets of rows that are neighbours in the column are, so it needs no
+    bins and sees a sharp boundary wherever that lies. The rows must be in random order.
+    """
+    impurity = _impurity(target)
+    if impurity == 0:
+        return 0.0
+    order = np.argsort(codes, kind="stable")
+    steps = np.diff(target.values[order])
+    unlike = steps**2 / 2 if target.task == "regression" else steps != 0
+    if not ordered:
+        # One level says nothing about the next, so such a pair counts as chance.
+        unlike = np.where(np.diff(codes[order]) == 0, unlike, impurity)
+    return float(1 - unlike.mean() / impurity)
+
+
+def _impurity(target: Target) -> float:
+    if target.task == "regression":
+        return float(target.values.var())
+    return float(1 - ((np.bincount(target.values) / len(target.values)) ** 2).sum())
+
+
+def _groups(column: pl.Series) -> Codes:
+    """Group the rows by level or quantile bin. Missing is a group, and so are all rare levels."""
+    codes = rank_codes(column)
+    counts = np.bincount(codes)
+    if column.dtype == pl.String:
+        group_of = np.where(counts >= 3, np.arange(len(counts)), -1)
+    elif len(counts) > N_BINS + 1:
+        midpoints = np.cumsum(counts[1:]) - counts[1:] / 2
+        n_bins = min(N_BINS, max(2, len(codes) // 10))
+        group_of = np.r_[-1, (midpoints * n_bins // counts[1:].sum()).astype(np.int64)]
+    else:
+        group_of = np.arange(len(counts))
+    return np.unique(group_of[codes], return_inverse=True)[1]

@@ -1,0 +1,196 @@
+"""The checks that come before any learning: constants, ids, leaks and repeated rows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from woodlot.auto.association import Codes, association, predictability, rank_codes, sample_rows
+from woodlot.auto.leaks import presence_leak, recoding
+from woodlot.display import html_summary
+from woodlot.errors import counted
+from woodlot.evaluation.task import Target
+
+# Every column is screened on a few rows; a finding must then hold on many.
+SCREENED_ROWS = 3_000
+JUDGED_ROWS = 100_000
+MIN_ROWS = 20
+ALMOST_PERFECT = {"binary": 0.9, "multiclass": 0.9, "regression": 0.97}
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed"
+    r"|^(|#|index|idx|key|no\.?|nr\.?|row[\W_]?(id|no|num|number|names?)?)$)|[a-z](Id|ID)$"
+)
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A column that the model does not get. `minable` marks an id, whose parts may still count."""
+
+    column: str
+    reason: str
+    minable: bool = False
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What the checks found.
+
+    `suspects` alone predict the target almost perfectly, but stay. `n_duplicates` counts the rows
+    that repeat an earlier one, target included and ids aside.
+    """
+
+    excluded: list[Exclusion] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    n_duplicates: int = 0
+
+    def sentences(self) -> list[str]:
+        """Return one finding per item."""
+        lines = [f"Left out {item.column!r}. {item.reason}" for item in self.excluded]
+        lines += [
+            f"{name!r} alone predicts the target almost perfectly. It stays: check that it is "
+            "known before the outcome is."
+            for name in self.suspects
+        ]
+        if self.n_duplicates:
+            lines.append(f"Found {counted(self.n_duplicates, 'duplicate row')}.")
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences()) or "The audit found nothing."
+
+    def _repr_html_(self) -> str:
+        return html_summary("Audit", self.sentences() or ["Nothing found."])
+
+
+def audit(table: pl.DataFrame, target: Target | None, keep: Iterable[str] = ()) -> Audit:
+    """Find the columns of a typed table that would mislead a model, and say why.
+
+    `table` does not hold the target. Columns named in `keep` are never excluded.
+    """
+    keep = set(keep)
+    judged = _Sample.of(table, target, sample_rows(table.height, JUDGED_ROWS))
+    screened = _Sample.of(judged.table, judged.target, _screening_rows(judged))
+    excluded, suspects = [], []
+    for column in table:
+        finding = None if column.name in keep else _exclusion(column, screened, judged)
+        if finding:
+            excluded.append(finding)
+        elif _is_suspect(screened.table[column.name], screened.target):
+            suspects.append(column.name)
+    ids = {item.column for item in excluded if item.minable}
+    compared = [column for column in table if column.name not in ids]
+    if compared and target is not None:
+        compared.append(pl.Series(target.values))
+    n_duplicates = table.height - _row_hashes(compared).n_unique() if compared else 0
+    return Audit(excluded, suspects, n_duplicates)
+
+
+def has_twin(train: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.bool_]:
+    """Mark the rows of `test` that equal some row of `train` in all of `train`'s columns."""
+    if train.width == 0:
+        return np.zeros(test.height, dtype=np.bool_)
+    seen = _row_hashes(train.get_columns())
+    asked = _row_hashes([test[column.name].cast(column.dtype, strict=False) for column in train])
+    return asked.is_in(seen.implode()).to_numpy()
+
+
+@dataclass(frozen=True)
+class _Sample:
+    table: pl.DataFrame
+    target: Target | None
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, target: Target | None, rows: Codes) -> "_Sample":
+        return cls(table[rows], target and target.take(rows))
+
+
+def _screening_rows(sample: _Sample) -> Codes:
+    """Draw rows in random order, topped up so that a rare class is well represented."""
+    rows = np.random.default_rng(0).permutation(sample.table.height)
+    if sample.target is None or sample.target.task == "regression":
+        return rows[:SCREENED_ROWS]
+    classes = sample.target.values[rows]
+    counts = np.bincount(classes)
+    rows_per_class = min(100, SCREENED_ROWS / len(counts))
+    chance = np.maximum(SCREENED_ROWS / len(rows), rows_per_class / counts[classes])
+    return rows[np.random.default_rng(1).random(len(rows)) < chance]
+
+
+def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusion | None:
+    name = column.name
+    few, many = screened.table[name], judged.table[name]
+    if column.null_count() == len(column):
+        return Exclusion(name, "It is empty in every row.")
+    if not column.has_nulls() and (few == few[0]).all() and (column == few[0]).all():
+        return Exclusion(name, "It has the same value in every row.")
+    if judged.table.width == 1:
+        return None  # The user chose this one column on purpose.
+    if screened.target is not None and judged.target is not None:
+        if reason := presence_leak(many, judged.target):
+            return Exclusion(name, reason)
+        found = recoding(few, screened.target) and not _counts_periods(many, judged.target)
+        if found and (reason := recoding(many, judged.target)):
+            return Exclusion(name, reason)
+    if _is_distinct(few) and (reason := _identifier(column, many, judged.target)):
+        return Exclusion(name, reason, minable=True)
+    return None
+
+
+def _is_distinct(column: pl.Series) -> bool:
+    # A column that calls itself an id may have a few repeats and gaps.
+    share = 0.95 if _ID_NAME.search(column.name) else 1.0
+    return len(column) > 2 and column.n_unique() >= share * len(column)
+
+
+def _identifier(column: pl.Series, sample: pl.Series, target: Target | None) -> str | None:
+    """Tell labels that were handed out from measurements that happen to differ in every row."""
+    named = bool(_ID_NAME.search(column.name))
+    if column.dtype == pl.Datetime or not (named or len(column) >= MIN_ROWS):
+        return None
+    if not _is_distinct(sample):
+        return None
+    if column.dtype == pl.String:
+        # Names and prose have spaces, and amounts with a unit have a decimal point.
+        one_width = sample.str.len_chars().n_unique() == 1
+        is_code = one_width and not sample.str.contains(r"\s|\d[.,:]\d").any()
+        return "It is an id: every row has its own code." if named or is_code else None
+    numbers = sample.drop_nulls().to_numpy().astype(np.float64)
+    if (numbers % 1 != 0).any():
+        return None
+    span = np.ptp(numbers) + 1
+    dense = span <= 3 * len(column)
+    explained, z_score = association(sample, target) if target else (0.0, 0.0)
+    if dense and 0 <= numbers.min() <= 10 * len(column) / len(sample):
+        # Whatever a row number says comes from how the file was sorted, unless it counts time.
+        trend = target is not None and target.task == "regression" and explained > 0.2
+        return None if trend and not named else "It is an id: it just numbers the rows."
+    if named:
+        is_id = dense or column.is_sorted() or z_score < 5 or explained > 0.5
+    else:
+        # Measurements this close together would have had ten ties.
+        is_id = len(numbers) ** 2 / (2 * span) >= 10 and z_score < 3
+    return "It is an id: every row has its own number." if is_id else None
+
+
+def _counts_periods(column: pl.Series, target: Target) -> bool:
+    """Years in a row beside a growing amount share its order without being made from it."""
+    if target.task != "regression" or column.dtype != pl.Int64 or column.has_nulls():
+        return False
+    numbers = column.to_numpy()
+    consecutive = numbers.min() > 10 and np.median(np.diff(np.sort(numbers))) == 1
+    return bool(consecutive and _is_distinct(column) and not np.array_equal(numbers, target.values))
+
+
+def _is_suspect(column: pl.Series, target: Target | None) -> bool:
+    if target is None or len(column) < MIN_ROWS:
+        return False
+    strength = predictability(rank_codes(column), target, ordered=column.dtype != pl.String)
+    return strength >= ALMOST_PERFECT[target.task]
+
+
+def _row_hashes(columns: list[pl.Series]) -> pl.Series:
+    return pl.DataFrame({str(place): column for place, column in enumerate(columns)}).hash_rows()

@@ -1,0 +1,123 @@
+"""A summary of each column, for `woodlot inspect` and the report."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, time
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from woodlot.auto.association import association, sample_rows
+from woodlot.display import format_value
+from woodlot.evaluation.task import Target
+from woodlot.tables import Schema
+
+QUANTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
+MAX_LEVELS = 20
+N_BARS = 20
+SAMPLED_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """One column at a glance.
+
+    `n_blank` counts the cells with nothing in them; `n_missing` also those that say NA or the
+    like. `levels` are the commonest values with their counts, for all but many-valued numbers and
+    dates. `quantiles` are the minimum, the quartiles and the maximum. `bars` are the relative
+    heights of a small histogram. `association` runs from 0 (none) to 1 (the column gives the
+    target): the root of the variance explained, corrected for the number of levels.
+    """
+
+    name: str
+    kind: str
+    n_rows: int
+    n_missing: int
+    n_blank: int
+    n_distinct: int
+    levels: list[tuple[Any, int]] = field(default_factory=list)
+    quantiles: list[Any] = field(default_factory=list)
+    bars: list[float] = field(default_factory=list)
+    association: float | None = None
+
+    @property
+    def summary(self) -> str:
+        """The values in one line: the commonest levels with their counts, or the quantiles."""
+        if self.quantiles and self.n_distinct > 4:
+            low, first, median, third, high = (show(value) for value in self.quantiles)
+            return f"{low} to {high}, median {median}, quartiles {first} and {third}"
+        shown = [f"{show(level)} ({count:,})" for level, count in self.levels[:4]]
+        if self.n_distinct > len(shown):
+            shown.append(f"{self.n_distinct - len(shown):,} more")
+        return ", ".join(shown)
+
+
+def profile(
+    cells: pl.DataFrame | None, table: pl.DataFrame, target: Target | None = None
+) -> list[ColumnProfile]:
+    """Summarise each column of a typed table. `cells` is the same table as it was typed, if known."""
+    rows = sample_rows(table.height, SAMPLED_ROWS)
+    sample = table[rows]
+    target = target and target.take(rows)
+    schema, _ = Schema.settle(sample)
+    profiles = []
+    for column in table:
+        name = column.name
+        present = column.drop_nulls()
+        n_distinct = present.n_unique()
+        is_text = column.dtype == pl.String
+        levels = _levels(present) if is_text or n_distinct <= MAX_LEVELS else []
+        profiles.append(
+            ColumnProfile(
+                name=name,
+                kind=schema[name].kind,
+                n_rows=table.height,
+                n_missing=column.null_count(),
+                n_blank=_count_blanks(
+                    cells[name] if cells is not None and name in cells else column
+                ),
+                n_distinct=n_distinct,
+                levels=levels,
+                quantiles=[] if is_text or n_distinct == 0 else _quantiles(present),
+                bars=_bars(sample[name].drop_nulls(), levels),
+                association=association(sample[name], target).explained ** 0.5 if target else None,
+            )
+        )
+    return profiles
+
+
+def show(value: object) -> str:
+    """Write a cell's value as a person would: a date without midnight, a year without a comma."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d}" if value.time() == time() else f"{value:%Y-%m-%d %H:%M}"
+    if isinstance(value, float) and 1000 <= abs(value) < 10_000:
+        return f"{value:.0f}"
+    return "missing" if value is None else format_value(value)
+
+
+def _count_blanks(cells: pl.Series) -> int:
+    spaces = int((cells.str.strip_chars() == "").sum()) if cells.dtype == pl.String else 0
+    return cells.null_count() + spaces
+
+
+def _levels(present: pl.Series) -> list[tuple[Any, int]]:
+    counts = present.alias("level").value_counts(name="count")
+    commonest = counts.sort("count", "level", descending=[True, False]).head(MAX_LEVELS)
+    return [(level, count) for level, count in commonest.iter_rows()]
+
+
+def _quantiles(present: pl.Series) -> list[Any]:
+    return [present.quantile(share, interpolation="linear") for share in QUANTILES]
+
+
+def _bars(present: pl.Series, levels: list[tuple[Any, int]]) -> list[float]:
+    if present.is_empty():
+        return []
+    if levels:
+        ordered = levels if present.dtype == pl.String else sorted(levels)
+        counts = np.array([count for _, count in ordered])
+    else:
+        numbers = present.to_physical().to_numpy().astype(np.float64)
+        # NumPy refuses a range that is tiny beside its offset.
+        counts = np.histogram(numbers - numbers.min(), N_BARS)[0]
+    return (counts / counts.max()).tolist()
