@@ -1,0 +1,198 @@
+"""How columns go together: correlations between numbers, chi-square between categories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from woodlot.errors import WoodlotError, counted, suggestion
+from woodlot.evaluation.result import Result, count_table
+from woodlot.tables import require_column, to_frame, to_series
+
+Floats = NDArray[np.float64]
+
+MAX_CELLS = 1_000_000
+_SMALL_EXPECTED_COUNT = 5
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Correlations(Result):
+    """A correlation for each pair of `names`, NaN where one is constant. Index it by two names."""
+
+    names: list[str]
+    matrix: Floats
+    method: str
+    n_rows: int
+
+    def __getitem__(self, pair: tuple[str, str]) -> float:
+        for name in pair:
+            if name not in self.names:
+                raise WoodlotError(f"{name!r} was not correlated.{suggestion(name, self.names)}")
+        return float(self.matrix[self.names.index(pair[0]), self.names.index(pair[1])])
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row per pair, the strongest first."""
+        first, second = np.triu_indices(len(self.names), 1)
+        names = pl.Series(self.names)
+        values = pl.Series(self.matrix[first, second], nan_to_null=True)
+        pairs = pl.DataFrame({"column": names[first], "with": names[second], self.method: values})
+        return pairs.sort(values.abs(), descending=True, nulls_last=True, maintain_order=True)
+
+    def describe(self) -> list[str]:
+        return [f"{self.method.title()} correlations on {counted(self.n_rows, 'row')}"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ChiSquare(Result):
+    """Pearson's test that two categories are independent, with no continuity correction."""
+
+    row_name: str
+    column_name: str
+    row_levels: list[Any]
+    column_levels: list[Any]
+    counts: NDArray[np.int64]
+    n_missing: int = 0
+
+    @property
+    def expected(self) -> Floats:
+        """The counts that independence would give."""
+        return np.outer(self.counts.sum(axis=1), self.counts.sum(axis=0)) / self.counts.sum()
+
+    @property
+    def statistic(self) -> float:
+        """The sum over cells of (count - expected)² / expected."""
+        expected = self.expected
+        return float(((self.counts - expected) ** 2 / expected).sum())
+
+    @property
+    def df(self) -> int:
+        """The degrees of freedom."""
+        return (len(self.row_levels) - 1) * (len(self.column_levels) - 1)
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so large a statistic if the two are independent."""
+        return float(chdtrc(self.df, self.statistic))
+
+    @property
+    def cramers_v(self) -> float:
+        """The strength of the association, from 0 to 1."""
+        return float(np.sqrt(self.statistic / self.counts.sum() / (min(self.counts.shape) - 1)))
+
+    @property
+    def table(self) -> pl.DataFrame:
+        corner = f"{self.row_name} \\ {self.column_name}"
+        return count_table(corner, self.row_levels, self.column_levels, self.counts.tolist())
+
+    def describe(self) -> list[str]:
+        lines = [
+            f"Chi-square test of {self.row_name} against {self.column_name}",
+            f"Statistic {self.statistic:.4f}, df {self.df}, p {self.p_value:.4g}, "
+            f"Cramér's V {self.cramers_v:.3f}.",
+        ]
+        if self.n_missing:
+            lines.append(f"Left out for a missing value: {counted(self.n_missing, 'row')}.")
+        if n_small := int((self.expected < _SMALL_EXPECTED_COUNT).sum()):
+            lines.append(
+                f"The expected count is under {_SMALL_EXPECTED_COUNT} in "
+                f"{counted(n_small, 'cell')} of {self.counts.size:,}, so p is approximate."
+            )
+        return lines
+
+
+def chi_square(table: Any, column: str, against: str) -> ChiSquare:
+    """Test whether two columns of a table are independent, on the rows that have both."""
+    frame = to_frame(table)
+    first, second = (to_series(require_column(frame, name)) for name in (column, against))
+    both = first.is_not_null() & second.is_not_null()
+    sides = [first.filter(both), second.filter(both)]
+    levels = [side.unique().sort() for side in sides]
+    shape = (len(levels[0]), len(levels[1]))
+    if min(shape) < 2 or shape[0] * shape[1] > MAX_CELLS:
+        raise WoodlotError(
+            f"{column!r} has {counted(shape[0], 'level')} and {against!r} has {shape[1]:,}. The "
+            f"test needs two or more of each, and at most {MAX_CELLS:,} pairs: bin a number first."
+        )
+    down, across = (
+        side.replace_strict(known, range(len(known)), return_dtype=pl.Int64).to_numpy()
+        for side, known in zip(sides, levels, strict=True)
+    )
+    counts = np.bincount(down * shape[1] + across, minlength=shape[0] * shape[1]).reshape(shape)
+    n_missing = frame.height - len(down)
+    return ChiSquare(column, against, levels[0].to_list(), levels[1].to_list(), counts, n_missing)
+
+
+def correlations(
+    table: Any,
+    columns: Sequence[str] | None = None,
+    *,
+    method: str = "pearson",
+    complete_rows: bool = False,
+) -> Correlations:
+    """Correlate `columns`, by default all the numeric ones, by "pearson" or "spearman".
+
+    Each pair uses the rows that have both, or with `complete_rows` the rows that have them all.
+    """
+    if method not in ("pearson", "spearman"):
+        raise WoodlotError(f"method cannot be {method!r}. Choose from: pearson, spearman.")
+    frame = to_frame(table)
+    chosen = [require_column(frame, name) for name in columns or frame.columns]
+    numbers = [one for one in chosen if one.dtype.is_numeric() or one.dtype == pl.Boolean]
+    names = [one.name for one in numbers]
+    if not numbers or (columns and len(numbers) < len(chosen)):
+        others = ", ".join(repr(one.name) for one in chosen if one.name not in names)
+        raise WoodlotError(f"These columns do not hold numbers: {others}. See chi_square instead.")
+    values = np.array([one.to_numpy() for one in numbers], dtype=np.float64)
+    if complete_rows:
+        values = values[:, np.isfinite(values).all(axis=0)]
+    matrix = _pearson(values) if method == "pearson" else _spearman(values)
+    return Correlations(names, matrix, method, values.shape[1])
+
+
+def _pearson(values: Floats) -> Floats:
+    """Correlate the rows of `values`, each pair at the positions where both are finite."""
+    present = np.isfinite(values)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if present.all() and values.size:
+            # Shifting first leaves a constant exactly zero, which its rounded mean would not.
+            centred = values - values[:, :1]
+            centred -= centred.mean(axis=1, keepdims=True)
+            products = centred @ centred.T
+            spread = np.broadcast_to(products.diagonal()[:, None], products.shape)
+        else:
+            means = values.sum(axis=1, where=present) / present.sum(axis=1)
+            centred, mask = np.where(present, values - means[:, None], 0.0), present.astype(float)
+            counts, sums, squares = mask @ mask.T, centred @ mask.T, centred**2 @ mask.T
+            products = centred @ centred.T - sums * sums.T / counts
+            spread = squares - sums**2 / counts
+            spread[spread <= 1e-12 * squares] = np.nan
+        return (products / np.sqrt(spread) / np.sqrt(spread.T)).clip(-1, 1)
+
+
+def _spearman(values: Floats) -> Floats:
+    """Rank once for each pair of patterns of gaps, rather than once for each pair of columns."""
+    present = np.isfinite(values)
+    codes = np.array([np.unique(row, return_inverse=True)[1] for row in values])
+    patterns: dict[bytes, list[int]] = {}
+    for position, row in enumerate(present):
+        patterns.setdefault(row.tobytes(), []).append(position)
+    matrix = np.empty((len(values), len(values)))
+    for first, second in combinations_with_replacement(patterns.values(), 2):
+        members = first if first is second else first + second
+        shared = codes[members].compress(present[first[0]] & present[second[0]], axis=1)
+        block = _pearson(_midranks(shared))[: len(first), -len(second) :]
+        matrix[np.ix_(first, second)], matrix[np.ix_(second, first)] = block, block.T
+    return matrix
+
+
+def _midranks(codes: NDArray[np.intp]) -> Floats:
+    """Return each row's ranks, ties averaged, up to a shift that correlation ignores."""
+    slots = codes + np.arange(len(codes))[:, None] * (codes.max(initial=0) + 1)
+    counts = np.bincount(slots.ravel())
+    return (counts.cumsum() - counts / 2)[slots]

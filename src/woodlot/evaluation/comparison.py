@@ -1,0 +1,147 @@
+"""Paired comparison of models on the same splits, and of one model without each column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from woodlot.errors import WoodlotError
+from woodlot.evaluation.experiment import Blueprint, Experiment, Trial, held_out_folds
+from woodlot.evaluation.intervals import Score
+from woodlot.evaluation.metrics import METRICS
+from woodlot.evaluation.result import Result
+from woodlot.evaluation.validation import defined_score
+from woodlot.tables import require_column, to_frame
+
+NO_CLEAR_DIFFERENCE = "no clear difference"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Result):
+    """Models scored on the same splits. The first is the reference; the first metric decides.
+
+    `values` maps each metric to an array with a row per model and a column per trial.
+    """
+
+    names: list[str]
+    metrics: list[str]
+    values: dict[str, NDArray[np.float64]]
+    test_share: float
+
+    def difference(self, name: str, metric: str | None = None) -> Score:
+        """Return a model's score minus the reference's, trial by trial, with its interval.
+
+        The interval allows for the overlap of the training sets, and for the number of models
+        (Bonferroni), so that all the intervals hold together with 95% confidence.
+        """
+        metric = metric or self.metrics[0]
+        for wanted, known in ((name, self.names), (metric, self.metrics)):
+            if wanted not in known:
+                raise WoodlotError(f"{wanted!r} was not compared. Choose from {', '.join(known)}.")
+        gaps = self.values[metric][self.names.index(name)] - self.values[metric][0]
+        score = defined_score(gaps, self.test_share)
+        df = np.count_nonzero(~np.isnan(gaps)) - 1
+        if df < 1:
+            return score
+        widening = stdtrit(df, 1 - 0.025 / (len(self.names) - 1)) / stdtrit(df, 0.975)
+        reach = float((score.high - score.mean) * widening)
+        return replace(score, low=score.mean - reach, high=score.mean + reach)
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """For each model but the reference: "better", "worse" or "no clear difference"."""
+        higher_is_better = METRICS[self.metrics[0]].greater_is_better
+        verdicts = {}
+        for name in self.names[1:]:
+            gap = self.difference(name)
+            direction = "better" if (gap.mean > 0) == higher_is_better else "worse"
+            verdicts[name] = direction if gap.low > 0 or gap.high < 0 else NO_CLEAR_DIFFERENCE
+        return verdicts
+
+    @property
+    def verdict(self) -> str:
+        """The finding in plain words."""
+        against = f"{self.names[0]!r} in {METRICS[self.metrics[0]].label}"
+        verdicts = self.verdicts
+        sentences = [
+            f"Clearly {finding} than {against}: {', '.join(map(repr, names))}."
+            for finding in ("better", "worse")
+            if (names := [name for name in verdicts if verdicts[name] == finding])
+        ]
+        return " ".join(sentences) or f"No clear difference from {against}."
+
+    @property
+    def trials(self) -> pl.DataFrame:
+        """A row per model and trial, with a column per metric."""
+        n_trials = self.values[self.metrics[0]].shape[1]
+        return pl.DataFrame(
+            {
+                "model": np.repeat(self.names, n_trials),
+                "trial": np.tile(np.arange(1, n_trials + 1), len(self.names)),
+                **{metric: self.values[metric].ravel() for metric in self.metrics},
+            }
+        )
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row per model: the first metric's spread and difference, and the others' means."""
+        first, *others = self.metrics
+        verdicts = self.verdicts
+        rows = []
+        for position, name in enumerate(self.names):
+            values = self.values[first][position]
+            score, gap = defined_score(values, 0.0), self.difference(name)
+            gaps = (gap.mean, gap.low, gap.high) if position else (None, None, None)
+            means = [defined_score(self.values[other][position], 0.0).mean for other in others]
+            median = pl.Series(values).fill_nan(None).median()
+            verdict = verdicts.get(name, "reference")
+            rows.append([name, score.mean, median, score.sd, *gaps, verdict, *means])
+        header = ["model", first, "median", "sd", "difference", "low", "high", "verdict", *others]
+        return pl.DataFrame(rows, schema=header, orient="row")
+
+    def describe(self) -> list[str]:
+        n_trials = self.values[self.metrics[0]].shape[1]
+        return [f"{len(self.names)} models on the same {n_trials} splits", self.verdict]
+
+
+def compare(models: Mapping[str, Any], X: Any, y: Any, **options: Any) -> Comparison:
+    """Score named models on the same splits, and say whether each differs from the first.
+
+    `options` are those of `cross_validate`; here 5 folds are repeated 3 times by default.
+    """
+    if not isinstance(models, Mapping) or len(models) < 2:
+        raise WoodlotError("Give two or more models by name, as in {'plain': a, 'tuned': b}.")
+    experiment = Experiment.of(list(models.values()), X, y, **{"repeats": 3, **options})
+    trials = {str(name): experiment.trials(Blueprint.of(model)) for name, model in models.items()}
+    return _run(experiment, trials)
+
+
+def ablate(
+    model: Any, X: Any, y: Any, columns: Sequence[str] | None = None, **options: Any
+) -> Comparison:
+    """Compare a model on all the columns of `X` with itself without each of `columns` in turn.
+
+    A verdict of "worse" means that the model needs the column. `options` are those of `compare`.
+    """
+    table = to_frame(X)
+    if table.width < 2:
+        raise WoodlotError("Leaving a column out needs a table of two or more.")
+    experiment = Experiment.of([model], table, y, **{"repeats": 3, **options})
+    blueprint = Blueprint.of(model)
+    trials = {"all columns": experiment.trials(blueprint)}
+    for name in [columns] if isinstance(columns, str) else columns or table.columns:
+        require_column(table, name)
+        others = [other for other in table.columns if other != name]
+        trials[f"without {name}"] = experiment.trials(blueprint, others)
+    return _run(experiment, trials)
+
+
+def _run(experiment: Experiment, trials: dict[str, list[Trial]]) -> Comparison:
+    held_out_folds(experiment)
+    metrics = [metric.name for metric in experiment.metrics]
+    values = dict(zip(metrics, experiment.score_each(list(trials.values())), strict=True))
+    return Comparison(list(trials), metrics, values, experiment.test_share)

@@ -1,0 +1,52 @@
+"""How every result prints: a title, a few sentences and a table, as text or in a notebook."""
+
+import polars as pl
+
+from woodlot.display import format_value, html_summary
+
+MAX_ROWS_SHOWN = 40
+
+
+class Result:
+    """A plain result. `table` holds all of its rows; printing shows the first of them."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The result as a table."""
+        raise NotImplementedError
+
+    def describe(self) -> list[str]:
+        """Return a title, and then any sentences that go above the table."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        lines, table = self._shown()
+        return "\n".join([*lines, "", *_aligned(table)])
+
+    def _repr_html_(self) -> str:
+        (title, *lines), table = self._shown()
+        return html_summary(title, lines, table.columns, table.rows())
+
+    def _shown(self) -> tuple[list[str], pl.DataFrame]:
+        lines, table = self.describe(), self.table
+        if table.height > MAX_ROWS_SHOWN:
+            lines.append(f"The first {MAX_ROWS_SHOWN} of {table.height:,} rows; .table has all.")
+        return lines, table.head(MAX_ROWS_SHOWN)
+
+
+def count_table(
+    corner: str, row_levels: list[object], column_levels: list[object], counts: list[list[int]]
+) -> pl.DataFrame:
+    """Lay out counts with a level at the head of each row and column."""
+    header = [corner, *map(str, column_levels)]
+    rows = [[str(level), *row] for level, row in zip(row_levels, counts, strict=True)]
+    return pl.DataFrame(rows, schema=header, orient="row")
+
+
+def _aligned(table: pl.DataFrame) -> list[str]:
+    columns = []
+    for column in table:
+        cells = [column.name, *map(format_value, column)]
+        pad = str.rjust if column.dtype.is_numeric() else str.ljust
+        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
