@@ -1,0 +1,14 @@
+from .bins import FixedWidthBins as FixedWidthBins
+from .bins import QuantileBins as QuantileBins
+from .columns import ApplyToColumns as ApplyToColumns
+from .columns import DropColumns as DropColumns
+from .columns import SelectColumns as SelectColumns
+from .encoders import BinaryCodes as BinaryCodes
+from .encoders import OneHot as OneHot
+from .encoders import OrdinalCodes as OrdinalCodes
+from .imputers import Impute as Impute
+from .imputers import ImputeByModel as ImputeByModel
+from .imputers import ImputeByNeighbours as ImputeByNeighbours
+from .levels import MergeLevels as MergeLevels
+from .levels import MergeRareLevels as MergeRareLevels
+from .pairwise import Pairwise as Pairwise

@@ -1,0 +1,12 @@
+from .correlated import DropCorrelated as DropCorrelated
+from .importance import Importances as Importances
+from .importance import SelectByImportance as SelectByImportance
+from .importance import importances as importances
+from .layouts import LayoutTable as LayoutTable
+from .layouts import search_layouts as search_layouts
+from .search import GridSearch as GridSearch
+from .search import RandomSearch as RandomSearch
+from .search import SearchTable as SearchTable
+from .stepwise import SelectStepwise as SelectStepwise
+from .stepwise import StepwisePath as StepwisePath
+from .wrapper import CompleteRows as CompleteRows

@@ -1,0 +1,73 @@
+"""A step that combines every pair of numeric columns."""
+
+from collections.abc import Sequence
+from itertools import combinations, permutations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from woodlot.errors import WoodlotError
+from woodlot.features.base import Step, as_names, require_choice, require_numbers
+
+MAX_OUTPUTS = 10_000
+_OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+
+
+class Pairwise(Step):
+    """Add the sum, difference, product and both quotients of each pair, named like `a / b`.
+
+    By default it pairs all numeric columns. A result that is not finite is missing.
+    """
+
+    def __init__(
+        self, columns: Sequence[str] | None = None, operations: Sequence[str] = ("+", "-", "*", "/")
+    ) -> None:
+        self.columns = columns
+        self.operations = operations
+
+    def inputs(self) -> list[str]:
+        return self.operands_
+
+    def outputs(self) -> list[str]:
+        return list(self._formulas())
+
+    def sources(self) -> dict[str, list[str]]:
+        return {name: [left, right] for name, (left, _, right) in self._formulas().items()}
+
+    def learn(self, table: pl.DataFrame, y: Any) -> None:
+        for operation in self.operations:
+            require_choice("An operation", operation, list(_OPERATIONS))
+        numeric = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
+        names = numeric if self.columns is None else as_names(self.columns)
+        self.operands_ = [require_numbers(table, name).name for name in dict.fromkeys(names)]
+        n_pairs = len(self.operands_) * (len(self.operands_) - 1) // 2
+        n_outputs = n_pairs * (len(self.operations) + ("/" in self.operations))
+        if n_outputs > MAX_OUTPUTS:
+            raise WoodlotError(
+                f"Pairing {len(self.operands_)} columns makes {n_outputs:,} more, and the limit "
+                f"is {MAX_OUTPUTS:,}. Name fewer columns or fewer operations."
+            )
+
+    def derive(self, table: pl.DataFrame) -> list[pl.Series]:
+        values = {name: require_numbers(table, name).to_numpy() for name in self.operands_}
+        columns = []
+        for name, (left, operation, right) in self._formulas().items():
+            with np.errstate(all="ignore"):
+                result = _OPERATIONS[operation](values[left], values[right])
+            result[np.isinf(result)] = np.nan
+            columns.append(pl.Series(name, result, nan_to_null=True))
+        return columns
+
+    def _formulas(self) -> dict[str, tuple[str, str, str]]:
+        return {
+            f"{_bracketed(left)} {operation} {_bracketed(right)}": (left, operation, right)
+            for operation in self.operations
+            for left, right in (permutations if operation == "/" else combinations)(
+                self.operands_, 2
+            )
+        }
+
+
+def _bracketed(name: str) -> str:
+    return f"({name})" if any(f" {operation} " in name for operation in _OPERATIONS) else name

@@ -1,0 +1,62 @@
+"""A table as complete numbers on one scale, for networks and for distances between rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+
+from woodlot.models.matrix import MatrixEncoder
+
+MAX_SLOTS = 100
+
+
+class DenseEncoder(BaseEstimator):
+    """Scale each number to (x - mean) / range, and give each level of a category a 0/1 slot.
+
+    A missing number becomes the mean. A category has slots for its `MAX_SLOTS` commonest levels,
+    and one more that any other level shares with missing.
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the means, ranges and levels."""
+        self.columns_ = MatrixEncoder().fit(X)
+        matrix = self.columns_.transform(X)
+        self.scales_: dict[int, tuple[float, float]] = {}
+        self.slots_: dict[int, NDArray[np.intp]] = {}
+        for position, levels in enumerate(self.columns_.levels_):
+            known = matrix[np.isfinite(matrix[:, position]), position]
+            if levels is not None:
+                commonest = np.argsort(-np.bincount(known.astype(np.intp)), kind="stable")
+                self.slots_[position] = np.sort(commonest[:MAX_SLOTS])
+            elif len(known) and np.ptp(known) > 0:
+                self.scales_[position] = (float(known.mean()), float(np.ptp(known)))
+            else:
+                # Nothing can be learnt from a constant, so no later value may move a prediction.
+                self.scales_[position] = (0.0, 0.0)
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """Return the inputs, in the order of `names`."""
+        blocks = []
+        for position, values in enumerate(self.columns_.transform(X).T):
+            if position in self.slots_:
+                matches = values[:, None] == self.slots_[position]
+                blocks += [matches, ~matches.any(axis=1)]
+            else:
+                mean, spread = self.scales_[position]
+                scaled = (values - mean) / (spread or np.inf)
+                blocks.append(np.where(np.isfinite(scaled), scaled, 0.0))
+        return np.column_stack(blocks).astype(np.float64, copy=False)
+
+    def names(self) -> list[str]:
+        """Name the inputs."""
+        names = []
+        for position, name in enumerate(self.columns_.names_):
+            levels = self.columns_.levels_[position]
+            if levels is None:
+                names.append(name)
+            else:
+                names += [f"{name}={levels[code]}" for code in self.slots_[position]]
+                names.append(f"{name} is missing or other")
+        return names
