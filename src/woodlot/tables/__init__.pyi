@@ -1,5 +1,17 @@
+from .atomic import atomic_path as atomic_path
+from .atomic import refuse_overwrite as refuse_overwrite
+from .column import Column as Column
 from .frames import to_frame as to_frame
 from .frames import to_series as to_series
 from .names import col as col
 from .names import find_column as find_column
 from .names import require_column as require_column
+from .options import ReadOptions as ReadOptions
+from .reading import Reading as Reading
+from .reading import iter_tables as iter_tables
+from .reading import read_cells as read_cells
+from .reading import read_source as read_source
+from .reading import read_table as read_table
+from .schema import Schema as Schema
+from .writing import check_ending as check_ending
+from .writing import write_table as write_table

@@ -162,5 +162,5 @@ def _from_pandas_extension(name: str, column: Any) -> pl.Series:
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return pl.Series(name, column.array.__arrow_array__())
     if getattr(column.dtype, "tz", None) is not None:
-        return _to_column(name, column.dt.tz_localize(None))
+        return _to_column(name, column.dt.tz_convert(None))
     return series_from_objects(name, column.to_numpy(dtype=object))

@@ -1,11 +1,15 @@
 """Finding a column by a name that its user chose, whatever that name holds."""
 
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 
 import polars as pl
 
 from woodlot.errors import WoodlotError, suggestion
+
+_SPACING = re.compile(r"[\s_\u200b\ufeff]|(?<=[^\W\d])[-.](?=[^\W\d])")
 
 
 def col(name: str) -> pl.Expr:
@@ -28,7 +32,7 @@ def find_column(names: Iterable[str], typed: str) -> str:
     names = list(names)
     if typed in names:
         return typed
-    matches = [name for name in names if fold_name(name) == fold_name(typed)]
+    matches = [name for name in names if _fold(name) == _fold(typed)]
     if len(matches) > 1:
         raise WoodlotError(
             f"The columns {matches[0]!r} and {matches[1]!r} could both be {typed!r}. "
@@ -39,13 +43,40 @@ def find_column(names: Iterable[str], typed: str) -> str:
     return matches[0]
 
 
-def fold_name(name: str) -> str:
-    """Return what is left of a name without its case, spaces, underscores and Unicode form."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
-    return "".join(folded.replace("_", " ").replace("\u200b", "").replace("\ufeff", "").split())
+def match_names(wanted: list[str], headers: list[str]) -> list[str]:
+    """Return the header that stands for each wanted name. Exact matches are served first."""
+    present, needed = set(headers), set(wanted)
+    if needed <= present:
+        return wanted
+    spare = defaultdict(list)
+    for header in headers:
+        if header not in needed:
+            spare[_fold(header)].append(header)
+    matched, absent = [], []
+    for name in wanted:
+        candidates = [name] if name in present else spare.pop(_fold(name), [])
+        if candidates:
+            matched.append(find_column(candidates, name))
+        else:
+            absent.append(name)
+    if absent:
+        unused = [header for group in spare.values() for header in group]
+        advice = suggestion(absent[0], unused) or " Add it, or train without it."
+        others = f" It also lacks {_listed(absent[1:])}." if absent[1:] else ""
+        raise WoodlotError(
+            f"The table has no column {absent[0]!r}, which training had.{advice}{others}"
+        )
+    return matched
+
+
+def _fold(name: str) -> str:
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
 
 
 def _no_such_column(name: str, names: list[str]) -> WoodlotError:
-    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    advice = suggestion(name, names) or f" Its columns are {listed}."
+    advice = suggestion(name, names) or f" Its columns are {_listed(names)}."
     return WoodlotError(f"The table has no column {name!r}.{advice}")

@@ -1,0 +1,61 @@
+"""Replacing a file all at once, so that a failed run leaves the earlier one whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from woodlot.errors import WoodlotError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path to write to, which takes the place of `path` if the block succeeds.
+
+    Missing folders are made. To replace several files together, enter all their blocks first.
+    """
+    try:
+        target = Path(path).expanduser()
+        if target.is_dir():
+            raise WoodlotError(f"Cannot write {path}: it is a folder. Give a file's name.")
+        if target.exists() and not target.is_file():
+            yield target  # A pipe or a device such as /dev/null must not be replaced.
+            return
+        target = target.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+        temporary.touch(exist_ok=False)
+        try:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            # Without this, a power cut could keep the new name but not the new content.
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise WoodlotError(
+            f"Cannot write {path}: {error.strerror or error}. Any earlier file is unchanged."
+        ) from error
+
+
+def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
+    """Raise if `output` is, by any name, one of the files that are read. Frames are ignored."""
+    target = Path(output).expanduser()
+    for source in inputs:
+        if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().exists():
+            continue
+        read = Path(source).expanduser()
+        is_inside = target.suffix == ".parquet" and read.resolve() in target.resolve().parents
+        if is_inside or (target.is_file() and target.samefile(read)):
+            raise WoodlotError(
+                f"Writing {output} would change {source}, which is an input. Choose another output."
+            )

@@ -1,0 +1,130 @@
+"""What the parsers of numbers, dates and levels share.
+
+A Polars expression costs some 50 microseconds however few its rows, which adds up over the
+columns of a single row. So these helpers run the same pattern or function in Python when a column
+is short. Patterns must therefore keep to the syntax that Python and Polars have in common.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+SHORT = 32
+
+_SPREADSHEET_ERRORS = r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+# Among text, NA and None may be Namibia and "no garage", so fewer spellings mean "missing".
+BLANK_TEXT = re.compile(rf"^(?:|\?|NaN|nan|<NA>|\\N|{_SPREADSHEET_ERRORS})$")
+BLANK_VALUE = re.compile(
+    r"(?i)^[\s\x00]*(?:|\?|\.|-+|–|—|n/?a|n\.a\.|-?nan|nat|null|none|nil|missing|unknown|<na>|\\N"
+    rf"|{_SPREADSHEET_ERRORS})[\s\x00]*$"
+)
+
+_NO_ROWS = pl.Series(dtype=pl.UInt32)
+
+
+@dataclass
+class Parsed:
+    """A text column read as numbers or dates.
+
+    A *style* is a decimal mark or a date order. Most cells can be read in only one, and vote for
+    it; the doubtful ones, such as `1,234` or `01/02/2024`, depend on which is chosen.
+    """
+
+    values: pl.Series
+    unread: pl.Series
+    """The positions of the cells that hold something, but nothing that could be read."""
+    style: str
+    """The style in which `values` has the doubtful cells."""
+    votes: Counter[str] = field(default_factory=Counter)
+    doubt: str | None = None
+    """One doubtful cell."""
+    signs: str = ""
+    """The notable signs among the cells: for numbers any of `.,%` and currency symbols."""
+    remarks: list[str] = field(default_factory=list)
+    """Assumptions that the user should hear of, each to follow the column's name."""
+
+
+def matches(cells: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
+    """Return whether each cell holds `pattern`; False for a missing one."""
+    if len(cells) > SHORT:
+        return cells.str.contains(pattern.pattern).fill_null(False)
+    found = [cell is not None and bool(pattern.search(cell)) for cell in cells.to_list()]
+    return pl.Series(found, dtype=pl.Boolean)
+
+
+def first_match(cells: pl.Series, pattern: re.Pattern[str]) -> str | None:
+    """Return the first cell that holds `pattern`, or None."""
+    is_short = len(cells) <= SHORT
+    for cell in (cells if is_short else cells.head(SHORT)).to_list():
+        if cell is not None and pattern.search(cell):
+            return cell
+    return None if is_short else first_of(cells, cells.str.contains(pattern.pattern))
+
+
+def first_of(cells: pl.Series, mask: pl.Series) -> str | None:
+    """Return the first cell where `mask` is true, or None."""
+    return cells[mask.arg_max() or 0] if mask.any() else None
+
+
+def distinct(cells: pl.Series) -> list[str]:
+    """Return each value once, in order of appearance, without the missing one."""
+    values = cells if len(cells) <= SHORT else cells.unique(maintain_order=True)
+    return [value for value in dict.fromkeys(values.to_list()) if value is not None]
+
+
+def recode(cells: pl.Series, mapping: dict[str, Any], dtype: type[pl.DataType]) -> pl.Series:
+    """Look each cell up in `mapping`; null if it is not there."""
+    if len(cells) <= SHORT or not mapping:
+        return pl.Series(cells.name, [mapping.get(cell) for cell in cells.to_list()], dtype)
+    new = pl.Series(list(mapping.values()), dtype=dtype)
+    return cells.replace_strict(pl.Series(list(mapping)), new, default=None, return_dtype=dtype)
+
+
+def map_distinct(
+    cells: pl.Series, function: Callable[[str], Any], dtype: type[pl.DataType]
+) -> pl.Series:
+    """Apply `function` once to each distinct cell."""
+    return recode(cells, {cell: function(cell) for cell in distinct(cells)}, dtype)
+
+
+def unread_rows(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """Return the positions where a value is missing though its cell does not say "missing"."""
+    if values.null_count() == cells.null_count():
+        return _NO_ROWS
+    if len(cells) <= SHORT:
+        pairs = enumerate(zip(cells.to_list(), values.to_list(), strict=True))
+        rows = [i for i, (cell, value) in pairs if value is None and not is_blank(cell)]
+        return pl.Series(rows, dtype=pl.UInt32)
+    failed = (values.is_null() & cells.is_not_null()).arg_true()
+    return failed.filter(~matches(cells.gather(failed), BLANK_VALUE))
+
+
+def is_blank(cell: str | None) -> bool:
+    """Return whether a cell among numbers or dates says "missing"."""
+    return cell is None or bool(BLANK_VALUE.search(cell))
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Spell values of any plain type as a file would have them: 12 for 12.0, True for true."""
+    dtype, value = values.dtype, pl.first()
+    if dtype == pl.String:
+        return values
+    if dtype == pl.Boolean:
+        return recode(values.cast(pl.String), {"true": "True", "false": "False"}, pl.String)
+    if dtype.is_float():
+        spelled = value.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif dtype == pl.Datetime:
+        spelled = value.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    elif dtype == pl.Time:
+        spelled = value.dt.to_string("%H:%M:%S")
+    elif dtype == pl.Duration:
+        return as_text(values.dt.total_seconds(fractional=True))
+    elif dtype == pl.Binary:
+        spelled = value.bin.encode("hex")
+    else:
+        return values.cast(pl.String)
+    return values.to_frame().select(spelled).to_series()

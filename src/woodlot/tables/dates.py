@@ -1,0 +1,186 @@
+"""Dates as people spell them: `2024-01-31`, `31/01/24`, `January 31, 2024 5:30 pm`.
+
+However many rows it has, a column holds few distinct days and few distinct times of day. So a cell
+is cut in two, and each distinct half is read once, in Python.
+"""
+
+import re
+from collections import Counter
+from datetime import date
+
+import polars as pl
+
+from woodlot.tables.cells import (
+    SHORT,
+    Parsed,
+    distinct,
+    first_match,
+    map_distinct,
+    recode,
+    unread_rows,
+)
+
+DATE = pl.Datetime("us")
+FIRST_SHORT_YEAR = 1940
+
+_SECOND = 1_000_000
+_DAY = 86_400 * _SECOND
+_EPOCH = date(1970, 1, 1).toordinal()
+_SERIAL_OF_EPOCH = 25_569
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {"sept": 9} | {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3])
+}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_D, _M, _Y = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<m>[a-z]{3,9})", r"(?P<y>\d{4}|\d\d)"
+_CERTAIN_DAYS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?|[a-z]{3})(?P=s)(?P<d>\d\d?)",
+        r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월] ?(?P<d>\d\d?)[日일]",
+        rf"{_WEEKDAY}{_D}\.?[-/ ]?{_M}[.,]?[-/ ]?{_Y}",
+        rf"{_WEEKDAY}{_M}\.?[-/ ]{_D}(?:, ?|[-/ ]){_Y}",
+    )
+]
+_PACKED_DAY = re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)")
+_THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
+_CLOCK = re.compile(
+    r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?"
+)
+_CLOCK_PART = r"(?:,?\s+|T)([0-9]{1,2}:[0-9]{2}.*)$"
+_ISO = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_ISO_CLOCK = re.compile(r"([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
+
+
+def read_dates(
+    cells: pl.Series,
+    order: str | None = None,
+    *,
+    first_year: int = FIRST_SHORT_YEAR,
+    numbers_too: bool = False,
+) -> Parsed:
+    """Read text as datetimes; those with an offset become UTC.
+
+    `order` is that of doubtful cells, by default the votes'. Two-digit years fall in the century
+    from `first_year`. With `numbers_too`, spreadsheet serial numbers and 20240131 are dates.
+    """
+    values = _read_iso(cells)
+    if values is not None and not len(unread := unread_rows(cells, values)):
+        return Parsed(values, unread, order or "dmy")
+
+    text = cells.str.strip_chars()
+    days, clocks = text, None
+    if first_match(text, re.compile(":")) is not None:
+        days, clocks = text.str.replace(_CLOCK_PART, ""), text.str.extract(_CLOCK_PART)
+    reader = _DayReader(order, first_year, numbers_too)
+    readings = {day: reader.read(day) for day in distinct(days)}
+    order = order or ("mdy" if reader.votes["mdy"] > reader.votes["dmy"] else "dmy")
+    chosen = {
+        day: ways.get(order, next(iter(ways.values()))) for day, ways in readings.items() if ways
+    }
+    moments = recode(days, chosen, pl.Int64)
+    if clocks is not None:
+        moments += map_distinct(clocks.fill_null("0:00"), _read_clock, pl.Int64)
+    values = moments.cast(DATE)
+    remarks = list(reader.remarks.values())
+    return Parsed(
+        values, unread_rows(cells, values), order, reader.votes, reader.doubt, "", remarks
+    )
+
+
+def as_dates(values: pl.Series) -> pl.Series:
+    """Return a Date or Datetime column in microseconds and UTC, without a time zone."""
+    if values.dtype == DATE:
+        return values
+    if getattr(values.dtype, "time_zone", None):
+        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return values.cast(DATE, strict=False)
+
+
+def _read_iso(cells: pl.Series) -> pl.Series | None:
+    """Read a long ISO 8601 column with Polars' parser, in the format of its first date."""
+    example = first_match(cells, _ISO) if len(cells) > SHORT else None
+    if example is None:
+        return None
+    form = "%Y-%m-%d"
+    if clock := _ISO_CLOCK.fullmatch(example[10:]):
+        seconds = {0: "", 3: ":%S"}.get(len(clock[2] or ""), ":%S%.f")
+        zone = {None: "", "Z": "Z"}.get(clock[3], "%z")
+        form += f"{clock[1]}%H:%M{seconds}{zone}"
+    values = as_dates(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False))
+    # Polars would take 13-02-24 for a day in the year 13.
+    return values if (values.dt.year() >= 1000).all() else None
+
+
+class _DayReader:
+    """Reads days as microseconds since 1970, and keeps what they show of the column's order."""
+
+    def __init__(self, order: str | None, first_year: int, numbers_too: bool) -> None:
+        self.order, self.first_year, self.numbers_too = order, first_year, numbers_too
+        self.votes: Counter[str] = Counter()
+        self.doubt: str | None = None
+        self.remarks: dict[str, str] = {}
+
+    def read(self, cell: str) -> dict[str, int]:
+        """Return the day in each order in which it is one; under "" if order plays no part."""
+        text = " ".join(cell.lower().split())
+        if parts := _THREE_NUMBERS.fullmatch(text):
+            return self._read_three_numbers(cell, *parts.groups())
+        if self.numbers_too and _SERIAL.fullmatch(text):
+            self.remarks.setdefault(
+                "serial", f"holds spreadsheet serial numbers such as {cell}, read as dates"
+            )
+            seconds = round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * 86_400)
+            return {"": seconds * _SECOND}
+        for pattern in [*_CERTAIN_DAYS, _PACKED_DAY] if self.numbers_too else _CERTAIN_DAYS:
+            if parts := pattern.fullmatch(text):
+                return self._ways({"": (parts["y"], parts["m"], parts["d"])})
+        return {}
+
+    def _read_three_numbers(self, cell: str, a: str, mark: str, b: str, c: str) -> dict[str, int]:
+        if mark == "." and len(a + b + c) < 6:
+            return {}  # 1.2.10 is a version.
+        if self.order == "ymd" and len(a) == len(c) == 2:
+            return self._ways({"ymd": (a, b, c)})
+        ways = self._ways({"dmy": (c, b, a), "mdy": (c, a, b)})
+        if len(ways) == 1:
+            self.votes.update(ways.keys())
+        elif len(set(ways.values())) == 2:
+            self.doubt = self.doubt or cell
+        return ways
+
+    def _ways(self, candidates: dict[str, tuple[str, str, str]]) -> dict[str, int]:
+        ways = {}
+        for order, (year, month, day) in candidates.items():
+            first = self.first_year
+            full_year = int(year) if len(year) == 4 else first + (int(year) - first) % 100
+            try:
+                ordinal = date(full_year, _MONTHS.get(month) or int(month), int(day)).toordinal()
+            except ValueError:
+                continue
+            ways[order] = (ordinal - _EPOCH) * _DAY
+            if len(year) == 2:
+                self.remarks["year"] = f"has two-digit years, read as {first} to {first + 99}"
+        return ways
+
+
+def _read_clock(cell: str) -> int | None:
+    """Return the microseconds from midnight UTC, or None if this is no time of day."""
+    parts = _CLOCK.fullmatch(" ".join(cell.lower().split()))
+    if parts is None:
+        return None
+    hour, minute, second, zone_hour, zone_minute = (int(parts[i] or 0) for i in (1, 2, 3, 7, 8))
+    if hour > (12 if parts[5] else 24) or minute > 59 or second > 60:
+        return None
+    if parts[5]:
+        hour = hour % 12 + 12 * (parts[5] == "p")
+    offset = (zone_hour * 60 + zone_minute) * (-1 if parts[6] == "-" else 1)
+    fraction = int((parts[4] or "")[:6].ljust(6, "0"))
+    return ((hour * 60 + minute - offset) * 60 + second) * _SECOND + fraction

@@ -1,0 +1,122 @@
+"""CSV and its relatives: from bytes to rows of text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from woodlot.errors import WoodlotError
+from woodlot.tables.layout import Tell, table_batches
+from woodlot.tables.limits import MAX_CELL_CHARACTERS, MAX_LINE_BYTES, long_cell_error
+from woodlot.tables.options import ReadOptions
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_SEPARATORS = [",", ";", "\t", "|"]
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
+_BLOCK_BYTES = 1 << 20
+_SAMPLE_CHARACTERS = 20_000
+
+
+class DelimitedFile:
+    """A text file, with its encoding and separator found or given."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options = path, options
+        telling_bytes = _scan(path)
+        self._encoding = options.encoding or _detect_encoding(telling_bytes)
+        with self._text() as text:
+            sample = text.read(_SAMPLE_CHARACTERS)
+        declared = _SEPARATOR_LINE.match(sample)
+        self._has_separator_line = declared is not None
+        self.separator = options.separator or (
+            declared[1] if declared else _detect_separator(sample)
+        )
+
+    def batches(self, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
+        """Yield the table's cells."""
+        if self._options.encoding is None and self._encoding == "windows-1252":
+            tell(
+                "It is not UTF-8, and was read as Windows-1252 (cp1252). "
+                "If its letters look wrong, give --encoding."
+            )
+        # The limit belongs to the whole process, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        with self._text() as text:
+            rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+            header_row = self._options.header_row
+            if self._has_separator_line and not header_row:
+                next(rows)
+                tell("Skipped line 1, which names the separator.")
+            try:
+                yield from table_batches(rows, lambda: rows.line_num, header_row, n_rows, tell)
+            except csv.Error as error:
+                raise self._explain(error) from error
+
+    @contextmanager
+    def _text(self) -> Iterator[TextIO]:
+        try:
+            with self._path.open(encoding=self._encoding, newline="") as text:
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
+                yield text
+        except UnicodeError as error:
+            raise WoodlotError(
+                f"It is not text in {self._encoding} throughout. "
+                "Name its encoding with --encoding, or save it as UTF-8."
+            ) from error
+
+    def _explain(self, error: csv.Error) -> WoodlotError:
+        """Read the file again for the line on which the failing row began."""
+        line = 1
+        with self._text() as text, suppress(csv.Error):
+            rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+            for _ in rows:
+                line = rows.line_num + 1
+        if "field limit" in str(error):
+            return long_cell_error(f"Line {line:,}")
+        return WoodlotError(
+            f"Line {line:,} has a quote that is not closed, or text after a closing quote. "
+            'Inside a quoted cell, write a quote twice: "".'
+        )
+
+
+def _scan(path: Path) -> bytes:
+    """Return the first stretch of the file that is not plain ASCII, and refuse endless lines."""
+    telling, unbroken = b"", 0
+    with path.open("rb") as file:
+        # Each block runs on to the end of a line, so that no character is cut in two.
+        while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+            if not telling and (not block.isascii() or b"\0" in block):
+                telling = block
+            unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+            if unbroken > MAX_LINE_BYTES:
+                raise WoodlotError(
+                    f"It has a line of more than {MAX_LINE_BYTES >> 20} MB, which is the limit. "
+                    "Check that it is a table."
+                )
+    return telling
+
+
+def _detect_encoding(raw: bytes) -> str:
+    if not raw:
+        return "utf-8"
+    import chardet
+
+    encoding = chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise WoodlotError(
+            "It does not look like a table. Save it as CSV, xlsx, Parquet or JSON Lines; "
+            "if it is text, name its encoding with --encoding."
+        )
+    return encoding.lower()
+
+
+def _detect_separator(sample: str) -> str:
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","

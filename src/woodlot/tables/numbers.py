@@ -1,0 +1,108 @@
+"""Numbers as people spell them: `1,234.5`, `1 234,5`, `$5`, `15%`, `(12)`, `１２`."""
+
+import math
+import re
+from collections import Counter
+
+import polars as pl
+
+from woodlot.tables.cells import Parsed, first_match, first_of, unread_rows
+
+CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
+_EXACT_IN_FLOAT = 2**53
+
+_LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-%$()"} | {
+    "−": "-",
+    "–": "-",
+    "’": "'",
+    "￥": "¥",
+    **dict.fromkeys("\t\r\n\x00\u00a0\u2009\u202f\u3000", " "),
+    **dict.fromkeys("\u200b\u200e\ufeff", ""),
+}
+
+
+def _number_pattern(decimal: str, thousands: str) -> str:
+    digits = rf"(?:[0-9]+(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    groups = rf"(?:[{thousands} '][0-9]{{3}})+"
+    if thousands == ",":
+        groups += "|(?:,[0-9]{2})+,[0-9]{3}"  # The Indian lakh and crore.
+    amount = rf"(?:{digits}|[1-9][0-9]{{0,2}}(?:{groups})(?:[{decimal}][0-9]+)?)"
+    money = f"[{CURRENCIES}]"
+    unsigned = rf"(?:{money} ?{amount}|{amount}(?: ?(?:{money}|%))?)"
+    return (
+        rf"^ *(?:[+-]?{unsigned}|{money} ?[+-]{amount}|{unsigned}-|\({unsigned}\)"
+        rf"|{money} *\({amount}\)|[+-]?{digits}[eE][+-]?[0-9]+) *$"
+    )
+
+
+_WITH_POINT = _number_pattern(".", ",")
+_WITH_COMMA = _number_pattern(",", ".")
+_PLAIN_POINT = re.compile(r"\.")
+_PLAIN_PROOF = re.compile(
+    r"\.(?:[0-9]{0,2}$|[0-9]{4}|[0-9]*[eE])|(?:[0-9]{4}|^[+-]?(?:0[0-9]*)?)\."
+)
+
+
+def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
+    """Read text as Float64. `mark` is the decimal mark of doubtful cells; by default the votes'."""
+    values = finite(cells.cast(pl.Float64, strict=False))
+    unread = unread_rows(cells, values)
+    if len(unread) or mark == ",":
+        return _read_dressed(cells, mark)
+    pointed = first_match(cells, _PLAIN_POINT)
+    if pointed is None:
+        return Parsed(values, unread, ".")
+    if first_match(cells, _PLAIN_PROOF) is None:
+        return Parsed(values, unread, ".", doubt=pointed, signs=".")
+    return Parsed(values, unread, ".", Counter({".": len(cells)}), signs=".")
+
+
+def finite(values: pl.Series) -> pl.Series:
+    """Return floats with null in place of NaN and infinity."""
+    if math.isfinite(values.sum()):
+        return values
+    return values.set(~values.is_finite().fill_null(True), None)
+
+
+def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series | None:
+    """Return Float64 `values` as Int64 if that loses nothing. `cells` is where they came from."""
+    whole = values.cast(pl.Int64, strict=False)
+    if not whole.cast(pl.Float64).equals(values):
+        return None
+    if max(whole.max() or 0, -(whole.min() or 0)) < _EXACT_IN_FLOAT:  # type: ignore[operator,type-var]
+        return whole
+    if cells.dtype != pl.String:
+        return None
+    # A float has already rounded these, so go back to their digits.
+    exact = cells.str.strip_chars().cast(pl.Int64, strict=False)
+    is_large = values.abs() >= _EXACT_IN_FLOAT
+    return None if (exact.is_null() & is_large).any() else exact.zip_with(is_large, whole)
+
+
+def _read_dressed(cells: pl.Series, mark: str | None) -> Parsed:
+    text = cells.str.replace_many(_LOOK_ALIKES)
+    point, comma = text.str.contains(_WITH_POINT), text.str.contains(_WITH_COMMA)
+    votes = +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
+    mark = mark or ("," if votes[","] > votes["."] else ".")
+    readable = text.filter(point | comma)
+    joined = readable.str.join().item()
+    signs = "".join(sign for sign in ".,%" + CURRENCIES if sign in joined)
+
+    by_comma = comma if mark == "," else comma & ~point
+    values = _undress(text.set(~(point | comma).fill_null(True), None), by_comma, signs)
+    doubt = first_of(cells, point & comma & text.str.contains("[.,]"))
+    return Parsed(values, unread_rows(cells, values), mark, votes, doubt, signs)
+
+
+def _undress(text: pl.Series, by_comma: pl.Series, signs: str) -> pl.Series:
+    """Convert cells that are known to be numbers; `by_comma` marks those with a decimal comma."""
+    bare = text.str.strip_chars(f" ()+-%{CURRENCIES}")
+    digits = bare.str.replace_many({",": "", " ": "", "'": ""})
+    if by_comma.any():
+        swapped = bare.str.replace_many({",": ".", ".": "", " ": "", "'": ""})
+        digits = swapped.zip_with(by_comma, digits)
+    if "%" in signs:
+        # An exponent rounds once, so 1.1% is the 0.011 that a workbook stores; dividing is not.
+        digits = (digits + "e-2").zip_with(text.str.contains("%", literal=True), digits)
+    size = finite(digits.cast(pl.Float64, strict=False))
+    return (-size).zip_with(text.str.contains(r"^[^0-9]*[-(]|- *$"), size).alias(text.name)

@@ -1,0 +1,187 @@
+"""Writing tables as CSV, TSV, Parquet, JSON Lines or xlsx. Users' text stays text."""
+
+import gzip
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from woodlot.errors import WoodlotError, counted, notify
+from woodlot.tables.atomic import PathLike, atomic_path
+from woodlot.tables.dates import as_dates
+from woodlot.tables.frames import to_frame
+from woodlot.tables.layout import cut
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
+_FORMULA = r"^\s*[=+\-@]"
+_HARMLESS = r"^\s*(?:[=+\-@]|[+-][0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?%?)\s*$"
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
+
+
+def write_table(table: Any, path: PathLike | None = None, *, verbatim: bool = False) -> None:
+    """Write a frame, or an iterator of frames one after another, in the format of `path`'s ending.
+
+    Without a path, or with "-", CSV goes to standard output. A file is replaced all at once or not
+    at all. In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe before
+    it, unless `verbatim` is set; the other formats keep text exact and still text.
+    """
+    is_many = isinstance(table, Iterator) or (
+        isinstance(table, list | tuple) and all(isinstance(t, pl.DataFrame) for t in table)
+    )
+    frames = map(to_frame, table if is_many else [table])
+    if path is None or path == "-":
+        _write_text(frames, _print, ",", verbatim)
+        return
+    ending = check_ending(path)
+    with atomic_path(path) as temporary:
+        try:
+            if ending in _WRITERS:
+                _WRITERS[ending](frames, temporary)
+                return
+            opener: Any = gzip.open if ending.endswith(".gz") else open
+            with opener(temporary, "wt", encoding="utf-8", newline="") as file:
+                _write_text(frames, file.write, _SEPARATORS[ending.removesuffix(".gz")], verbatim)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).partition("\n")[0]) from error
+
+
+def check_ending(path: PathLike) -> str:
+    """Return the ending by which `write_table` would choose a format, or refuse it."""
+    name = Path(Path(path).name.lower())
+    ending = Path(name.stem).suffix + ".gz" if name.suffix == ".gz" else name.suffix
+    if ending not in _WRITERS and ending.removesuffix(".gz") not in _SEPARATORS:
+        raise WoodlotError(
+            f"Cannot write {path}: its ending names no format that woodlot writes. "
+            "Use .csv, .tsv, .csv.gz, .parquet, .jsonl or .xlsx."
+        )
+    return ending
+
+
+def _print(text: str) -> None:
+    """Write UTF-8 whatever the locale, so that a redirected output equals a written file."""
+    if not hasattr(sys.stdout, "buffer"):  # As in a notebook.
+        sys.stdout.write(text)
+        return
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+def _write_text(
+    frames: Iterable[pl.DataFrame], write: Callable[[str], object], separator: str, verbatim: bool
+) -> None:
+    n_guarded = 0
+    for number, frame in enumerate(batch for whole in frames for batch in cut(whole, 100_000)):
+        # The names go out as a row of text, so that they are quoted and guarded like any other.
+        header = [pl.DataFrame([frame.columns], orient="row")] if number == 0 else []
+        for rows in (*header, frame):
+            columns = []
+            for column in rows.get_columns():
+                if column.dtype in (pl.String, pl.Categorical, pl.Enum) and not verbatim:
+                    column = column.cast(pl.String)
+                    risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
+                    n_guarded += int(risky.sum())
+                    column = ("'" + column).zip_with(risky, column) if risky.any() else column
+                columns.append(as_dates(column) if column.dtype == pl.Datetime else column)
+            write(_as_csv(columns, separator))
+    if n_guarded:
+        notify(
+            f"Put ' before {counted(n_guarded, 'value')} that a spreadsheet would run as a "
+            "formula. For exact text give --verbatim, or write .xlsx or .parquet."
+        )
+
+
+def _as_csv(columns: list[pl.Series], separator: str) -> str:
+    rows = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    return rows.write_csv(
+        include_header=False,
+        separator=separator,
+        datetime_format="%Y-%m-%d %H:%M:%S%.f",
+        # Alone in its row, an empty cell would be an empty line, which readers skip.
+        null_value='""' if len(columns) == 1 else "",
+    )
+
+
+def _write_json_lines(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    with path.open("wb") as file:
+        for frame in frames:
+            frame.write_ndjson(file)
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    first, second = next(frames, pl.DataFrame()), next(frames, None)
+    if second is None:
+        first.write_parquet(path)
+        return
+    # Through parts on disk, since a fraction in a late batch changes a whole column's type.
+    with TemporaryDirectory(prefix=path.name, dir=path.parent) as folder:
+        parts = []
+        for number, frame in enumerate(chain([first, second], frames)):
+            part = Path(folder, str(number))
+            frame.write_parquet(part, compression="lz4")
+            parts.append(pl.scan_parquet(part, glob=False, hive_partitioning=False))
+        pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(path)
+
+
+def _write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import XlsxFileError
+
+    with TemporaryDirectory(prefix="woodlot-") as scratch:
+        settings = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True}
+        settings["default_date_format"] = "yyyy-mm-dd hh:mm:ss"
+        try:
+            with Workbook(path, settings) as book:
+                _fill_sheet(book.add_worksheet(), frames)
+        except XlsxFileError as error:
+            raise OSError(str(error)) from error
+
+
+def _fill_sheet(sheet: Any, frames: Iterable[pl.DataFrame]) -> None:
+    n_rows = 0
+    for frame in frames:
+        if max(n_rows, 1) + len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
+            raise WoodlotError(
+                f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. "
+                "Write this table as .csv or .parquet."
+            )
+        for row in chain([] if n_rows else [frame.columns], frame.fill_nan(None).iter_rows()):
+            for position, value in enumerate(row):
+                _write_cell(sheet, n_rows, position, value)
+            n_rows += 1
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    if value is None:
+        return
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif isinstance(value, int | float) and _fits_a_sheet(value):
+        sheet.write_number(row, column, value)
+    elif isinstance(value, date) and value.year > 1900:
+        sheet.write_datetime(row, column, value)
+    elif len(text := str(value)) <= _SHEET_CHARACTERS:
+        # Also long ids and old dates, which a sheet would round or cannot show.
+        sheet.write_string(row, column, text)
+    else:
+        raise WoodlotError(
+            f"Row {row:,} has a text of {len(text):,} characters, and a sheet's cell holds "
+            f"{_SHEET_CHARACTERS:,}. Write this table as .csv or .parquet."
+        )
+
+
+def _fits_a_sheet(number: float) -> bool:
+    return abs(number) < 10**_SHEET_DIGITS if isinstance(number, int) else math.isfinite(number)
+
+
+_WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], Path], None]] = {
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+    ".xlsx": _write_workbook,
+}
