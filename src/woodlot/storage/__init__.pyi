@@ -1,0 +1,2 @@
+from .archive import load as load
+from .archive import save as save

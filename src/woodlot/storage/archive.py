@@ -1,0 +1,98 @@
+"""The model file: a versioned zip of JSON and `.npy` arrays."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from woodlot.errors import WoodlotError
+from woodlot.storage.arrays import array_from_bytes, array_to_bytes
+from woodlot.storage.codec import Decoder, Encoder
+from woodlot.tables.atomic import PathLike, atomic_path
+from woodlot.tables.limits import check_archive
+
+FORMAT_VERSION = 1
+
+_MANIFEST, _MODEL = "manifest.json", "model.json"
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a woodlot model, step or pipeline of them to `path`, all at once or not at all.
+
+    The file holds values from the training data, such as category levels and group keys.
+    """
+    encoder = Encoder()
+    tree = encoder.encode_model(model)
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        _add(archive, _MODEL, json.dumps(tree, separators=(",", ":"), allow_nan=False).encode())
+        for number, array in enumerate(encoder.arrays):
+            _add(archive, f"arrays/{number}.npy", array_to_bytes(array))
+        manifest = {"format": "woodlot", "version": FORMAT_VERSION, "crc32": _checksums(archive)}
+        _add(archive, _MANIFEST, json.dumps(manifest, indent=1).encode())
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` wrote. Loading runs no code from the file and reads no other."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        advice = "Name the model.woodlot in it." if file.is_dir() else "Check the path."
+        raise WoodlotError(f"There is no model file {path}. {advice}")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            _check(archive, file.stat().st_size)
+            decoder = Decoder(
+                lambda number: array_from_bytes(_read(archive, f"arrays/{number}.npy"))
+            )
+            return decoder.decode_model(json.loads(_read(archive, _MODEL)))
+    except _Refused as error:
+        raise WoodlotError(f"{path}: {error}") from None
+    except PermissionError as error:
+        raise WoodlotError(f"{path}: Cannot read it: {error.strerror}.") from error
+    # The content is untrusted, so whatever it makes a parser or a check raise means the same.
+    except Exception as error:
+        raise WoodlotError(
+            f"{path} is damaged, or is not a woodlot model file ({str(error)[:200]}). "
+            "Copy it again, or fit the model again."
+        ) from error
+
+
+class _Refused(Exception):
+    """A file that may be whole, but that this release will not open."""
+
+
+def _add(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
+    # A ZipInfo has a fixed date, so the same model gives the same bytes.
+    member = zipfile.ZipInfo(name)
+    member.external_attr = 0o644 << 16
+    archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    # Asked for everything, Python would unpack past a size that was declared too small.
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size + 1)
+
+
+def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    return {m.filename: m.CRC for m in archive.infolist() if m.filename != _MANIFEST}
+
+
+def _check(archive: zipfile.ZipFile, file_bytes: int) -> None:
+    try:
+        check_archive(archive, file_bytes)
+    except WoodlotError as error:
+        raise _Refused(error) from None
+    # Python bounds what it unpacks by the declared size only for these two methods.
+    methods = {member.compress_type for member in archive.infolist()}
+    if not methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise ValueError("it is packed in an unknown way")
+    manifest = json.loads(_read(archive, _MANIFEST))
+    if manifest["format"] != "woodlot" or manifest["version"] < 1:
+        raise ValueError("its manifest names another format")
+    if manifest["version"] > FORMAT_VERSION:
+        raise _Refused(
+            f"It was saved in format {manifest['version']}, by a newer woodlot; this one reads up "
+            f"to format {FORMAT_VERSION}. Upgrade woodlot."
+        )
+    if manifest["crc32"] != _checksums(archive):
+        raise ValueError("its content was changed after it was saved")

@@ -1,0 +1,64 @@
+"""The only classes that a model file may hold.
+
+A file names a class and not its module, so a class may move. It may not be renamed, nor change
+the meaning of its attributes, without a new format version.
+"""
+
+from importlib import import_module
+
+_CLASSES = {
+    "tables.column": "Column",
+    "tables.schema": "Schema",
+    "trees.ensemble": "Ensemble",
+    "evaluation.intervals": "Score",
+    "models.boosted": "BoostedTrees",
+    "models.dense": "DenseEncoder",
+    "models.forest": "ForestClassifier ForestRegressor",
+    "models.linear": "LinearModel Terms",
+    "models.matrix": "MatrixEncoder",
+    "models.networks": "Autoencoder PretrainedClassifier PretrainedRegressor",
+    "models.perceptron": "Layers",
+    "models.similarity": "SimilarityModel Space",
+    "models.tree": "TreeClassifier TreeRegressor",
+    "features.arithmetic": "Arithmetic CountValue Cross",
+    "features.bins": "FixedWidthBins QuantileBins",
+    "features.columns": "ApplyToColumns DropColumns SelectColumns",
+    "features.dates": "DatePart",
+    "features.encoders": "BinaryCodes OneHot OrdinalCodes",
+    "features.expression": "Expression",
+    "features.extract": "Extract ExtractPrefix ExtractToken HasWord TextLength TextShape",
+    "features.groups": "GroupSize GroupStatistic",
+    "features.imputers": "Impute ImputeByModel ImputeByNeighbours NearestRows",
+    "features.levels": "MergeLevels MergeRareLevels",
+    "features.outcomes": "GroupOutcome NearbyOutcome WordOutcome",
+    "features.pairwise": "Pairwise",
+    "features.quantities": "ClockTime ExtractNumber ExtractQuantity",
+    "features.recipe": "Recipe",
+    "selection.correlated": "DropCorrelated",
+    "selection.importance": "Importances SelectByImportance",
+    "selection.layouts": "LayoutTable",
+    "selection.search": "GridSearch RandomSearch SearchTable",
+    "selection.stepwise": "SelectStepwise StepwisePath",
+    "selection.wrapper": "CompleteRows",
+    "auto.audit": "Audit Exclusion",
+    "auto.blend": "Blend Member",
+    "auto.calibration": "Calibration ErrorBands",
+    "auto.estimators": "AutoClassifier AutoRegressor",
+    "auto.miner": "FeatureMiner MinedFeature",
+}
+
+MODULE_OF = {
+    name: f"woodlot.{module}" for module, names in _CLASSES.items() for name in names.split()
+}
+
+
+def name_of(kind: type) -> str | None:
+    """Return the name under which a class is stored, or None if it may not be."""
+    return kind.__qualname__ if MODULE_OF.get(kind.__qualname__) == kind.__module__ else None
+
+
+def class_named(name: str) -> type:
+    """Return a stored class, importing only the module that it lives in."""
+    if name not in MODULE_OF:
+        raise ValueError(f"it holds a {name!r}, which is no class of this woodlot")
+    return getattr(import_module(MODULE_OF[name]), name)
