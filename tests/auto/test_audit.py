@@ -97,7 +97,7 @@ def test_a_useful_column_stays(values, y):
 
 SUSPECTS = {
     "the number that the class was cut from": (PRICES, (PRICES > 3000).astype(int)),
-    "the same, with a rare class": (PRICES, (PRICES > np.quantile(PRICES, 0.95)).astype(int)),
+    "the same, with a rare class": (PRICES, (np.quantile(PRICES, 0.95) < PRICES).astype(int)),
     "a class with a few flips": (CLASSES ^ (ROWS < 4), CLASSES),
     "finer levels": (GRADES.astype(str), (GRADES > 1).astype(int)),
     "an amount with a little noise": (np.log(PRICES) + NOISE / 30, np.log(PRICES)),

@@ -55,7 +55,7 @@ class ColumnProfile:
 def profile(
     cells: pl.DataFrame | None, table: pl.DataFrame, target: Target | None = None
 ) -> list[ColumnProfile]:
-    """Summarise each column of a typed table. `cells` is the same table as it was typed, if known."""
+    """Summarise each column of a typed table. `cells` is that table as its file spells it."""
     rows = sample_rows(table.height, SAMPLED_ROWS)
     sample = table[rows]
     target = target and target.take(rows)
