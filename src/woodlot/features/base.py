@@ -1,6 +1,7 @@
 """The base of all feature steps."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,7 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows."""
         table = tables.to_frame(X)
+        self._forget()
         self.learn(table, y)
         self._require_inputs(table)
         self.columns_in_ = table.columns
@@ -66,6 +68,12 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         names = dict.fromkeys([*before, *self.outputs()])
         dropped = set(self.dropped())
         return np.array([name for name in names if name not in dropped], dtype=object)
+
+    def _forget(self) -> None:
+        """Drop what cached properties derived from an earlier fit."""
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(self, name)
 
     def _require_inputs(self, table: pl.DataFrame) -> None:
         for name in self.inputs():
@@ -96,6 +104,21 @@ class Feature(Step):
         return [self.compute(table).alias(self.output())]
 
 
+class Formula(Feature):
+    """A feature that is one Polars expression, built once."""
+
+    def formula(self) -> pl.Expr:
+        """Express the feature in terms of its inputs."""
+        raise NotImplementedError
+
+    def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
+        return self._formula
+
+    @cached_property
+    def _formula(self) -> pl.Expr:
+        return self.formula()
+
+
 def without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Drop columns by their exact names; `DataFrame.drop` reads some names as patterns."""
     if not names:
@@ -123,3 +146,33 @@ def require_choice(argument: str, value: object, choices: Sequence[str]) -> None
     """Refuse a value that is not one of `choices`."""
     if value not in choices:
         raise WoodlotError(f"{argument} cannot be {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def require_positive(argument: str, value: float) -> None:
+    """Refuse a count or an amount that is not above zero."""
+    if not 0 < value < 2**31:
+        raise WoodlotError(f"{argument} must be a positive number under 2 billion, not {value!r}.")
+
+
+def finite(values: pl.Expr) -> pl.Expr:
+    """Turn NaN and infinity into missing values."""
+    return pl.when(values.is_finite()).then(values)
+
+
+def enclosed(name: str) -> str:
+    """Bracket the name of a derived column, for use inside another feature's name."""
+    return f"({name})" if any(sign in name for sign in (": ", " + ", " - ", " / ", " × ")) else name
+
+
+def typed(column: pl.Series) -> pl.Series:
+    """Give a derived column one of the four types of a typed frame, with null for not a number."""
+    kind = column.dtype
+    if kind in (pl.String, pl.Int64):
+        return column
+    if kind == pl.Boolean or kind.is_integer():
+        return column.cast(pl.Int64)
+    if kind.is_numeric() or kind in (pl.Duration, pl.Null):
+        numbers = column.dt.total_days(fractional=True) if kind == pl.Duration else column
+        values = numbers.cast(pl.Float64).to_numpy()
+        return pl.Series(column.name, np.where(np.isinf(values), np.nan, values), nan_to_null=True)
+    return column.cast(pl.Datetime("us") if kind in (pl.Date, pl.Datetime) else pl.String)

@@ -1,0 +1,245 @@
+"""From a raw table to the model's table: schema, audit, search and recipe in one transformer."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from woodlot.auto import mining
+from woodlot.auto.audit import audit
+from woodlot.auto.mining.evidence import MinedFeature, describe
+from woodlot.auto.mining.export import Restorer, TrainingRows
+from woodlot.display import html_summary
+from woodlot.errors import WoodlotError, notify
+from woodlot.evaluation.task import Target, TaskChoice
+from woodlot.features.base import as_names, typed, without
+from woodlot.features.recipe import Recipe, named_columns
+from woodlot.features.training import Training
+from woodlot.tables import ReadOptions, Schema, find_column, to_series
+
+# Features of other rows learn from at most this many, which bounds the model's size.
+MAX_REFERENCE_ROWS = 200_000
+# The rest of a time limit is for fitting the recipe that was found.
+_SEARCH_SHARE = 0.6
+
+
+class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """Find, name and test the features that a person would have made by hand.
+
+    It returns a Polars frame of the usable raw columns and the features that it kept. Train on
+    the result of `fit_transform`, in which no row's features have seen that row's outcome.
+
+    Parameters
+    ----------
+    task : "classification", "regression" or None
+        By default, inferred from `y`.
+    mine : bool
+        If False, only settle the columns' kinds, audit them and apply `recipe`.
+    recipe : Recipe or path
+        Features to make first. A recipe that came from mining is used in place of a new search.
+    keep : names
+        Columns that the model gets whatever the audit finds.
+    time_limit : seconds
+        The search stops early to keep it.
+
+    Attributes
+    ----------
+    features_ : the kept features with their evidence, the largest gain first
+    proposed_ : the names of all that were considered
+    recipe_ : the fitted `Recipe`
+    audit_ : the excluded columns and other findings
+    set_aside_ : for each column that the model does not get as it is, though it may, the reason
+    sources_ : for each output column, the raw columns that it comes from
+    schema_ : the raw columns that `transform` needs
+    """
+
+    def __init__(
+        self,
+        task: TaskChoice | None = None,
+        mine: bool = True,
+        recipe: Recipe | str | PathLike[str] | None = None,
+        keep: str | Sequence[str] = (),
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.task = task
+        self.mine = mine
+        self.recipe = recipe
+        self.keep = keep
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Self:
+        """Audit and mine a table, given as a path or a frame."""
+        self.fit_transform(X, y, sample_weight, groups, times)
+        return self
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
+    ) -> pl.DataFrame:
+        """Fit, and return the training table. No feature uses a row's group or later `times`."""
+        limit = np.inf if self.time_limit is None else self.time_limit
+        deadline = time.monotonic() + _SEARCH_SHARE * limit
+        schema, raw = Schema.settle(X)
+        training = self._training(raw.height, y, sample_weight, groups, times)
+        keep = [find_column(raw.columns, name) for name in as_names(self.keep)]
+        self.audit_ = audit(raw, training.target, keep)
+        given = self._given_recipe(raw, training.target)
+        excluded = [item.column for item in self.audit_.excluded]
+        given.drop = [name for name in dict.fromkeys([*given.drop, *excluded]) if name not in keep]
+        findings = None
+        if training.target is not None and (self.mine or given.steps):
+            ids = [item.column for item in self.audit_.excluded if item.minable]
+            findings = mining.find_features(given, raw, training, ids, keep, self.mine, deadline)
+
+        self.recipe_ = given if findings is None else findings.recipe
+        table = self.recipe_.fit_with(raw, training, y)
+        self.sources_ = {name: tuple(sources) for name, sources in self.recipe_.sources_.items()}
+        self._require_columns()
+        table = self._finished(table)
+        needed = {*self.recipe_.inputs_, *self.sources_}
+        self.schema_ = schema.select(name for name in schema.names if name in needed)
+        self.n_features_in_ = raw.width
+        self.proposed_ = [] if findings is None else findings.proposed
+        self._record(raw, table, {} if findings is None else findings.gains)
+        self._remember(raw, table, training)
+        return table
+
+    def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
+        """Return the model's table for new rows, given as a path or a frame."""
+        check_is_fitted(self)
+        return self._derive(self.schema_.conform(X, options))
+
+    def exporter(self) -> Callable[..., pl.DataFrame]:
+        """Return a `transform` for the batches of one file, which may hold training rows.
+
+        It takes a frame that conforms to `schema_`, and optionally a mask of the rows that have a
+        target. Training rows get their values from `fit_transform`, so the export leaks nothing.
+        """
+        check_is_fitted(self)
+        restorer = self.training_rows_ and Restorer(self.training_rows_)
+
+        def export(raw: pl.DataFrame, labelled: Any = True) -> pl.DataFrame:
+            raw = pl.DataFrame([raw[name] for name in self.schema_.names])
+            table = self._derive(raw)
+            return restorer.restore(raw, table, np.asarray(labelled)) if restorer else table
+
+        return export
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Name the columns of the model's table."""
+        check_is_fitted(self)
+        return np.array(list(self.sources_), dtype=object)
+
+    def _training(self, n_rows: int, y: Any, *per_row: Any) -> Training:
+        if y is None and self.mine:
+            raise WoodlotError("FeatureMiner requires y to be passed, but the target y is None.")
+        target = None if y is None else Target.of(to_series(y), self.task)
+        return replace(
+            Training.of(n_rows, target, *per_row),
+            seed=int(check_random_state(self.random_state).randint(2**31)),
+            n_jobs=self.n_jobs,
+            max_reference=MAX_REFERENCE_ROWS,
+        )
+
+    def _given_recipe(self, raw: pl.DataFrame, target: Target | None) -> Recipe:
+        if self.recipe is None:
+            return Recipe()
+        recipe = clone(self.recipe) if isinstance(self.recipe, Recipe) else Recipe.read(self.recipe)
+        reasons = {item.column: item.reason for item in self.audit_.excluded if not item.minable}
+        for position, step in enumerate(recipe.steps):
+            with recipe.blaming(position):
+                for name in named_columns(step):
+                    if target and name == target.name and name not in raw.columns:
+                        raise WoodlotError(f"A feature may not read the target, {name!r}.")
+                    if name in reasons:
+                        notify(f"The recipe reads {name!r}, which is left out. {reasons.pop(name)}")
+        return recipe
+
+    def _require_columns(self) -> None:
+        if not self.sources_:
+            raise WoodlotError(
+                f"No column is left to learn from. {' '.join(self.audit_.sentences()[:3])} "
+                "To use a column anyway, name it in keep (--keep)."
+            )
+
+    def _derive(self, raw: pl.DataFrame) -> pl.DataFrame:
+        return self._finished(self.recipe_.extend(raw))
+
+    def _finished(self, table: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([typed(table.get_column(name)) for name in self.sources_])
+
+    def _record(self, raw: pl.DataFrame, table: pl.DataFrame, gains: dict[str, float]) -> None:
+        """Gather the evidence, and leave in the recipe only what its reader needs."""
+        recipe = self.recipe_
+        self.features_: list[MinedFeature] = []
+        recipe.notes = notes = {}
+        for step in recipe.steps_:
+            name = getattr(step, "name", None)
+            made = [
+                describe(table[column], sources, raw, gains.get(column, 0.0), name in recipe.mined)
+                for column in step.outputs()
+                if (sources := self.sources_.get(column)) is not None
+            ]
+            self.features_ += made
+            if made and name:
+                notes[name] = max(made, key=lambda feature: feature.gain).note()
+        self.features_.sort(key=lambda feature: -feature.gain)
+        excluded = {item.column for item in self.audit_.excluded}
+        recipe.drop = [name for name in recipe.drop if name not in excluded]
+        used = {source for sources in self.sources_.values() for source in sources}
+        self.set_aside_ = {
+            name: "The model gets the features made from it, and not the column itself."
+            if name in used
+            else "Its values are too varied to learn from, and nothing made from it helped."
+            for name in recipe.drop
+            if name in raw.columns
+        }
+
+    def _remember(self, raw: pl.DataFrame, table: pl.DataFrame, training: Training) -> None:
+        self.training_rows_ = None
+        if names := [name for name in self.recipe_.cross_fitted_ if name in self.sources_]:
+            known = without(raw, [name for name in raw.columns if name not in self.schema_])
+            values = pl.DataFrame([table[name] for name in dict.fromkeys(names)])
+            rows = training.reference
+            self.training_rows_ = TrainingRows.of(known[rows], values[rows])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = self.mine
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "features_"):
+            return html_summary("FeatureMiner", ["Not fitted."])
+        kept = f"Kept {len(self.features_):,} of {len(self.proposed_):,} proposed features."
+        rows = [
+            (item.name, ", ".join(item.sources), f"{item.coverage:.0%}", f"{item.gain:.1%}")
+            for item in self.features_
+        ]
+        header = ("feature", "from", "covers", "gain") if rows else ()
+        return html_summary("FeatureMiner", [kept, *self.audit_.sentences()], header, rows)

@@ -1,0 +1,138 @@
+"""Proposals from several columns of a row: sums, counts, gaps, ratios, products and crosses."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from woodlot.auto.mining.parts import FEW_LEVELS
+from woodlot.auto.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep, Pool
+from woodlot.features.arithmetic import OPERATIONS, Arithmetic, CountValue, Cross
+from woodlot.features.dates import DatePart
+from woodlot.features.extract import TextLength
+from woodlot.features.probe import Binned
+from woodlot.features.training import Floats
+
+N_PAIRED = 10
+N_CROSSED = 6
+_MAX_FAMILIES = 8
+_MAX_TERMS = 12
+_MAX_SCALE_RATIO = 6
+_N_SCREEN_BINS = 32
+
+Sketch = tuple[MinedStep, Binned]
+
+
+def totals(raw: list[Item], outcome: Floats) -> Iterator[MinedStep]:
+    """Propose sums over related numbers, counts over related categories, and gaps between dates."""
+    for family in _families([item for item in raw if _is_amount(item)])[:_MAX_FAMILIES]:
+        yield Arithmetic([item.name for item in family])
+        # Parts that pull the outcome in opposite directions would cancel in the whole sum.
+        rises = [_rises_with(item, outcome) for item in family]
+        for side in (True, False):
+            names = [item.name for item, rise in zip(family, rises, strict=True) if rise == side]
+            if 2 <= len(names) < len(family):
+                yield Arithmetic(names)
+    dates = [item.name for item in raw if item.values.dtype.is_temporal()]
+    for earlier, later in combinations(dates[:5], 2):
+        yield Arithmetic([later, earlier], "difference")
+
+
+def counts(raw: list[Item]) -> Iterator[MinedStep]:
+    """Propose counts of missing values, and of one answer among columns that share their levels."""
+    gapped = [item.name for item in raw if item.values.has_nulls()]
+    if len(gapped) > 1:
+        yield CountValue(gapped)
+    alike = defaultdict(list)
+    for item in raw:
+        if item.n_levels <= 3 and not item.values.dtype.is_temporal():
+            alike[tuple(item.values.drop_nulls().unique().sort())].append(item.name)
+    for levels, names in alike.items():
+        if len(names) > 2 and levels:
+            yield CountValue(names, levels[-1])
+
+
+def pairs(ranked: list[Item]) -> Iterator[Sketch]:
+    """Propose arithmetic on pairs of the most useful numbers, computed only as far as bins."""
+    numbers = [item for item in ranked if is_quantity(item) and item.n_levels > 2][:N_PAIRED]
+    values = {item: item.values.to_numpy().astype(float) for item in numbers}
+    scales = {item: _scale(item) for item in numbers}
+    for first, second in combinations(numbers, 2):
+        is_alike = 1 / _MAX_SCALE_RATIO < scales[first] / scales[second] < _MAX_SCALE_RATIO
+        for operation, (_, combine) in OPERATIONS.items():
+            if is_alike or operation in ("product", "ratio"):
+                # The larger goes first, as a person would write it.
+                pair = sorted([first, second], key=lambda item: -scales[item])
+                with np.errstate(all="ignore"):
+                    result = combine(values[pair[0]], values[pair[1]])
+                step = Arithmetic([item.name for item in pair], operation)
+                yield step, Binned.of_numbers(result, _N_SCREEN_BINS)
+
+
+def crosses(ranked: list[Item]) -> Iterator[Sketch]:
+    """Propose pairs of the most useful small categories."""
+    small = [item for item in ranked if item.n_levels <= (FEW_LEVELS if item.is_text else 4)]
+    for first, second in combinations(small[:N_CROSSED], 2):
+        if first.n_levels * second.n_levels <= MAX_PLAIN_LEVELS:
+            codes = (first.codes + 1) * (second.n_levels + 1) + second.codes + 1
+            yield Cross([first.name, second.name]), Binned(codes.astype(np.uint8), True)
+
+
+def sketched(pool: Pool, steps: Iterator[MinedStep] | list[MinedStep]) -> Iterator[Sketch]:
+    """Compute steps in full, for the same screen as the sketched ones."""
+    for item in pool.add_all(steps):
+        if item.step is not None:
+            yield item.step, item.binned[0]
+
+
+def is_quantity(item: Item) -> bool:
+    """Tell whether arithmetic on a column could mean something, which on a weekday it cannot."""
+    return item.is_number and not isinstance(item.step, DatePart | TextLength)
+
+
+def _is_amount(item: Item) -> bool:
+    return item.is_number and item.n_levels > 2 and item.values.min() >= 0  # type: ignore[operator]
+
+
+def _scale(item: Item) -> float:
+    """The usual size of a column's values that are not zero."""
+    sizes = np.abs(item.values.drop_nulls().to_numpy().astype(float))
+    return float(np.median(sizes[sizes > 0]))
+
+
+def _families(amounts: list[Item]) -> list[list[Item]]:
+    """Find amounts of one scale that are often zero side by side, or that share a word."""
+    candidates: list[list[Item]] = [[]]
+    by_word = defaultdict(list)
+    for item in amounts:
+        if (item.values == 0).sum() < len(item.values) / 5:
+            candidates.append([])
+        else:
+            candidates[-1].append(item)
+        for word in dict.fromkeys(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", item.name)):
+            by_word[word.lower()].append(item)
+    families: list[list[Item]] = []
+    for candidate in [*candidates, *by_word.values()]:
+        for family in _runs_of_one_scale(candidate):
+            if 2 <= len(family) <= _MAX_TERMS and family not in families:
+                families.append(family)
+    return sorted(families, key=len, reverse=True)
+
+
+def _runs_of_one_scale(items: list[Item]) -> list[list[Item]]:
+    runs: list[list[Item]] = []
+    scales: list[float] = []
+    for item in items:
+        scales.append(_scale(item))
+        if not runs or max(scales) > _MAX_SCALE_RATIO * min(scales):
+            runs.append([])
+            scales = scales[-1:]
+        runs[-1].append(item)
+    return runs
+
+
+def _rises_with(item: Item, outcome: Floats) -> bool:
+    values = item.values.fill_null(0).to_numpy()
+    return bool(np.sum(values * (outcome - outcome.mean())) > 0)

@@ -1,0 +1,129 @@
+"""Steps that combine several columns of a row."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import polars as pl
+
+from woodlot.errors import WoodlotError
+from woodlot.features.base import (
+    Formula,
+    as_names,
+    enclosed,
+    finite,
+    require_choice,
+    require_numbers,
+)
+from woodlot.features.dates import in_days, is_date
+from woodlot.tables import col, require_column
+
+OPERATIONS = {
+    "sum": (" + ", operator.add),
+    "difference": (" - ", operator.sub),
+    "product": (" × ", operator.mul),
+    "ratio": (" / ", operator.truediv),
+}
+
+
+class Arithmetic(Formula):
+    """The "sum", "difference", "product" or "ratio" of columns, from left to right.
+
+    A sum skips missing values, and is missing only if all are. The other results are missing if
+    any value is, and after a division by zero. The difference of two dates is in days.
+    """
+
+    def __init__(
+        self, columns: Sequence[str], operation: str = "sum", name: str | None = None
+    ) -> None:
+        self.columns = columns
+        self.operation = operation
+        self.name = name
+
+    def default_name(self) -> str:
+        return OPERATIONS[self.operation][0].join(map(enclosed, self.inputs()))
+
+    def inputs(self) -> list[str]:
+        return as_names(self.columns)
+
+    def learn(self, table: pl.DataFrame, y: Any) -> None:
+        require_choice("operation", self.operation, tuple(OPERATIONS))
+        columns = [require_column(table, name) for name in _at_least(2, self.inputs())]
+        is_gap = self.operation == "difference" and len(columns) == 2
+        self.of_dates_ = is_gap and all(map(is_date, columns))
+        if not self.of_dates_:
+            for name in self.inputs():
+                require_numbers(table.head(0), name)
+
+    def formula(self) -> pl.Expr:
+        if self.of_dates_:
+            return operator.sub(*(in_days(col(name)) for name in self.inputs()))
+        values = [col(name).cast(pl.Float64).fill_nan(None) for name in self.inputs()]
+        if self.operation != "sum":
+            return finite(reduce(OPERATIONS[self.operation][1], values))
+        # Left to right, as a parallel sum would round differently from one batch to another.
+        total = reduce(operator.add, (value.fill_null(0) for value in values))
+        return finite(pl.when(pl.coalesce(values).is_not_null()).then(total))
+
+
+class CountValue(Formula):
+    """How many of `columns` hold `value`; by default, how many are missing."""
+
+    def __init__(
+        self,
+        columns: str | Sequence[str],
+        value: str | float | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.columns = columns
+        self.value = value
+        self.name = name
+
+    def default_name(self) -> str:
+        names = [enclosed(name) for name in self.inputs()]
+        value = "missing" if self.value is None else repr(self.value)
+        if len(names) == 1:
+            return f"{names[0]} is {value}"
+        listed = ", ".join(names) if len(names) <= 6 else f"{len(names)} columns from {names[0]}"
+        return f"count of {value} in {listed}"
+
+    def inputs(self) -> list[str]:
+        return as_names(self.columns)
+
+    def formula(self) -> pl.Expr:
+        columns = [col(name) for name in _at_least(1, self.inputs())]
+        if self.value is None:
+            matches = [column.is_null() for column in columns]
+        else:
+            kind = pl.String if isinstance(self.value, str) else pl.Float64
+            matches = [column.cast(kind).eq_missing(pl.lit(self.value)) for column in columns]
+        return pl.sum_horizontal(matches).cast(pl.Int64)
+
+
+class Cross(Formula):
+    """The combination of several categories, as one: `female & 3`."""
+
+    def __init__(self, columns: Sequence[str], name: str | None = None) -> None:
+        self.columns = columns
+        self.name = name
+
+    def default_name(self) -> str:
+        return " & ".join(map(enclosed, self.inputs()))
+
+    def inputs(self) -> list[str]:
+        return as_names(self.columns)
+
+    def formula(self) -> pl.Expr:
+        # Without the fraction, 3 and 3.0 spell the same level.
+        levels = [
+            col(name).cast(pl.String).str.strip_suffix(".0").fill_null("missing")
+            for name in _at_least(2, self.inputs())
+        ]
+        return pl.concat_str(levels, separator=" & ")
+
+
+def _at_least(count: int, names: list[str]) -> list[str]:
+    if len(names) < count:
+        raise WoodlotError(f"columns has {len(names)} names, and this step needs {count} or more.")
+    return names

@@ -1,0 +1,64 @@
+"""The parts of a date or a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from woodlot.errors import WoodlotError
+from woodlot.features.base import Formula, enclosed, require_choice
+from woodlot.tables import col, require_column
+
+MICROSECONDS_PER_DAY = 86_400_000_000
+
+PARTS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
+    "year": lambda moment: moment.dt.year(),
+    "month": lambda moment: moment.dt.month(),
+    "day of month": lambda moment: moment.dt.day(),
+    "weekday": lambda moment: moment.dt.weekday(),
+    "day of year": lambda moment: moment.dt.ordinal_day(),
+    "hour": lambda moment: moment.dt.hour(),
+    "minute": lambda moment: moment.dt.minute(),
+    "minute of day": lambda moment: moment.dt.hour().cast(pl.Int64) * 60 + moment.dt.minute(),
+    "day": lambda moment: moment.dt.epoch("d"),
+}
+
+
+class DatePart(Formula):
+    """A part of a date, as a whole number.
+
+    `part` is "year", "month", "day of month", "weekday" (1 is Monday), "day of year", "hour",
+    "minute", "minute of day", or "day", which counts the days since 1970.
+    """
+
+    def __init__(self, column: str, part: str, name: str | None = None) -> None:
+        self.column = column
+        self.part = part
+        self.name = name
+
+    def default_name(self) -> str:
+        return f"{enclosed(self.column)}: {self.part}"
+
+    def inputs(self) -> list[str]:
+        return [self.column]
+
+    def learn(self, table: pl.DataFrame, y: Any) -> None:
+        require_choice("part", self.part, tuple(PARTS))
+        if not is_date(require_column(table, self.column)):
+            raise WoodlotError(
+                f"Column {self.column!r} does not hold dates. Read the table with "
+                "woodlot.read_table, which parses them."
+            )
+
+    def formula(self) -> pl.Expr:
+        return PARTS[self.part](col(self.column).cast(pl.Datetime("us"))).cast(pl.Int64)
+
+
+def is_date(column: pl.Series) -> bool:
+    """Tell whether a column holds dates, with or without a time."""
+    return isinstance(column.dtype, pl.Datetime | pl.Date)
+
+
+def in_days(moment: pl.Expr) -> pl.Expr:
+    """Express dates as days since 1970."""
+    return moment.dt.epoch("us") / MICROSECONDS_PER_DAY

@@ -1,0 +1,264 @@
+"""Steps that describe a row by how similar training rows fared. All are cross-fitted."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from woodlot.features.base import as_names, enclosed, require_numbers, require_positive
+from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
+from woodlot.features.groups import CrossFitted, Keyed
+from woodlot.features.keys import Codes, KeyIndex
+from woodlot.features.probe import unexplained
+from woodlot.features.training import N_FOLDS, Floats, Training
+from woodlot.tables import require_column
+
+WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
+MAX_WORDS = 50_000
+_RIDGE_ITERATIONS = 12
+
+
+class Outcome(CrossFitted):
+    """A feature made of the target. With more than two classes, the largest get a column each.
+
+    If `adjusted`, it is made of what a quick model of the table's other columns leaves unexplained.
+    """
+
+    uses_target = True
+    adjusted: bool
+
+    def describe(self) -> str:
+        """Say whose outcome the feature holds."""
+        raise NotImplementedError
+
+    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+        """Learn from `stack`, the weights and weighted deviations by fold, and cross-fit."""
+        raise NotImplementedError
+
+    def default_name(self) -> str:
+        return self.name_for(self.target_)
+
+    def name_for(self, target: str) -> str:
+        """Describe the feature, given the target's name."""
+        return f"{target}{' above expected' if self.adjusted else ''} {self.describe()}"
+
+    def outputs(self) -> list[str]:
+        stem = self.name or self.default_name()
+        return [f"{stem}: {label}" for label in self.labels_] or [stem]
+
+    def cross_fit(self, table: pl.DataFrame, training: Training) -> Floats:
+        target = training.required_target()
+        self.target_, self.labels_ = target.name, []
+        if target.task == "multiclass" and target.classes is not None:
+            self.labels_ = [str(label) for label in target.classes[training.classes]]
+        if self.adjusted:
+            if training.residuals is None:
+                training.residuals = unexplained(table, training)
+            deviations = training.residuals
+            priors = np.zeros(deviations.shape[1:])
+        else:
+            outcomes = self._outcomes(training)
+            priors = training.means(outcomes)
+            deviations = outcomes[:, None] - priors
+        self.prior_ = priors[-1]
+        return self.spread(table, training, training.weighted(deviations)) + priors[training.fold]
+
+    def _outcomes(self, training: Training) -> Floats:
+        return training.outcomes
+
+
+class GroupOutcome(Outcome, Keyed):
+    """The mean outcome of the other training rows with the same `keys`; missing if there are none.
+
+    `smoothing` adds that many rows of the overall mean to each group. A second key gives the
+    outcome within a subgroup.
+    """
+
+    def __init__(
+        self,
+        keys: str | Sequence[str],
+        smoothing: float = 1.0,
+        adjusted: bool = False,
+        name: str | None = None,
+    ) -> None:
+        self.keys = keys
+        self.smoothing = smoothing
+        self.adjusted = adjusted
+        self.name = name
+
+    def describe(self) -> str:
+        return f"among others with {self._same()}"
+
+    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+        if self.smoothing:
+            require_positive("smoothing", self.smoothing)
+        codes = self._learn_keys(table, training)
+        sums = training.sums_by_key(codes, len(self.keys_), stack)
+        self.values_ = _shrunken(sums[:, -1], self.smoothing) + self.prior_
+        return _shrunken(sums[codes, training.fold], self.smoothing)
+
+
+class NearbyOutcome(Outcome, Keyed):
+    """The mean outcome of the training rows that are closest in `column`, a number or a date.
+
+    It takes `neighbours` rows on either side, and all that tie; with `keys`, only in the row's group.
+    """
+
+    def __init__(
+        self,
+        column: str,
+        neighbours: int = 5,
+        keys: str | Sequence[str] = (),
+        adjusted: bool = False,
+        name: str | None = None,
+    ) -> None:
+        self.column = column
+        self.neighbours = neighbours
+        self.keys = keys
+        self.adjusted = adjusted
+        self.name = name
+
+    def describe(self) -> str:
+        within = f" with {self._same()}" if self.keys else ""
+        return f"among the {2 * self.neighbours} nearest in {enclosed(self.column)}{within}"
+
+    def inputs(self) -> list[str]:
+        return [self.column, *as_names(self.keys)]
+
+    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+        require_positive("neighbours", self.neighbours)
+        if self.keys:
+            self._learn_keys(table, training)
+        values = self._values(table)[training.reference]
+        self.marks_ = np.unique(values[np.isfinite(values)])
+        places = self._places(table)
+        known = places[training.reference]
+        order = np.argsort(known, kind="stable")[np.count_nonzero(known < 0) :]
+        result = np.empty((table.height, stack.shape[2] - 1))
+        for fold in range(N_FOLDS + 1):
+            rows = order[stack[order, fold, 0] > 0]
+            self.places_ = known[rows]
+            self.totals_ = np.vstack([np.zeros(stack.shape[2]), stack[rows, fold].cumsum(axis=0)])
+            served = training.fold == fold
+            result[served] = self._around(places[served])
+        return result
+
+    def look_up(self, table: pl.DataFrame) -> Floats:
+        return self._around(self._places(table)) + self.prior_
+
+    def _values(self, table: pl.DataFrame) -> Floats:
+        column = require_column(table, self.column)
+        if is_date(column):
+            return column.dt.epoch("us").to_numpy() / MICROSECONDS_PER_DAY
+        return require_numbers(table, self.column).to_numpy()
+
+    @property
+    def _span(self) -> int:
+        return 2 * len(self.marks_) + 1
+
+    def _places(self, table: pl.DataFrame) -> Codes:
+        """Put the rows on one line, group after group. A known value is odd, a gap even."""
+        values = self._values(table)
+        group = self._find(table) if self.keys else np.zeros(len(values), dtype=np.intp)
+        place = self.marks_.searchsorted(values) + self.marks_.searchsorted(values, side="right")
+        return np.where(np.isfinite(values) & (group >= 0), group * self._span + place, -1)
+
+    def _around(self, places: Codes) -> Floats:
+        start, find = places // self._span * self._span, self.places_.searchsorted
+        low = np.maximum(find(places) - self.neighbours, find(start))
+        high = np.minimum(find(places + 1) + self.neighbours, find(start + self._span))
+        return _shrunken(self.totals_[high] - self.totals_[low], 1.0)
+
+
+class WordOutcome(Outcome):
+    """A score for the words of a text: the sum of their weights in a ridge regression.
+
+    `smoothing` is the ridge penalty. An amount is standardised first, after a root or a log if it
+    is skewed.
+    """
+
+    def __init__(
+        self, column: str, smoothing: float = 5.0, adjusted: bool = False, name: str | None = None
+    ) -> None:
+        self.column = column
+        self.smoothing = smoothing
+        self.adjusted = adjusted
+        self.name = name
+
+    def describe(self) -> str:
+        return f"by the words of {enclosed(self.column)}"
+
+    def inputs(self) -> list[str]:
+        return [self.column]
+
+    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+        require_positive("smoothing", self.smoothing)
+        rows, words = split_words(require_column(table, self.column).gather(training.reference))
+        counts = words.value_counts(name="n")
+        self.words_ = counts.sort("n", "word", descending=True)["word"].head(MAX_WORDS)
+        rows, codes = self._occurrences(table)
+        holds = csr_array((np.ones(len(rows)), (rows, codes)), (table.height, len(self.words_)))
+        weights = _ridge(holds[training.reference], stack, self.smoothing)
+        self.weights_ = weights[:, -1].copy()
+        return _add_up(rows, weights[codes, training.fold[rows]], table.height)
+
+    def look_up(self, table: pl.DataFrame) -> Floats:
+        rows, codes = self._occurrences(table)
+        return _add_up(rows, self.weights_[codes], table.height) + self.prior_
+
+    def _outcomes(self, training: Training) -> Floats:
+        return training.scores
+
+    def _occurrences(self, table: pl.DataFrame) -> tuple[Codes, Codes]:
+        rows, words = split_words(require_column(table, self.column))
+        codes = self._vocabulary.find(words.to_frame())
+        return rows[codes >= 0], codes[codes >= 0]
+
+    @cached_property
+    def _vocabulary(self) -> KeyIndex:
+        return KeyIndex(self.words_.to_frame())
+
+
+_WORDS = pl.first().str.to_lowercase().str.extract_all(WORD).list.unique(maintain_order=True)
+
+
+def split_words(texts: pl.Series) -> tuple[Codes, pl.Series]:
+    """Return each text's distinct words in lower case, and the row of each."""
+    lists = texts.cast(pl.String).to_frame().select(word=_WORDS, n=_WORDS.list.len().fill_null(0))
+    rows = np.repeat(np.arange(len(texts)), lists["n"].to_numpy())
+    return rows, lists["word"].explode().drop_nulls()
+
+
+def _shrunken(sums: Floats, smoothing: float) -> Floats:
+    """Turn (weight, totals...) into means that lean toward 0, and NaN where there is no weight."""
+    weight = sums[:, :1]
+    return sums[:, 1:] / np.where(weight > 1e-9, weight + smoothing, np.nan)
+
+
+def _add_up(rows: Codes, values: Floats, n_rows: int) -> Floats:
+    return np.column_stack([np.bincount(rows, column, n_rows) for column in values.T])
+
+
+def _ridge(holds: csr_array, stack: Floats, penalty: float) -> Floats:
+    """Solve the ridge regressions of all folds and outputs at once, by conjugate gradients.
+
+    Each keeps its own step sizes, so no fold's weights depend on rows that it cannot see.
+    """
+    n_rows, shape = len(stack), (holds.shape[1], stack.shape[1], stack.shape[2] - 1)
+    seen = np.repeat(stack[:, :, 0], shape[2], axis=1)
+    by_word = holds.T.tocsr()
+    diagonal = by_word @ seen + penalty
+    rest = by_word @ stack[:, :, 1:].reshape(n_rows, -1)
+    weights, direction = np.zeros_like(rest), rest / diagonal
+    size = np.einsum("wf,wf->f", rest, direction)
+    for _ in range(_RIDGE_ITERATIONS):
+        image = by_word @ (seen * (holds @ direction)) + penalty * direction
+        step = size / np.maximum(np.einsum("wf,wf->f", direction, image), 1e-300)
+        weights += step * direction
+        rest -= step * image
+        scaled, previous = rest / diagonal, size
+        size = np.einsum("wf,wf->f", rest, scaled)
+        direction = scaled + size / np.maximum(previous, 1e-300) * direction
+    return weights.reshape(shape)

@@ -1,0 +1,151 @@
+"""A quick cross-validated model, which tells what a set of columns leaves unexplained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from woodlot.features.boosting import N_BINS, boost
+from woodlot.features.keys import level_codes
+from woodlot.features.training import Floats, Training
+from woodlot.parallel import map_threads
+
+N_TREES = 48
+N_QUANTILES = 63
+MAX_LEVELS = 100
+ROW_SHARE = 0.6
+COLUMN_SHARE = 0.5
+_MAX_COLUMNS_PER_TREE = 24
+
+
+@dataclass(frozen=True)
+class Binned:
+    """A column as small codes, with 0 for missing and for a category's rarest levels."""
+
+    codes: NDArray[np.uint8]
+    is_category: bool = False
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Binned":
+        """Cut numbers and dates at quantiles, and number a category's most frequent levels."""
+        if column.dtype.is_numeric() or column.dtype.is_temporal():
+            return cls.of_numbers(column.to_physical().cast(pl.Float64).to_numpy())
+        codes = level_codes(column.cast(pl.String))
+        counts = np.bincount(codes + 1)[1:]
+        frequent = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+        frequent = frequent[counts[frequent] > 2]
+        renumbered = np.zeros(len(counts) + 1, dtype=np.uint8)
+        renumbered[frequent] = np.arange(1, len(frequent) + 1)
+        return cls(renumbered[codes], is_category=True)
+
+    @classmethod
+    def of_numbers(cls, values: Floats, n_quantiles: int = N_QUANTILES) -> "Binned":
+        """Give each value its own bin if they are few, and else cut at quantiles."""
+        known = np.isfinite(values)
+        ordered = np.sort(values[known])
+        cuts = ordered[1:][ordered[1:] > ordered[:-1]]
+        if len(cuts) >= n_quantiles:
+            quantiles = np.arange(1, n_quantiles) / n_quantiles
+            by_rows = ordered[(quantiles * len(ordered)).astype(np.intp)]
+            # Where one value holds most rows, the bins that it leaves go to the other values.
+            spare = n_quantiles - len(np.unique(by_rows))
+            cuts = np.union1d(by_rows, cuts[np.arange(spare) * len(cuts) // spare])
+        codes = (cuts.searchsorted(values, side="right") + 1) * known
+        return cls(codes.astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How the probe did on the reference rows, each predicted by a fit that never saw it.
+
+    `residuals` and `curvatures` are (rows, outputs), and 0 where no fit could serve the row.
+    `gains` (rows, columns) is how much a row's loss rises without the column's contribution.
+    `residuals_by_fold` (rows, by fold, outputs) are those of the fit that serves each fold.
+    """
+
+    losses: Floats
+    residuals: Floats
+    curvatures: Floats
+    gains: Floats
+    residuals_by_fold: Floats
+
+
+class Probe:
+    """Fits boosted trees to any set of columns, on the same folds and draws each time."""
+
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.is_logistic = training.required_target().task != "regression"
+        self.home = training.block[training.fold[training.reference]]
+        self.weights = [
+            training.seen[:, :-1][:, training.block == block].min(axis=1)
+            for block in range(training.block.max() + 1)
+        ]
+
+    def judge(self, columns: Sequence[Binned], with_gains: bool = True) -> Verdict:
+        """Cross-validate `columns`, which hold the reference rows."""
+        training, scores = self.training, self.training.scores
+        columns = columns or [Binned(np.zeros(len(scores), dtype=np.uint8))]
+        bins = np.stack([column.codes for column in columns])
+        is_category = np.array([column.is_category for column in columns])
+        fits = map_threads(
+            lambda block: self._fit(bins, is_category, block, with_gains),
+            range(len(self.weights)),
+            training.n_jobs,
+        )
+        margins = np.stack([fit[0] for fit in fits], axis=1)
+        is_served = np.array([weights.any() for weights in self.weights])
+        expected = expit(margins) if self.is_logistic else margins
+        by_block = (scores[:, None] - expected) * is_served[:, None]
+        for_new_rows = by_block.sum(axis=1, keepdims=True) / max(is_served.sum(), 1)
+
+        own = np.arange(len(scores)), self.home
+        weights = (training.seen[:, -1] * is_served[self.home])[:, None]
+        if self.is_logistic:
+            losses = np.logaddexp(0, margins[own]) - scores * margins[own]
+            curvatures = weights * expected[own] * (1 - expected[own])
+        else:
+            losses, curvatures = by_block[own] ** 2 / 2, weights * np.ones_like(scores)
+        residuals = weights * by_block[own]
+        gains = np.zeros((len(scores), len(bins) * with_gains))
+        for block, (_, credits) in enumerate(fits if with_gains else []):
+            rows = self.home == block
+            rises = credits * (residuals[rows, None] + credits * curvatures[rows, None] / 2)
+            gains[rows] = rises.sum(axis=2)
+        by_fold = np.concatenate([by_block[:, training.block], for_new_rows], axis=1)
+        return Verdict((weights * losses).sum(axis=1), residuals, curvatures, gains, by_fold)
+
+    def _fit(
+        self, bins: NDArray[np.uint8], is_category: NDArray[np.bool_], block: int, with_gains: bool
+    ) -> tuple[Floats, NDArray[np.float32]]:
+        scores, weights = self.training.scores, self.weights[block]
+        start = (weights[:, None] * scores).sum(axis=0) / max(weights.sum(), 1e-300)
+        if self.is_logistic:
+            start = logit(start.clip(1e-4, 1 - 1e-4))
+        margins = np.tile(start, (len(scores), 1))
+        held_out = np.flatnonzero((self.home == block) & with_gains)
+        credits = np.zeros((len(held_out), len(bins), len(start)), dtype=np.float32)
+        # A column's draws depend on its position alone, so adding columns changes no other's.
+        chances = np.random.default_rng([self.training.seed, block]).random((len(bins), N_TREES))
+        share = min(max(COLUMN_SHARE, 6 / len(bins)), _MAX_COLUMNS_PER_TREE / len(bins))
+        n_bins = np.minimum(bins.max(axis=1).astype(np.int64) + 1, N_BINS)
+        boost(
+            bins, n_bins, is_category, scores, weights, self.is_logistic,
+            self._drawn_rows, chances < share, held_out, margins, credits,
+        )  # fmt: skip
+        return margins, credits
+
+    @cached_property
+    def _drawn_rows(self) -> NDArray[np.bool_]:
+        rng = np.random.default_rng(self.training.seed)
+        return rng.random((N_TREES, len(self.home)), dtype=np.float32) < ROW_SHARE
+
+
+def unexplained(table: pl.DataFrame, training: Training) -> Floats:
+    """Return the reference rows' residuals by fold, from fits that never saw the fold."""
+    columns = [Binned.of(column) for column in table[training.reference]]
+    return Probe(training).judge(columns, with_gains=False).residuals_by_fold

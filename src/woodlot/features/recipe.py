@@ -1,0 +1,182 @@
+"""A chain of steps that can be saved as text, edited and passed back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self
+
+import polars as pl
+from sklearn.base import clone
+
+from woodlot.errors import WoodlotError
+from woodlot.evaluation.task import Target
+from woodlot.features.base import Step, without
+from woodlot.features.expression import Expression
+from woodlot.features.groups import CrossFitted
+from woodlot.features.origin import Origin
+from woodlot.features.outcomes import Outcome
+from woodlot.features.probe import unexplained
+from woodlot.features.recipe_file import read_recipe, references, spell_recipe
+from woodlot.features.training import Training
+from woodlot.tables import to_frame, to_series
+
+
+class Recipe(Step):
+    """Steps that run in order, each on the table that the one before it left.
+
+    `drop` names columns, raw or derived, that steps may read but the result leaves out. The other
+    arguments come from the miner or a file: `mined` names the features that were chosen on the
+    data that `origin` describes, `notes` has a comment per feature, and `places` says where each
+    step was written. The fitted steps are in `steps_`.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step] = (),
+        drop: Sequence[str] = (),
+        *,
+        mined: Sequence[str] = (),
+        origin: Origin | None = None,
+        notes: Mapping[str, str] | None = None,
+        places: Sequence[str] = (),
+    ) -> None:
+        self.steps = steps
+        self.drop = drop
+        self.mined = mined
+        self.origin = origin
+        self.notes = notes
+        self.places = places
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Self:
+        """Read a recipe from a TOML file."""
+        return cls(**read_recipe(path))
+
+    def to_toml(self) -> str:
+        """Spell the recipe as the text of a TOML file."""
+        return spell_recipe(self.steps, self.drop, self.mined, self.origin, self.notes or {})
+
+    def inputs(self) -> list[str]:
+        return self.inputs_
+
+    def outputs(self) -> list[str]:
+        return [name for name in self.derived_ if name in self.sources_]
+
+    def dropped(self) -> list[str]:
+        return [name for name in self.columns_in_ if name not in self.sources_]
+
+    def sources(self) -> dict[str, list[str]]:
+        return {name: self.sources_[name] for name in self.outputs()}
+
+    def derive(self, table: pl.DataFrame) -> list[pl.Series]:
+        extended = self.extend(table)
+        return [extended[name] for name in self.outputs()]
+
+    def extend(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Return the table with every step's outputs, and nothing dropped."""
+        for batch in self._batches:
+            table = table.with_columns([column for step in batch for column in step.derive(table)])
+        return table
+
+    def fit(self, X: Any, y: Any = None, **rows: Any) -> Self:
+        """Fit each step in turn. Takes the arguments of `fit_transform`."""
+        self.fit_transform(X, y, **rows)
+        return self
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
+    ) -> pl.DataFrame:
+        """Fit, and return the training table with its group features cross-fitted."""
+        table = to_frame(X)
+        uses_target = y is not None and any(isinstance(step, Outcome) for step in self.steps)
+        target = Target.of(to_series(y)) if uses_target else None
+        training = Training.of(table.height, target, sample_weight, groups, times)
+        return without(self.fit_with(table, training, y), self.drop)
+
+    def fit_with(self, table: pl.DataFrame, training: Training, y: Any) -> pl.DataFrame:
+        """Fit on the folds of `training`. The result still has the columns of `drop`."""
+        self._forget()
+        self.columns_in_, self.steps_ = table.columns, []
+        lineage = {name: [name] for name in table.columns}
+        self.derived_: list[str] = []
+        self.cross_fitted_: list[str] = []
+        from_target: set[str] = set()
+        read: set[str] = set()
+        for position, unfitted in enumerate(self.steps):
+            with self.blaming(position):
+                step = _copy(unfitted)
+                if isinstance(step, Outcome) and step.adjusted and training.residuals is None:
+                    known = without(table, [*self.drop, *from_target])
+                    training.residuals = unexplained(known, training)
+                table = self._fit_step(step, table, training, y)
+            self.steps_.append(step)
+            read.update(source for name in step.inputs() for source in lineage[name])
+            if isinstance(step, Outcome) or from_target.intersection(step.inputs()):
+                from_target.update(step.outputs())
+            if isinstance(step, CrossFitted) or set(self.cross_fitted_) & set(step.inputs()):
+                self.cross_fitted_ += step.outputs()
+            lineage |= {
+                name: list(dict.fromkeys(source for item in inputs for source in lineage[item]))
+                for name, inputs in step.sources().items()
+            }
+            self.derived_ += [name for name in step.outputs() if name not in self.derived_]
+        self.inputs_ = [name for name in self.columns_in_ if name in read]
+        self.sources_ = {name: lineage[name] for name in table.columns if name not in self.drop}
+        return table
+
+    def _fit_step(
+        self, step: Step, table: pl.DataFrame, training: Training, y: Any
+    ) -> pl.DataFrame:
+        if isinstance(step, CrossFitted):
+            return table.with_columns(step.fit_with(table, training))
+        # A step that defaults to all columns must not pick up the dropped ones.
+        unseen = [name for name in table.columns if name in self.drop]
+        unseen = [name for name in unseen if name not in named_columns(step)]
+        result = step.fit_transform(without(table, unseen), y)
+        made = [result[name] for name in step.outputs()]
+        return without(table.with_columns(made), step.dropped())
+
+    @cached_property
+    def _batches(self) -> list[list[Step]]:
+        """Runs of steps that do not depend on each other, which Polars can take in one call."""
+        batches: list[list[Step]] = [[]]
+        written: set[str] = set()
+        for step in self.steps_:
+            if not written.isdisjoint([*step.inputs(), *step.outputs()]):
+                batches.append([])
+                written.clear()
+            batches[-1].append(step)
+            written.update(step.outputs())
+        return batches
+
+    @contextmanager
+    def blaming(self, position: int) -> Iterator[None]:
+        """Say which step, or which line of a file, an error comes from."""
+        try:
+            yield
+        except (ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+            place = self.places[position] if position < len(self.places) else ""
+            place = place or f"Step {position + 1}, {type(self.steps[position]).__name__}"
+            reason = str(error).strip().partition("\n")[0]
+            raise WoodlotError(f"{place}: {reason}") from error
+
+
+def _copy(step: Any) -> Step:
+    if not isinstance(step, Step):
+        raise WoodlotError(
+            "This is no woodlot step. Wrap it: ApplyToColumns(transformer, columns)."
+        )
+    return clone(step)
+
+
+def named_columns(step: Step) -> list[str]:
+    """Return the columns that an unfitted step names in its arguments."""
+    if isinstance(step, Expression):
+        return step.inputs()
+    return references(vars(step))

@@ -1,0 +1,186 @@
+"""What the steps that learn from other rows share: one set of folds, and the target by fold."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from woodlot.errors import WoodlotError, counted
+from woodlot.evaluation.task import Target
+from woodlot.features.keys import Codes, level_codes
+from woodlot.tables import to_series
+
+N_FOLDS = 12
+FOLDS_PER_BLOCK = 3
+MAX_OUTPUTS = 5
+
+Floats = NDArray[np.float64]
+
+
+@dataclass
+class Training:
+    """The training rows, dealt into folds. A row's features come from the rows its fold can see.
+
+    A fold sees neither itself, nor its own groups, nor its own or a later time. All steps use the
+    same folds: comparing two means over different folds would reveal a row's own outcome.
+    Arrays "by fold" have `N_FOLDS + 1` columns, of which the last is for new rows, which see all.
+
+    `max_reference` caps the rows that are learned from, and with them the size of the model.
+    """
+
+    n_rows: int
+    target: Target | None = None
+    weights: Floats | None = None
+    groups: pl.Series | None = None
+    times: pl.Series | None = None
+    seed: int = 0
+    n_jobs: int | None = None
+    max_reference: int | None = None
+    # By fold, what the probe leaves unexplained. The first step that needs it fills it in.
+    residuals: Floats | None = field(default=None, init=False)
+
+    @classmethod
+    def of(
+        cls, n_rows: int, target: Target | None, sample_weight: Any, groups: Any, times: Any
+    ) -> Self:
+        """Check that there is one of each per row."""
+        given = {"sample_weight": sample_weight, "groups": groups, "times": times}
+        columns = {name: to_series(value) for name, value in given.items() if value is not None}
+        lengths = {name: len(column) for name, column in columns.items()}
+        for name, length in (lengths | ({"y": len(target.values)} if target else {})).items():
+            if length != n_rows:
+                raise WoodlotError(
+                    f"{name} has {counted(length, 'value')} for {counted(n_rows, 'row')}."
+                )
+        if "times" in columns and columns["times"].null_count():
+            raise WoodlotError("Some rows have no time. Fill or remove them.")
+        weights = None
+        if "sample_weight" in columns:
+            weights = columns["sample_weight"].cast(pl.Float64, strict=False).to_numpy()
+            if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+                raise WoodlotError("Weights must be numbers of 0 or more, and not all zero.")
+        return cls(n_rows, target, weights, columns.get("groups"), columns.get("times"))
+
+    def take(self, rows: Codes) -> Self:
+        """Return the same for some of the rows."""
+        return replace(
+            self,
+            n_rows=len(rows),
+            target=None if self.target is None else self.target.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups.gather(rows),
+            times=None if self.times is None else self.times.gather(rows),
+        )
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether any training row may stand in for a new one."""
+        return self.groups is None and self.times is None
+
+    @cached_property
+    def fold(self) -> Codes:
+        """The fold of each row."""
+        n_periods, n_parts = self._layout
+        fold = np.zeros(self.n_rows, dtype=np.intp)
+        if n_parts > 1:
+            unit = np.arange(self.n_rows)
+            if self.groups is not None:
+                codes = level_codes(self.groups)
+                alone = codes.max() + np.cumsum(codes < 0)
+                unit = np.where(codes < 0, alone, codes)
+            fold += np.random.default_rng(self.seed).permutation(unit.max() + 1)[unit] % n_parts
+        if self.times is not None:
+            earlier = self.times.rank("min").to_numpy().astype(np.intp) - 1
+            fold += earlier * n_periods // self.n_rows * n_parts
+        return fold
+
+    @cached_property
+    def block(self) -> Codes:
+        """For each fold, its block: neighbouring folds that one fit of the probe can serve."""
+        size = FOLDS_PER_BLOCK if 1 in self._layout else 1
+        return np.arange(N_FOLDS) // size
+
+    @cached_property
+    def reference(self) -> Codes:
+        """The rows that steps learn from, in order."""
+        if self.max_reference is None or self.n_rows <= self.max_reference:
+            return np.arange(self.n_rows)
+        rng = np.random.default_rng(self.seed + 1)
+        return np.sort(rng.choice(self.n_rows, self.max_reference, replace=False))
+
+    @cached_property
+    def seen(self) -> Floats:
+        """(reference rows, by fold): the row's weight where the fold sees it, else 0."""
+        n_periods, n_parts = self._layout
+        period, part = np.divmod(self.fold[self.reference, None], n_parts)
+        own_period, own_part = np.divmod(np.arange(N_FOLDS), n_parts)
+        visible = ((period < own_period) | (n_periods == 1)) & ((part != own_part) | (n_parts == 1))
+        weights = np.ones(len(visible)) if self.weights is None else self.weights[self.reference]
+        weights = weights / max(weights.mean(), 1e-300)
+        return np.column_stack([visible, np.ones(len(visible))]) * weights[:, None]
+
+    @cached_property
+    def classes(self) -> Codes:
+        """The classes that get an outcome column: the second of two, or the most frequent."""
+        target = self.required_target()
+        if target.task != "multiclass":
+            return np.ones(1, dtype=np.intp)
+        counts = np.bincount(target.values)
+        largest = np.argsort(-counts, kind="stable")[:MAX_OUTPUTS]
+        n_common = np.count_nonzero(counts[largest] >= self.n_rows / 100)
+        return np.sort(largest[: max(n_common, 2)])
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """(reference rows, outputs): the amount, or 0 and 1 for each of `classes`."""
+        target = self.required_target()
+        values = target.values[self.reference, None]
+        return (values if target.task == "regression" else values == self.classes).astype(float)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """`outcomes` for a model to fit: amounts are standardised, after a root or log if skewed."""
+        if self.required_target().task != "regression":
+            return self.outcomes
+        amounts = self.outcomes / max(np.abs(self.outcomes).max(), 1e-300)
+        scales = [amounts]
+        if amounts.min() >= 0:
+            scales.append(np.sqrt(amounts))
+        if amounts.min() > 0:
+            scales.append(np.log(amounts))
+        standardised = [(scale - scale.mean()) / (scale.std() or 1.0) for scale in scales]
+        return min(standardised, key=lambda scale: round(abs(float(np.mean(scale**3))), 1))
+
+    def required_target(self) -> Target:
+        """Return the target, or refuse to go on without one."""
+        if self.target is None:
+            raise WoodlotError("An outcome feature learns from the target. Pass y to fit.")
+        return self.target
+
+    def means(self, values: Floats) -> Floats:
+        """(by fold, outputs): the mean of `values` (reference rows, outputs) that a fold sees."""
+        totals = np.einsum("rf,ro->fo", self.seen, values)
+        return totals / np.maximum(self.seen.sum(axis=0), 1e-300)[:, None]
+
+    def weighted(self, values: Floats) -> Floats:
+        """Stack the weights on weighted `values` (reference rows, by fold or 1, outputs)."""
+        seen = self.seen[:, :, None]
+        return np.concatenate([seen, seen * values], axis=2)
+
+    def sums_by_key(self, codes: Codes, n_keys: int, stack: Floats) -> Floats:
+        """Add up `stack` (reference rows, ...) by the code of each row. Code -1 finds zeros."""
+        codes = codes[self.reference]
+        entries = (codes >= 0).astype(float), codes % (n_keys + 1), np.arange(len(codes) + 1)
+        membership = csc_array(entries, shape=(n_keys + 1, len(codes)))
+        return (membership @ stack.reshape(len(codes), -1)).reshape(-1, *stack.shape[1:])
+
+    @property
+    def _layout(self) -> tuple[int, int]:
+        """The folds, as so many periods of time by so many parts of the rows or groups."""
+        if self.times is None:
+            return 1, N_FOLDS
+        return (N_FOLDS, 1) if self.groups is None else (N_FOLDS // 3, 3)
