@@ -25,6 +25,7 @@ class Column:
         largest: The largest size of its numbers.
         levels: A category's values, commonest first.
         code_width: The length of codes that are padded with zeros, or 0.
+        curly: Whether its text had curly quotes or long dashes. If not, later ones are replaced.
         style: The decimal mark or date order of its text, if that showed one.
         signs: Which of `.,%` and the currency symbols its numbers were written with.
         first_year: The start of the century in which two-digit years fall.
@@ -37,6 +38,7 @@ class Column:
     largest: float = field(default=0.0, repr=False)
     levels: tuple[str, ...] = field(default=(), repr=False)
     code_width: int = field(default=0, repr=False)
+    curly: bool = field(default=False, repr=False)
     style: str | None = field(default=None, repr=False)
     signs: str = field(default="", repr=False)
     first_year: int = field(default=FIRST_SHORT_YEAR, repr=False)

@@ -14,7 +14,15 @@ from woodlot.tables.column import Column
 from woodlot.tables.dates import FIRST_SHORT_YEAR, as_dates, read_dates
 from woodlot.tables.frames import series_from_objects
 from woodlot.tables.kinds import count_levels, is_category, read_if_typed
-from woodlot.tables.levels import code_width, find_level, merge_spellings, pad_codes, tidy
+from woodlot.tables.levels import (
+    code_width,
+    find_level,
+    has_curly,
+    merge_spellings,
+    pad_codes,
+    straighten,
+    tidy,
+)
 from woodlot.tables.limits import check_width
 from woodlot.tables.names import match_names
 from woodlot.tables.numbers import finite, read_numbers, whole_numbers
@@ -125,7 +133,7 @@ class Converter:
         elif column.kind == "date" and values.count():
             first, last = values.sort().drop_nulls().gather([0, -1]).dt.year()
             column = replace(column, first_year=max(min(first, FIRST_SHORT_YEAR), last - 99))
-        return replace(column, complete=not values.has_nulls()), values
+        return replace(column, complete=not values.has_nulls()), values.rechunk()
 
     def _settle_text(self, column: Column, cells: pl.Series) -> tuple[Column, pl.Series]:
         raw_counts = count_levels(cells)
@@ -143,7 +151,7 @@ class Converter:
                 values = _respell(cells, {raw: level_of.get(text) for raw, text in tidied.items()})
                 return replace(column, kind="category", levels=levels, code_width=width), values
         values = tidy(cells)
-        return replace(column, code_width=code_width(values)), values
+        return replace(column, code_width=code_width(values), curly=has_curly(values)), values
 
     def _merge(self, column: Column, counts: Counter[str]) -> dict[str, str]:
         level_of = merge_spellings(counts)
@@ -206,13 +214,14 @@ class Converter:
             values = self._levels(column, cells)
         else:
             values = pad_codes(tidy(cells), column.code_width)
+            values = values if column.curly else straighten(values)
         if column.kind == "number":
             values = self._fit_numbers(column, values, cells)
         n_missing = values.null_count()
         if n_missing and column.complete and column.kind not in self._findings.get(column.name, ()):
             self._found(column, "blank", values.is_null().arg_true(), values)
         self._n_filled[column.name] += len(values) - n_missing
-        return values
+        return values.rechunk()
 
     def _resolve(
         self, column: Column, cells: pl.Series, parsed: Parsed, is_trained: bool = False

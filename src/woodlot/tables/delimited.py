@@ -1,9 +1,9 @@
-"""CSV and its relatives: from bytes to rows of text."""
+"""CSV and its relatives: their encoding and their separator."""
 
 import csv
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -13,6 +13,7 @@ from woodlot.errors import WoodlotError
 from woodlot.tables.layout import Tell, table_batches
 from woodlot.tables.limits import MAX_CELL_CHARACTERS, MAX_LINE_BYTES, long_cell_error
 from woodlot.tables.options import ReadOptions
+from woodlot.tables.tokens import TextGrid
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|"]
@@ -46,15 +47,16 @@ class DelimitedFile:
         # The limit belongs to the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         with self._text() as text:
-            rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+            grid = TextGrid(text, self.separator)
             header_row = self._options.header_row
-            if self._has_separator_line and not header_row:
-                next(rows)
-                tell("Skipped line 1, which names the separator.")
             try:
-                yield from table_batches(rows, lambda: rows.line_num, header_row, n_rows, tell)
+                if self._has_separator_line and not header_row:
+                    text.readline()
+                    grid.line += 1
+                    tell("Skipped line 1, which names the separator.")
+                yield from table_batches(grid, header_row, n_rows, tell)
             except csv.Error as error:
-                raise self._explain(error) from error
+                raise _explain(error, grid.line + 1) from error
 
     @contextmanager
     def _text(self) -> Iterator[TextIO]:
@@ -69,19 +71,14 @@ class DelimitedFile:
                 "Name its encoding with --encoding, or save it as UTF-8."
             ) from error
 
-    def _explain(self, error: csv.Error) -> WoodlotError:
-        """Read the file again for the line on which the failing row began."""
-        line = 1
-        with self._text() as text, suppress(csv.Error):
-            rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
-            for _ in rows:
-                line = rows.line_num + 1
-        if "field limit" in str(error):
-            return long_cell_error(f"Line {line:,}")
-        return WoodlotError(
-            f"Line {line:,} has a quote that is not closed, or text after a closing quote. "
-            'Inside a quoted cell, write a quote twice: "".'
-        )
+
+def _explain(error: csv.Error, line: int) -> WoodlotError:
+    if "field limit" in str(error):
+        return long_cell_error(f"Line {line:,}")
+    return WoodlotError(
+        f"Line {line:,} has a quote that is not closed, or text after a closing quote. "
+        'Inside a quoted cell, write a quote twice: "".'
+    )
 
 
 def _scan(path: Path) -> bytes:

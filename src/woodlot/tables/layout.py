@@ -1,8 +1,9 @@
 """From rows of text to a table: below its titles, above its footnotes, and of one width."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import Protocol
 
 import polars as pl
 
@@ -27,35 +28,41 @@ _CHUNK_CELLS = 40_000
 _BATCH_CELLS = 4_000_000
 
 
+class Grid(Protocol):
+    """The rows of a text file or a sheet."""
+
+    @property
+    def line(self) -> int:
+        """The number of the line that was read last."""
+
+    def rows(self) -> Iterator[Row]:
+        """Yield the next rows one by one."""
+
+    def stretches(self, header: Row) -> Iterator[Iterable[Row] | pl.DataFrame]:
+        """Yield the remaining rows, in stretches. One that needs no care may come as a frame."""
+
+
 def table_batches(
-    rows: Iterator[Row],
-    line: Callable[[], int],
-    header_row: int | None,
-    n_rows: int | None,
-    tell: Tell,
+    grid: Grid, header_row: int | None, n_rows: int | None, tell: Tell
 ) -> Iterator[pl.DataFrame]:
-    """Yield the table among `rows` as text columns. `line` gives the latest row's line number."""
+    """Yield the table in `grid` as text columns, `n_rows` at a time or, for None, whole."""
     head = []
-    for row in islice(rows, _HEAD_ROWS + (header_row or 0)):
+    for row in islice(grid.rows(), _HEAD_ROWS + (header_row or 0)):
         check_width(len(row))
-        head.append((row, line()))
+        head.append((row, grid.line))
     header, head = _split_head(head, header_row, tell)
     body = _Body(header)
-    for row, number in head:
-        body.add_irregular(row, number)
-    width, cells, first_name = body.width, body.cells, body.header[0]
-    chunk_cells = max(_CHUNK_CELLS, _TAIL_ROWS * width) + _TAIL_ROWS * width
-    batch_rows = n_rows and min(n_rows, _BATCH_CELLS // width)
-    for row in rows:
-        if len(row) == width and row[0] and row[0] != first_name:
-            cells += row
+    for row, line in head:
+        body.add_irregular(row, line)
+    batch_rows = n_rows and min(n_rows, _BATCH_CELLS // len(header))
+    for stretch in grid.stretches(header):
+        if isinstance(stretch, pl.DataFrame):
+            body.add_frame(stretch)
         else:
-            body.add_irregular(row, line())
-        if len(cells) >= chunk_cells:
-            body.flush(keep_rows=_TAIL_ROWS)
-            # Stop short of a full batch, or each would be followed by a sliver.
-            if batch_rows and body.n_flushed - body.n_taken + chunk_cells // width > batch_rows:
-                yield from cut(body.take(), n_rows)
+            body.add_rows(stretch, grid)
+        # The last rows wait, since some of them may turn out to be a footer.
+        while batch_rows and body.n_rows - body.n_taken >= batch_rows + _TAIL_ROWS:
+            yield body.take(batch_rows)
     yield from cut(body.finish(tell), n_rows)
 
 
@@ -103,16 +110,36 @@ class _Body:
 
     def __init__(self, header: Row) -> None:
         self.header, self.names, self.width = header, column_names(header), len(header)
-        self.cells: list[str] = []
-        self.n_flushed = self.n_taken = 0
-        self._chunks: list[list[pl.Series]] = []
+        self.n_rows = self.n_taken = 0
+        self._cells: list[str] = []
+        self._frames: list[pl.DataFrame] = []
         self._skipped = self._n_short = self._first_short = self._first_skipped = 0
         self._late_short_rows: deque[int] = deque(maxlen=_TAIL_ROWS)
         self._late_gaps: deque[int] = deque(maxlen=_TAIL_ROWS)
 
+    def add_frame(self, frame: pl.DataFrame) -> None:
+        """Add rows that need no care."""
+        self._flush()
+        frame.columns = self.names
+        self._frames.append(frame)
+        self.n_rows += len(frame)
+
+    def add_rows(self, rows: Iterable[Row], grid: Grid) -> None:
+        """Add rows of any shape."""
+        width, cells, first_name = self.width, self._cells, self.header[0]
+        chunk_cells = max(_CHUNK_CELLS, 100 * width)
+        for row in rows:
+            if len(row) == width and row[0] and row[0] != first_name:
+                cells += row
+            else:
+                self.add_irregular(row, grid.line)
+            if len(cells) >= chunk_cells:
+                self._flush()
+        self._flush()
+
     def add_irregular(self, row: Row, line: int) -> None:
         """Add, pad, skip or refuse a row."""
-        position = self.n_flushed + len(self.cells) // self.width
+        position = self.n_rows + len(self._cells) // self.width
         is_comment = len(row) == 1 < self.width and row[0].startswith(("# ", "```"))
         is_blank = not any(map(str.strip, row)) and not (self.width == 1 and row)
         if is_blank or is_comment or (row == self.header and self.width > 1):
@@ -129,33 +156,23 @@ class _Body:
             self._n_short += 1
             self._first_short = self._first_short or line
             self._late_short_rows.append(position)
-        self.cells += row[: self.width] + [""] * (self.width - len(row))
+        self._cells += row[: self.width] + [""] * (self.width - len(row))
 
-    def flush(self, keep_rows: int = 0) -> None:
-        """Move all but the last rows into Polars."""
-        n_cells = len(self.cells) - keep_rows * self.width
-        self._chunks.append(
-            [
-                pl.Series(name, self.cells[position : n_cells : self.width], pl.String)
-                for position, name in enumerate(self.names)
-            ]
+    def take(self, n_rows: int) -> pl.DataFrame:
+        """Remove and return the first rows, with null for an empty cell."""
+        cells = pl.concat(
+            self._frames or [pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))]
         )
-        self.n_flushed += n_cells // self.width
-        del self.cells[:n_cells]
-
-    def take(self) -> pl.DataFrame:
-        """Return the rows flushed since the last call, with null for an empty cell."""
-        cells = pl.concat(map(pl.DataFrame, self._chunks), rechunk=True)
-        self._chunks, self.n_taken = [], self.n_flushed
-        return cells.select(pl.when(pl.all() != "").then(pl.all()))
+        self._frames, self.n_taken = [cells.slice(n_rows)], self.n_taken + n_rows
+        return cells.head(n_rows).select(pl.when(pl.all() != "").then(pl.all()))
 
     def finish(self, tell: Tell) -> pl.DataFrame:
         """Return the last rows without any footer, and tell what was done."""
-        is_whole = self.n_taken == 0
-        self.flush()
-        last = self.take()
-        gaps = {len(last) - (self.n_flushed - position) for position in self._late_gaps}
-        n_footer = count_footer_rows(last, gaps, is_whole)
+        self._flush()
+        start = self.n_taken
+        last = self.take(self.n_rows - start)
+        gaps = {position - start for position in self._late_gaps}
+        n_footer = count_footer_rows(last, gaps, is_whole=start == 0)
         for row in last.tail(n_footer).iter_rows():
             text = ", ".join(cell for cell in row if cell)
             tell(f"Skipped a total or note below the table: {text[:60]!r}.")
@@ -164,10 +181,19 @@ class _Body:
                 f"Skipped {counted(self._skipped, 'row')} without data "
                 f"(first in line {self._first_skipped:,})."
             )
-        n_data = self.n_flushed - n_footer
+        n_data = self.n_rows - n_footer
         if n_short := self._n_short - sum(row >= n_data for row in self._late_short_rows):
             tell(
                 f"Padded {counted(n_short, 'short row')} with empty cells "
                 f"(first in line {self._first_short:,}). Check that no cell is in the wrong column."
             )
         return last.head(len(last) - n_footer)
+
+    def _flush(self) -> None:
+        if self._cells:
+            columns = {name: self._cells[i :: self.width] for i, name in enumerate(self.names)}
+            self._frames.append(
+                pl.DataFrame({n: pl.Series(c, dtype=pl.String) for n, c in columns.items()})
+            )
+            self.n_rows += len(self._cells) // self.width
+            self._cells.clear()

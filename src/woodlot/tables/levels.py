@@ -11,7 +11,9 @@ from woodlot.tables.cells import BLANK_TEXT, first_match, matches
 
 _UNTIDY = re.compile(rf"^ | $|[^ -~]|{BLANK_TEXT.pattern}")
 _INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\r\n": "\n", "\x00": "", "\u200b": "", "\ufeff": ""}
-_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
+_STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
+_STRAIGHTEN = str.maketrans(_STRAIGHT)
+_CURLY = re.compile(f"[{''.join(_STRAIGHT)}]")
 _WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.00?)?")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
 _DIGITS = re.compile(r"^[0-9]+$")
@@ -28,9 +30,19 @@ def tidy(cells: pl.Series) -> pl.Series:
     return tidied.set(matches(tidied, BLANK_TEXT), None)
 
 
+def has_curly(text: pl.Series) -> bool:
+    """Return whether any cell has the quotes or dashes that a word processor puts in."""
+    return first_match(text, _CURLY) is not None
+
+
+def straighten(text: pl.Series) -> pl.Series:
+    """Replace curly quotes and long dashes with those of the keyboard."""
+    return text.str.replace_many(_STRAIGHT) if has_curly(text) else text
+
+
 def level_key(text: str) -> str:
     """Return what `Male`, `male` and `MALE.`, or `1`, `01`, `1.0` and `true`, have in common."""
-    key = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT).split())
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHTEN).split())
     if whole := _WHOLE.fullmatch(key):
         return whole[1] + whole[2]
     if key.endswith(".") and key[-2:-1].isalpha():

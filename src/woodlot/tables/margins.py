@@ -81,7 +81,7 @@ def is_units_row(row: Row, below: list[Row]) -> bool:
     if any(cell not in ("", "-") for cell in others):
         seen = {cell for other in below for cell in other}
         return n_named >= 2 and not seen.intersection(filter(None, others))
-    return n_named > 0 or (bool(units) and set(units) == {"-"})
+    return n_named > 0 or set(units) - {""} == {"-"}
 
 
 def count_footer_rows(cells: pl.DataFrame, gaps: set[int], is_whole: bool) -> int:

@@ -9,7 +9,8 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, suggestion
 
-_SPACING = re.compile(r"[\s_\u200b\ufeff]|(?<=[^\W\d])[-.](?=[^\W\d])")
+# A column without a name is the same column wherever it stands.
+_SPACING = re.compile(r"[\s_\u200b\ufeff]|(?<=[^\W\d])[-.](?=[^\W\d])|^unnamed: \d+$")
 
 
 def col(name: str) -> pl.Expr:

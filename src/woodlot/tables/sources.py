@@ -105,7 +105,7 @@ def _open_file(path: Path, label: str, options: ReadOptions) -> Source:
         return Source(lambda n_rows, tell: parquet_batches(path, n_rows), options, label)
     if start.startswith(_WORKBOOK_STARTS):
         return Source(
-            lambda n_rows, tell: sheet_batches(path, options, n_rows, tell), options, label
+            lambda n_rows, tell: sheet_batches(path, options, n_rows, tell), options, label, False
         )
     endings = {ending.lower() for ending in Path(label).suffixes[-2:]}
     if endings & _JSON_ENDINGS or start.startswith((b'{"', b'[{"')):

@@ -27,7 +27,7 @@ class Spelling:
     """The evidence, from all the rows of one table seen so far, of how it is spelled.
 
     `point_is_usual` says that, failing all evidence, `1.234` is a decimal. That holds in a frame
-    or a comma-separated file, but not in a file with semicolons.
+    or a comma-separated file, but not in a file with semicolons or in a workbook's text.
     """
 
     def __init__(self, options: ReadOptions, point_is_usual: bool, tell: Callable[[str], None]):
@@ -67,7 +67,7 @@ class Spelling:
                 f"Column {column.name!r} {'mixes two spellings' if is_mixed else 'is ambiguous'}: "
                 f"nothing shows whether {doubt!r} {_QUESTIONS[column.kind]}"
             )
-        if style != "." or "," in doubt:
+        if style != "." or "," in doubt or column.whole:
             self._tell(
                 f"Column {column.name!r} has values such as {doubt!r}, "
                 f"read with {_MEANINGS[style]}, {reason}."

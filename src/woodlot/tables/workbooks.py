@@ -13,6 +13,7 @@ import polars as pl
 from woodlot.errors import WoodlotError, suggestion
 from woodlot.tables.layout import Tell, table_batches
 from woodlot.tables.limits import MAX_SHEET_CELLS, check_archive
+from woodlot.tables.margins import Row
 from woodlot.tables.options import ReadOptions
 
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -36,15 +37,21 @@ def sheet_batches(
             f"It cannot be read as a workbook ({error}). If it is a zip archive, unpack it; "
             "otherwise save it again, without a password."
         ) from error
-    line = 0
+    yield from table_batches(_SheetGrid(values), options.header_row, n_rows, tell)
 
-    def rows() -> Iterator[list[str]]:
-        nonlocal line
-        for row in values:
-            line += 1
+
+class _SheetGrid:
+    def __init__(self, values: list[list[Any]]) -> None:
+        self._values = values
+        self.line = 0
+
+    def rows(self) -> Iterator[Row]:
+        for row in self._values[self.line :]:
+            self.line += 1
             yield [cell if type(cell) is str else _spell(cell) for cell in row]
 
-    yield from table_batches(rows(), lambda: line, options.header_row, n_rows, tell)
+    def stretches(self, header: Row) -> Iterator[Iterator[Row]]:
+        yield self.rows()
 
 
 def _check_size(path: Path) -> None:
