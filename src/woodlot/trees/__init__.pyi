@@ -1,1 +1,2 @@
+from .ensemble import Ensemble as Ensemble
 from .tree import Tree as Tree

@@ -2,17 +2,24 @@
 
 import functools
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
+from numpy.typing import DTypeLike, NDArray
 
 from woodlot.errors import notify
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Array = NDArray[Any]
+# One element of a structured array: kernels share it by reference and use its fields as attributes.
+Record = Any
 
 
 def kernel(function: Function) -> Function:
@@ -23,29 +30,36 @@ def kernel(function: Function) -> Function:
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
     # Numba raises this when no folder is writable. Each process then compiles for itself.
     with suppress(RuntimeError):
-        compiled._cache = _FolderCache(function)
+        compiled._cache = _SourceCache(function)
     return cast(Function, compiled)
 
 
 def subkernel(function: Function) -> Function:
-    """Compile a part of a kernel into its callers. It cannot allocate or be called from Python.
+    """Inline a part of a kernel into its callers. It cannot allocate or be called from Python.
 
     Without Numba's runtime, array arguments carry no atomic reference counts.
     """
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     jit: Any = numba.njit
-    return cast(Function, jit(function, error_model="numpy", **options))
+    return cast(Function, jit(function, error_model="numpy", forceinline=True, **options))
 
 
-class _FolderCache(FunctionCache):
-    """Numba watches a kernel's own file only; this also watches the files that it may call."""
+def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """Return `array` contiguous and read-only, so that a kernel has one signature for any input."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+class _SourceCache(FunctionCache):
+    """Numba watches a kernel's own file only; this also watches the engine's modules it imports."""
 
     _py_func: Any
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        folder = Path(self._py_func.__code__.co_filename).parent
+        digest = _digest(Path(self._py_func.__code__.co_filename))
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        return (*super()._index_key(sig, codegen), _digest(folder), checks_bounds)  # type: ignore[misc]
+        return (*super()._index_key(sig, codegen), digest, checks_bounds)  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         compiled = super().load_overload(sig, target_context)
@@ -55,10 +69,11 @@ class _FolderCache(FunctionCache):
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    compiled = [source for source in sources if b"woodlot.trees.jit" in source]
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
+def _digest(path: Path) -> str:
+    source = path.read_text(encoding="utf-8")
+    specs = map(find_spec, re.findall(r"^from (woodlot\.trees\.\S+) import", source, re.M))
+    imported = [_digest(Path(spec.origin)) for spec in specs if spec and spec.origin]
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()
 
 
 @functools.cache

@@ -23,6 +23,7 @@ class Tree:
         value: (n_nodes, n_outputs): class shares, or the mean or boosted score in one column.
         cover: The training weight that reached the node.
         left_levels: For each category node, the sorted codes that go left.
+        n_rows, impurity: The node's distinct training rows and their impurity, if known.
     """
 
     left: NDArray[np.integer[Any]]
@@ -33,6 +34,8 @@ class Tree:
     value: NDArray[np.float64]
     cover: NDArray[np.float64]
     left_levels: dict[int, NDArray[np.integer[Any]]] = field(default_factory=dict)
+    n_rows: NDArray[np.integer[Any]] | None = None
+    impurity: NDArray[np.float64] | None = None
 
     @property
     def n_nodes(self) -> int:
@@ -43,3 +46,22 @@ class Tree:
     def is_leaf(self) -> NDArray[np.bool_]:
         """Which nodes are leaves."""
         return self.left < 0
+
+    @property
+    def parent(self) -> NDArray[np.intp]:
+        """Each node's parent; -1 for the root."""
+        inner = np.flatnonzero(~self.is_leaf)
+        parent = np.full(self.n_nodes, -1)
+        parent[self.left[inner]] = parent[self.right[inner]] = inner
+        return parent
+
+    @property
+    def depth(self) -> NDArray[np.intp]:
+        """Each node's distance from the root."""
+        depth = np.zeros(self.n_nodes, np.intp)
+        level = np.array([0])
+        while len(level := level[self.left[level] >= 0]):
+            below = depth[level[0]] + 1
+            level = np.concatenate([self.left[level], self.right[level]])
+            depth[level] = below
+        return depth

@@ -1,0 +1,1 @@
+"""The grower: one compiled loop that every forest and single tree comes from."""

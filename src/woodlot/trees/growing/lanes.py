@@ -1,0 +1,224 @@
+"""Sixteen 32-bit numbers as one value inside kernels, with NumPy's operators.
+
+Numba vectorises only simple loops. These map to LLVM's portable vector instructions, which
+become AVX-512, AVX2 or NEON as the machine allows and give the same bits on each. A scalar
+beside a vector is repeated in every lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+WIDTH = 16
+Lanes = Any
+
+_intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+_I32 = ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    def __init__(self, element: Any, llvm_element: Any) -> None:
+        self.element = element
+        self.llvm = ir.VectorType(llvm_element, WIDTH)
+        super().__init__(f"lanes({element})")
+
+
+@extending.register_model(_LanesType)
+class _LanesModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.llvm)
+
+
+_INTS = _LanesType(types.int32, _I32)
+_FLOATS = _LanesType(types.float32, ir.FloatType())
+_FLAGS = _LanesType(types.boolean, ir.IntType(1))
+
+
+def _lanes_of(scalar: Any) -> _LanesType:
+    return _FLOATS if isinstance(scalar, types.Float) else _INTS
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(_INTS.llvm, picks))
+
+
+def _widen(context: Any, builder: Any, value: Any, given: Any, lanes: _LanesType) -> Any:
+    if given == lanes:
+        return value
+    scalar = context.cast(builder, value, given, lanes.element)
+    vector = builder.insert_element(ir.Constant(lanes.llvm, None), scalar, _I32(0))
+    return _shuffle(builder, vector, vector, [0] * WIDTH)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    start = context.cast(builder, args[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, start.type(WIDTH - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    lanes = _lanes_of(signature.args[0].dtype)
+    return builder.bitcast(builder.gep(array.data, [start]), lanes.llvm.as_pointer())
+
+
+def _define_operator(functions: list[Any], emit: Callable[..., Any], compares: bool) -> None:
+    def lanes_among(operands: Any) -> Any:
+        return next((kind for kind in operands if isinstance(kind, _LanesType)), None)
+
+    def type_call(context: Any) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            lanes = lanes_among((left, right))
+            return _FLAGS if lanes and compares else lanes
+
+        return result
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = lanes_among(signature.args)
+        pairs = zip(args, signature.args, strict=True)
+        return emit(builder, lanes, *(_widen(context, builder, *pair, lanes) for pair in pairs))
+
+    for function in functions:
+        extending.type_callable(function)(type_call)
+        extending.lower_builtin(function, _LanesType, _LanesType)(lower)
+        extending.lower_builtin(function, _LanesType, types.Number)(lower)
+        extending.lower_builtin(function, types.Number, _LanesType)(lower)
+
+
+def _arithmetic(functions: list[Any], on_ints: str, on_floats: str = "") -> None:
+    def emit(builder: Any, lanes: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, on_floats if lanes == _FLOATS else on_ints)(left, right)
+
+    _define_operator(functions, emit, compares=False)
+
+
+def _comparison(function: Any, symbol: str) -> None:
+    def emit(builder: Any, lanes: Any, left: Any, right: Any) -> Any:
+        compare = builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed
+        return compare(symbol, left, right)
+
+    _define_operator([function], emit, compares=True)
+
+
+_arithmetic([operator.add, operator.iadd], "add", "fadd")
+_arithmetic([operator.sub, operator.isub], "sub", "fsub")
+_arithmetic([operator.mul, operator.imul], "mul", "fmul")
+_arithmetic([operator.truediv], "sdiv", "fdiv")
+_arithmetic([operator.and_, operator.iand], "and_")
+_arithmetic([operator.rshift], "ashr")
+_comparison(operator.le, "<=")
+_comparison(operator.ge, ">=")
+_comparison(operator.gt, ">")
+_comparison(operator.eq, "==")
+
+
+@_intrinsic
+def load(typing: Any, array: Any, start: Any) -> Any:
+    """Return `array[start : start + WIDTH]` of a contiguous array of 32-bit numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _lanes_of(array.dtype)(array, start), emit
+
+
+@_intrinsic
+def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """Set `array[start : start + WIDTH]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.void(array, start, lanes), emit
+
+
+@_intrinsic
+def repeat(typing: Any, scalar: Any) -> Any:
+    """Return `scalar` in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _widen(context, builder, args[0], scalar, signature.return_type)
+
+    return _lanes_of(scalar)(scalar), emit
+
+
+@_intrinsic
+def positions(typing: Any) -> Any:
+    """Return 0, 1, ..., WIDTH - 1."""
+    return _INTS(), lambda *_: ir.Constant(_INTS.llvm, list(range(WIDTH)))
+
+
+@_intrinsic
+def where(typing: Any, flags: Any, chosen: Any, otherwise: Any) -> Any:
+    """Like `np.where`; `otherwise` may be a scalar."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(*args[:2], _widen(context, builder, args[2], otherwise, chosen))
+
+    return chosen(flags, chosen, otherwise), emit
+
+
+@_intrinsic
+def to_floats(typing: Any, ints: Any) -> Any:
+    """Convert whole numbers to float32."""
+    return _FLOATS(ints), lambda _, builder, __, args: builder.sitofp(args[0], _FLOATS.llvm)
+
+
+@_intrinsic
+def reinterpret(typing: Any, lanes: Any) -> Any:
+    """Read the bits of floats as whole numbers, or the reverse."""
+    other = _INTS if lanes == _FLOATS else _FLOATS
+    return other(lanes), lambda _, builder, __, args: builder.bitcast(args[0], other.llvm)
+
+
+@_intrinsic
+def running_sum(typing: Any, ints: Any) -> Any:
+    """Like `np.cumsum`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, zeros = args[0], ir.Constant(_INTS.llvm, None)
+        for step in (1, 2, 4, 8):
+            picks = list(range(WIDTH - step, 2 * WIDTH - step))
+            sums = builder.add(sums, _shuffle(builder, zeros, sums, picks))
+        return sums
+
+    return ints(ints), emit
+
+
+@_intrinsic
+def repeat_last(typing: Any, lanes: Any) -> Any:
+    """Return the last lane in every lane."""
+    picks = [WIDTH - 1] * WIDTH
+    return lanes(lanes), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], picks)
+
+
+def _reduction(name: str) -> Any:
+    def reduce(typing: Any, ints: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            function = cgutils.get_or_insert_function(
+                builder.module,
+                ir.FunctionType(_I32, [_INTS.llvm]),
+                f"llvm.vector.reduce.{name}.v{WIDTH}i32",
+            )
+            return builder.sext(builder.call(function, args), ir.IntType(64))
+
+        return types.int64(_INTS), emit
+
+    return _intrinsic(reduce)
+
+
+largest = _reduction("smax")
+smallest = _reduction("smin")
+total = _reduction("add")
+
+
+@_intrinsic
+def to_bits(typing: Any, flags: Any) -> Any:
+    """Return a number whose bit i is lane i."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(flags), emit

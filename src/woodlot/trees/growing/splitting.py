@@ -1,0 +1,142 @@
+"""Carrying out the split that the search chose: writing its question and moving the rows."""
+
+import numpy as np
+
+from woodlot.trees.binning import Binned
+from woodlot.trees.growing.exact import sort_pairs
+from woodlot.trees.growing.lanes import (
+    WIDTH,
+    largest,
+    load,
+    positions,
+    repeat,
+    smallest,
+    total,
+    where,
+)
+from woodlot.trees.growing.search import LAST_KEY
+from woodlot.trees.growing.state import Grown, Sample, Scratch
+from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.nodes import (
+    COLUMN_SHIFT,
+    LEVEL_LIST,
+    LEVEL_MASK,
+    MASK_LEVELS,
+    MISSING_RIGHT,
+)
+
+
+@subkernel
+def write_question(
+    binned: Binned,
+    sample: Sample,
+    scratch: Scratch,
+    rules: Record,
+    node: Record,
+    grown: Grown,
+    index: int,
+) -> int:
+    """Write all of node `index` but its jump. Return how many rows go left."""
+    n_left, n_missing, last_left, first_right = _survey(scratch.keys, node)
+    column, packed = node.column, grown.nodes[index]
+    packed.link = column << COLUMN_SHIFT
+    if binned.n_levels[column] > 2:
+        # Only the left levels are stored, so the right side must suit rare and unseen ones.
+        if node.pool_key <= node.high if node.pool_key else 2 * n_left > node.n_rows:
+            node.low, node.high, n_left = node.high + 1, LAST_KEY, node.n_rows - n_left
+        missing_left = _write_levels(binned, sample, scratch, node, grown, packed)
+    else:
+        threshold = node.threshold
+        if first_right == LAST_KEY:
+            threshold = np.inf
+        elif not rules.is_random:
+            threshold = _threshold_between(binned, column, last_left, first_right)
+        packed.test = np.float64(threshold).view(np.int64)
+        missing_left = node.low == 0 if n_missing else 2 * n_left > node.n_rows
+    packed.link |= 0 if missing_left else MISSING_RIGHT
+    return n_left
+
+
+@subkernel
+def _survey(keys: Array, node: Record) -> tuple[int, int, int, int]:
+    """Count the rows that go left and the missing ones, and find the keys around the cut."""
+    n_rows, offset, low, high = node.n_rows, node.key_offset, node.low, node.high
+    n_left = n_missing = last_left = repeat(0)
+    first_right = repeat(LAST_KEY)
+    for i in range(0, n_rows, WIDTH):
+        some = where(n_rows - i > positions(), load(keys, offset + i), -1)
+        goes_left = (some >= low) & (some <= high)
+        n_left = where(goes_left, n_left + 1, n_left)
+        n_missing = where(some == 0, n_missing + 1, n_missing)
+        last_left = where(goes_left & (some > last_left), some, last_left)
+        first_right = where((some > high) & (first_right > some), some, first_right)
+    return total(n_left), total(n_missing), largest(last_left), smallest(first_right)
+
+
+@subkernel
+def _threshold_between(binned: Binned, column: int, last_left: int, first_right: int) -> float:
+    if binned.n_levels[column]:
+        return 0.5
+    below = binned.edges[column, last_left]
+    above = binned.edges[column, first_right - (not binned.is_exact[column])]
+    middle = below / 2.0 + above / 2.0
+    # Between neighbouring floats, or up to infinity, the middle rounds to the wrong side.
+    return middle if below <= middle < above else below
+
+
+@subkernel
+def _write_levels(
+    binned: Binned, sample: Sample, scratch: Scratch, node: Record, grown: Grown, packed: Record
+) -> bool:
+    """Store the levels that go left. Return whether missing values are among them."""
+    codes, rows = binned.codes[node.column], sample.rows[node.start : node.start + node.n_rows]
+    keys, low, high = scratch.keys[node.key_offset :], node.low, node.high
+    if binned.n_levels[node.column] <= MASK_LEVELS:
+        mask = 0
+        for i in range(len(rows)):
+            mask |= np.int64((low <= keys[i]) & (keys[i] <= high)) << np.int64(codes[rows[i]])
+        packed.test = mask >> 1 & (1 << MASK_LEVELS) - 1
+        packed.link |= LEVEL_MASK
+        return bool(mask & 1)
+    levels, count = scratch.levels, 0
+    for i in range(len(rows)):
+        code = codes[rows[i]]
+        if low <= keys[i] <= high and levels[code].rank == 0:
+            levels[code].rank, scratch.pairs[count] = 1, np.int64(code) << 32
+            count += 1
+    first = sort_pairs(scratch.pairs, count, len(levels), scratch.digits)
+    ordered, start = scratch.pairs[first : first + count], node.n_listed
+    for pair in ordered:
+        levels[pair >> 32].rank = 0
+        if pair:
+            grown.listed_levels[node.n_listed] = (pair >> 32) - 1
+            node.n_listed += 1
+    packed.test = start << 32 | node.n_listed - start
+    packed.link |= LEVEL_LIST
+    return bool(ordered[0] == 0)
+
+
+@subkernel
+def children_start(sample: Sample, start: int) -> int:
+    """Return the same place in the sample's other half."""
+    half = len(sample.rows) // 2
+    return start + half if start < half else start - half
+
+
+@subkernel
+def partition(sample: Sample, keys: Array, node: Record, n_left: int) -> None:
+    """Copy the node's rows to the other half, those that go left first, keeping their order."""
+    rows, weights, targets = sample
+    start, offset = np.uint64(node.start), np.uint64(node.key_offset)
+    low, span = np.uint64(node.low), np.uint64(node.high - node.low)
+    left = np.uint64(children_start(sample, node.start))
+    right = left + np.uint64(n_left)
+    for i in range(np.uint64(node.n_rows)):
+        goes_left = np.uint64(keys[offset + i] - low <= span)
+        # Arithmetic, since a branch here would be mispredicted half of the time.
+        place = right + (left - right) * goes_left
+        rows[place] = rows[start + i]
+        weights[place] = weights[start + i]
+        targets[place] = targets[start + i]
+        left += goes_left
+        right += np.uint64(1) - goes_left

@@ -1,0 +1,136 @@
+"""What the grower's kernels are given, and the memory that they work in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.trees.binning import Binned
+from woodlot.trees.growing.lanes import WIDTH
+from woodlot.trees.jit import Array, Record
+
+GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range(6)
+
+NO_SPLIT = -1.0
+MAX_BUCKETS = 256
+MAX_ENUMERATED_LEVELS = 12
+RADIX_BITS = 11
+# Keys start one lane vector in, after zeros: the cut that sends only missing values left.
+FIRST_KEY = WIDTH
+
+
+def _record(ints: str, floats: str) -> np.dtype[np.void]:
+    fields = [(name, "i8") for name in ints.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+RULES = _record(
+    "criterion n_classes max_depth min_split min_leaf max_features max_leaves free_levels"
+    " is_exact is_random shuffles_columns balances_classes",
+    "min_weight_fraction min_decrease min_gain min_risk_fraction",
+)
+# A node that is yet to be visited, or whose split waits for its turn.
+PENDING = _record("index start n_rows depth n_constant n_left is_local", "decrease")
+# The node in hand, its best split so far, and the progress of the tree and of the batch.
+STATE = _record(
+    "start n_rows n_constant is_local n_parts is_quantised"
+    " column key_offset low high pool_key"
+    " tree n_pending n_waiting n_leaves n_nodes n_values n_listed first_value",
+    "weight centre variance impurity risk weight_scale gain_scale"
+    " gain threshold"
+    " root_weight min_weight min_risk",
+)
+LEVEL = _record("rank n_rows", "weight squares amount")
+
+
+class Sample(NamedTuple):
+    """A tree's rows. A node is a range of these; its children's is in the other half.
+
+    Rows keep their order, so a node's classes lie in runs, called parts.
+    """
+
+    rows: Array
+    weights: Array
+    targets: Array
+
+
+class Scratch(NamedTuple):
+    """Working arrays. Those marked "zero" are left so by whoever uses them."""
+
+    stream: Array
+    columns: Array  # A permutation, the node's constant columns first.
+    keys: Array  # Two halves: the codes of the best column so far, and of the one on trial.
+    part_starts: Array
+    part_weights: Array
+    # The quick search.
+    units: Array  # Weights as whole numbers.
+    amounts: Array  # Weighted, centred targets as whole numbers.
+    buckets: Array
+    histogram: Array  # Zero.
+    planes: Array
+    plane_totals: Array
+    # The exact search.
+    pairs: Array
+    digits: Array
+    left_weights: Array
+    losses: Array
+    # Categories.
+    levels: Array  # Zero.
+    present: Array
+
+
+class Grown(NamedTuple):
+    """The trees of a batch, as the grower writes them."""
+
+    nodes: Array
+    stats: Array
+    values: Array
+    listed_levels: Array
+    node_starts: Array
+    value_starts: Array
+
+
+def new_record(dtype: np.dtype[np.void], **fields: float) -> Record:
+    """Return a record of zeros but for `fields`."""
+    record = np.zeros(1, dtype)[0]
+    for name, value in fields.items():
+        record[name] = value
+    return record
+
+
+def new_sample(n_rows: int) -> Sample:
+    """Allocate for trees of up to `n_rows` distinct rows."""
+    size = 2 * (n_rows + 1)
+    return Sample(np.empty(size, np.uint32), np.empty(size), np.empty(size))
+
+
+def new_scratch(binned: Binned, n_rows: int, n_classes: int) -> Scratch:
+    """Allocate for every kind of search: memory that none touches costs nothing."""
+    padded = FIRST_KEY + n_rows + WIDTH
+    n_parts = max(n_classes, 1)
+    n_slots = max(int(binned.n_levels.max()) + 2, WIDTH)
+    return Scratch(
+        stream=np.empty(1, np.uint64),
+        columns=np.empty(len(binned.codes), np.uint32),
+        keys=np.zeros(2 * padded, np.uint32),
+        part_starts=np.empty(n_parts + 1, np.uint32),
+        part_weights=np.empty(n_parts),
+        units=np.zeros(padded, np.int32),
+        amounts=np.zeros(padded, np.int32),
+        buckets=np.empty(padded, np.uint32),
+        histogram=_aligned_zeros(MAX_BUCKETS),
+        planes=_aligned_zeros((n_parts + 2) * MAX_BUCKETS),
+        plane_totals=np.empty(n_parts + 2, np.int32),
+        pairs=np.empty(2 * n_rows, np.int64),
+        digits=np.empty(1 << RADIX_BITS, np.uint32),
+        left_weights=np.empty((MAX_ENUMERATED_LEVELS + 1, n_parts)),
+        losses=np.empty((3, n_rows + 1)),
+        levels=np.zeros(n_slots, LEVEL),
+        present=np.empty(n_slots + 1, np.uint32),
+    )
+
+
+def _aligned_zeros(size: int) -> Array:
+    """A lane vector that straddles two cache lines is twice as slow to load or store."""
+    zeros = np.zeros(size + WIDTH, np.int32)
+    skip = -zeros.ctypes.data // zeros.itemsize % WIDTH
+    return zeros[skip : skip + size]

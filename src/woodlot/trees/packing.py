@@ -1,0 +1,189 @@
+"""Converting trees between plain arrays and packed nodes, and checking packed nodes."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from woodlot.trees.jit import Array, kernel
+from woodlot.trees.nodes import (
+    CENTRE,
+    COLUMN_SHIFT,
+    COVER,
+    IMPURITY,
+    LEAF,
+    LEVEL_LIST,
+    LEVEL_MASK,
+    LOW_HALF,
+    MASK_LEVELS,
+    MISSING_RIGHT,
+    N_ROWS,
+)
+from woodlot.trees.tree import Tree
+from woodlot.trees.walking import Packed
+
+
+def pack(trees: Sequence[Tree], n_levels: Array) -> list[Array]:
+    """Return an ensemble's nodes, stats, values, listed levels, node starts and value starts."""
+    sizes = [tree.n_nodes for tree in trees]
+    starts = np.cumsum([0, *sizes])
+    roots, tree = np.repeat(starts[:-1], sizes), _side_by_side(trees, starts)
+    is_leaf, parents = tree.is_leaf, np.flatnonzero(~tree.is_leaf)
+    # After each root, pairs of children follow in their parents' order.
+    order = np.arange(tree.n_nodes)
+    order[order != roots] = (np.column_stack([tree.left, tree.right]) + roots[:, None])[
+        parents
+    ].flat
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    nodes = np.zeros((tree.n_nodes, 2), np.int64)
+    nodes[:, 0] = tree.threshold.astype(np.float64).view(np.int64)
+    nodes[parents, 1] = (
+        tree.feature[parents].astype(np.int64) << COLUMN_SHIFT
+        | np.where(tree.missing_left[parents], 0, MISSING_RIGHT)
+        | places[tree.left[parents] + roots[parents]] - places[parents]
+    )
+    listed = _pack_levels(tree, n_levels, nodes)
+    values = tree.value[is_leaf].astype(np.float64)
+    leaves_before = np.concatenate([[0], np.cumsum(is_leaf)])
+    slots = leaves_before[:-1] - leaves_before[roots] + pure_slots(values.shape[1])
+    nodes[is_leaf, 0] = LEAF | slots[is_leaf]
+    stats = [tree.cover]
+    if tree.n_rows is not None and tree.impurity is not None:
+        stats += [tree.n_rows, tree.impurity] + [tree.value[:, 0]] * (values.shape[1] == 1)
+    table = np.column_stack(stats).astype(np.float64)
+    return [nodes[order], table[order], values, listed, starts, leaves_before[starts]]
+
+
+def _side_by_side(trees: Sequence[Tree], starts: Array) -> Tree:
+    """Concatenate the trees' arrays. Children stay numbered within their own tree."""
+    joined: dict[str, Any] = {}
+    for name in (field.name for field in fields(Tree) if field.name != "left_levels"):
+        arrays = [getattr(tree, name) for tree in trees]
+        joined[name] = None if any(array is None for array in arrays) else np.concatenate(arrays)
+    left_levels = {
+        start + node: codes
+        for start, tree in zip(starts.tolist(), trees, strict=False)
+        for node, codes in tree.left_levels.items()
+    }
+    return Tree(**joined, left_levels=left_levels)
+
+
+def _pack_levels(tree: Tree, n_levels: Array, nodes: Array) -> Array:
+    """Write the category nodes' tests and flags, and return the levels that they list."""
+    askers = np.fromiter(tree.left_levels, np.int64)
+    owners = np.repeat(askers, [len(codes) for codes in tree.left_levels.values()])
+    codes = np.concatenate([[], *tree.left_levels.values()]).astype(np.int64)
+    is_known = (codes >= 0) & (codes < n_levels[tree.feature[owners]])
+    pairs = np.sort(owners[is_known] << 32 | codes[is_known])
+    owners, codes, is_small = pairs >> 32, pairs & LOW_HALF, n_levels[tree.feature] <= MASK_LEVELS
+    nodes[askers, 0] = 0
+    nodes[askers, 1] |= np.where(is_small[askers], LEVEL_MASK, LEVEL_LIST)
+    is_masked = is_small[owners]
+    np.bitwise_or.at(nodes[:, 0], owners[is_masked], 1 << codes[is_masked])
+    listers, firsts, sizes = np.unique(owners[~is_masked], return_index=True, return_counts=True)
+    nodes[listers, 0] = firsts << 32 | sizes
+    return codes[~is_masked].astype(np.uint32)
+
+
+def unpack(nodes: Array, stats: Array, values: Array, listed: Array, n_levels: Array) -> Tree:
+    """Return one tree as plain arrays. An inner node's value is the weighted mean of its leaves."""
+    tests, links = nodes[:, 0], nodes[:, 1]
+    is_leaf = links == 0
+    left = np.where(is_leaf, -1, np.arange(len(nodes)) + (links & LOW_HALF))
+    feature = np.where(is_leaf, -1, links >> COLUMN_SHIFT)
+    threshold = tests.copy().view(np.float64)
+    is_category = ~is_leaf & (n_levels[feature] > 0)
+    left_levels = {
+        int(node): _left_levels(int(tests[node]), int(links[node]), listed, n_levels[feature[node]])
+        for node in np.flatnonzero(is_category)
+    }
+    threshold[is_leaf | is_category] = np.nan
+    value = np.zeros((len(nodes), values.shape[1]))
+    leaves, slots, n_pure = (
+        np.flatnonzero(is_leaf),
+        tests[is_leaf] & LOW_HALF,
+        pure_slots(len(value.T)),
+    )
+    is_pure = slots < n_pure
+    value[leaves[is_pure], slots[is_pure]] = 1.0
+    value[leaves[~is_pure]] = values[slots[~is_pure] - n_pure]
+    cover = stats[:, COVER].astype(np.float64)
+    _fill_inner_nodes(left, cover, value)
+    if stats.shape[1] > CENTRE:
+        value[~is_leaf, 0] = stats[~is_leaf, CENTRE]
+    has_details = stats.shape[1] > IMPURITY
+    return Tree(
+        left=left,
+        right=np.where(is_leaf, -1, left + 1),
+        feature=feature,
+        threshold=threshold,
+        missing_left=~is_leaf & (links & MISSING_RIGHT == 0),
+        value=value,
+        cover=cover,
+        left_levels=left_levels,
+        n_rows=stats[:, N_ROWS].astype(np.int64) if has_details else None,
+        impurity=stats[:, IMPURITY].astype(np.float64) if has_details else None,
+    )
+
+
+def pure_slots(n_outputs: int) -> int:
+    """Return how many of a leaf's slots stand for a single class."""
+    return n_outputs if n_outputs > 1 else 0
+
+
+def _left_levels(test: int, link: int, listed: Array, n_levels: int) -> Array:
+    if link & LEVEL_LIST:
+        return listed[test >> 32 :][: test & LOW_HALF].astype(np.int64)
+    levels = np.arange(min(n_levels, MASK_LEVELS))
+    if link & LEVEL_MASK:
+        return levels[test >> levels & 1 == 1]
+    # The grower treats two levels as a number.
+    return levels[levels <= np.int64(test).view(np.float64)]
+
+
+@kernel
+def _fill_inner_nodes(left: Array, cover: Array, value: Array) -> None:
+    for node in range(len(left) - 1, -1, -1):
+        child = left[node]
+        if child >= 0:
+            cover[node] = cover[child] + cover[child + 1]
+            share = cover[child + 1] / cover[node] if cover[node] > 0.0 else 0.5
+            for output in range(value.shape[1]):
+                first = value[child, output]
+                value[node, output] = first + share * (value[child + 1, output] - first)
+
+
+@kernel
+def are_sound(packed: Packed, n_levels: Array, has_parent: Array) -> bool:
+    """Whether the nodes form trees and each index in them is in range. Needs sound starts."""
+    nodes, listed, n_outputs = packed.nodes, packed.listed_levels, packed.values.shape[1]
+    for tree in range(len(packed.node_starts) - 1):
+        root, stop = packed.node_starts[tree], packed.node_starts[tree + 1]
+        n_slots = packed.value_starts[tree + 1] - packed.value_starts[tree]
+        n_slots += n_outputs if n_outputs > 1 else 0
+        for index in range(root, stop):
+            test, link = nodes[index].test, nodes[index].link
+            if has_parent[index] != (index > root):
+                return False
+            if link == 0:
+                if test & ~LOW_HALF != LEAF or test & LOW_HALF >= n_slots:
+                    return False
+                continue
+            child, column = index + (link & LOW_HALF), link >> COLUMN_SHIFT
+            if not (index < child < stop - 1 and 0 <= column < len(n_levels)):
+                return False
+            if has_parent[child] or has_parent[child + 1]:
+                return False
+            has_parent[child] = has_parent[child + 1] = True
+            if link & (LEVEL_MASK | LEVEL_LIST) and n_levels[column] == 0:
+                return False
+            if link & LEVEL_LIST:
+                first, size = test >> 32, test & LOW_HALF
+                if link & LEVEL_MASK or first < 0 or first + size > len(listed):
+                    return False
+                for place in range(first, first + size):
+                    if listed[place] >= n_levels[column]:
+                        return False
+    return True
