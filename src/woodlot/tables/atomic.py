@@ -16,7 +16,8 @@ PathLike = str | os.PathLike[str]
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path to write to, which takes the place of `path` if the block succeeds.
 
-    Missing folders are made. To replace several files together, enter all their blocks first.
+    The temporary path has the same ending, and missing folders are made. To replace
+    several files together, enter all their blocks first.
     """
     try:
         target = Path(path).expanduser()
@@ -27,7 +28,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             return
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+        temporary = target.with_name(f".part-{secrets.token_hex(4)}-{Path(path).name[-50:]}")
         temporary.touch(exist_ok=False)
         try:
             if target.exists():
@@ -37,6 +38,9 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             with temporary.open("r+b") as file:
                 os.fsync(file.fileno())
             temporary.replace(target)
+        except WoodlotError as error:
+            error.args = (str(error).replace(str(temporary), str(path)),)
+            raise
         finally:
             temporary.unlink(missing_ok=True)
     except BrokenPipeError:

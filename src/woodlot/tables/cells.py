@@ -18,9 +18,10 @@ SHORT = 32
 _SPREADSHEET_ERRORS = r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
 # Among text, NA and None may be Namibia and "no garage", so fewer spellings mean "missing".
 BLANK_TEXT = re.compile(rf"^(?:|\?|NaN|nan|<NA>|\\N|{_SPREADSHEET_ERRORS})$")
+_SPACES = r"[ \t\r\n\x00\u00a0]*"
 BLANK_VALUE = re.compile(
-    r"(?i)^[\s\x00]*(?:|\?|\.|-+|–|—|n/?a|n\.a\.|-?nan|nat|null|none|nil|missing|unknown|<na>|\\N"
-    rf"|{_SPREADSHEET_ERRORS})[\s\x00]*$"
+    rf"(?i)^{_SPACES}(?:|\?|\.|-+|–|—|n/?a|n\.a\.|-?nan|nat|null|none|nil|missing|unknown|<na>|\\N"
+    rf"|{_SPREADSHEET_ERRORS}){_SPACES}$"
 )
 
 _NO_ROWS = pl.Series(dtype=pl.UInt32)

@@ -24,7 +24,7 @@ from woodlot.tables.levels import (
     tidy,
 )
 from woodlot.tables.limits import check_width
-from woodlot.tables.names import match_names
+from woodlot.tables.names import match_names, nameless
 from woodlot.tables.numbers import finite, read_numbers, whole_numbers
 from woodlot.tables.sources import Source
 from woodlot.tables.spelling import Spelling
@@ -69,7 +69,8 @@ class Converter:
                 self._spelling.observe(column, parsed)
         settled = _each(lambda draft: self._settle(*draft), drafts, len(cells))
         self._n_rows = len(cells)
-        return [column for column, _ in settled], _frame([values for _, values in settled], cells)
+        columns = [column for column, _ in settled]
+        return columns, _frame(columns, [values for _, values in settled], cells)
 
     def conform(
         self, columns: Sequence[Column], cells: pl.DataFrame, is_batch: bool = False
@@ -80,7 +81,7 @@ class Converter:
             self._look_ahead([c for c, _, parsed in drafts if parsed and parsed.doubt], columns)
         typed = _each(lambda draft: self._conform(*draft), drafts, len(cells))
         self._n_rows += len(cells)
-        return _frame(typed, cells)
+        return _frame(columns, typed, cells)
 
     def report(self, columns: Sequence[Column]) -> None:
         """Tell the user what was assumed, and of each cell that could not be used as it was."""
@@ -177,12 +178,8 @@ class Converter:
         return drafts
 
     def _parse(self, column: Column, cells: pl.Series) -> tuple[Column, pl.Series, Parsed | None]:
-        if cells.name != column.name:
-            cells = cells.alias(column.name)
-        dtype = cells.dtype
-        if dtype != pl.String:
-            cells = _plain(cells)
-            dtype = cells.dtype
+        cells = _plain(cells)
+        if (dtype := cells.dtype) != pl.String:
             if column.kind == "number" and (dtype.is_numeric() or dtype == pl.Boolean):
                 return column, cells, None
             if column.kind == "date" and dtype in (pl.Date, pl.Datetime):
@@ -315,7 +312,8 @@ def _plain(cells: pl.Series) -> pl.Series:
             f"Column {cells.name!r} holds nested lists or records. Flatten it, or drop it."
         )
     if dtype == pl.Object:
-        return series_from_objects(cells.name, cells.to_list())
+        cells = series_from_objects(cells.name, cells.to_list())
+    cells = nameless(cells)
     return cells.dt.total_seconds(fractional=True) if dtype == pl.Duration else cells
 
 
@@ -328,9 +326,7 @@ def _each(work: Callable[[Item], Outcome], items: Iterable[Item], n_rows: int) -
     return map_threads(work, items, pl.thread_pool_size() if n_rows > _ROWS_WORTH_THREADS else 1)
 
 
-def _frame(columns: list[pl.Series], cells: pl.DataFrame) -> pl.DataFrame:
-    return (
-        pl.DataFrame({column.name: column for column in columns})
-        if columns
-        else cells.drop(pl.all())
-    )
+def _frame(columns: Sequence[Column], typed: list[pl.Series], cells: pl.DataFrame) -> pl.DataFrame:
+    if not columns:
+        return pl.DataFrame(height=len(cells))
+    return pl.DataFrame({c.name: values for c, values in zip(columns, typed, strict=True)})

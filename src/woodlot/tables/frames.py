@@ -46,7 +46,7 @@ def to_series(y: Any) -> pl.Series:
         y = to_frame(y).to_series()
     name = getattr(y, "name", None)
     series = _to_column("" if name is None else str(name), y)
-    return series.fill_nan(None) if series.dtype.is_float() else series
+    return series.to_frame().fill_nan(None).to_series() if series.dtype.is_float() else series
 
 
 def series_from_objects(name: str, values: Iterable[Any]) -> pl.Series:

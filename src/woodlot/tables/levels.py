@@ -110,4 +110,4 @@ def _are_two_codes(first: str, other: str) -> bool:
 
 
 def _is_cased_as_a_word(text: str) -> bool:
-    return " " in text or text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return " " in text or text in (text.lower(), text.upper(), text.capitalize())

@@ -12,6 +12,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.tables.cells import is_blank
+from woodlot.tables.names import nameless
 from woodlot.tables.numbers import CURRENCIES, read_numbers
 
 Row = list[str]
@@ -22,7 +23,7 @@ UNNAMED = "Unnamed: "
 _MAX_FOOTER_ROWS = 20
 _ROWS_TO_SUM = 100_000
 _FIGURE = re.compile(rf"[-+−(.{CURRENCIES} ]*\d[-+\d\s.,:/'%)eETZ{CURRENCIES}]*")
-_LABEL_NUMBER = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
+_YEAR = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
 _TOTAL = re.compile(
     r"(?:(?:grand|sub|overall)[ -]?)?(?:total[se]?|totaal|sum(?:me|a)?|gesamt(?:summe)?|average"
     r"|mean|итого|всего|合计|总计|合計|합계)(?: .{0,20})?:?",
@@ -114,11 +115,12 @@ def _is_title(row: Row, below: list[Row], usual: int) -> bool:
     has_row_numbers = not row[0].strip() and bool(below[0][0].strip())
     if filled(row) + has_row_numbers >= usual:
         return False
+    numeric = _figure_columns(below[1:] or below)
+    names = [cell.strip() for position, cell in enumerate(below[0]) if position in numeric]
+    has_values = any(_FIGURE.fullmatch(n) and not _YEAR.fullmatch(n) for n in names)
     if filled(row) <= usual / 2:
-        return True
+        return not has_values or filled(below[0]) < usual
     # Names of groups of columns stand over a fuller row, which has words over the numbers.
-    numeric = _figure_columns(below[1:])
-    names = [cell for position, cell in enumerate(below[0]) if position in numeric]
     has_names = bool(names) and not any(is_blank(name) or _FIGURE.match(name) for name in names)
     return has_names and filled(below[0]) > filled(row)
 
@@ -126,7 +128,7 @@ def _is_title(row: Row, below: list[Row], usual: int) -> bool:
 def _is_data(row: Row) -> bool:
     """Return whether a row is mostly numbers, other than years or 0, 1, 2, ... as names."""
     cells = [cell.strip() for cell in row if cell.strip()]
-    figures = [c for c in cells if _FIGURE.fullmatch(c) and not _LABEL_NUMBER.fullmatch(c)]
+    figures = [c for c in cells if _FIGURE.fullmatch(c) and not _YEAR.fullmatch(c)]
     counting = [str(number) for number in range(len(figures) + 1)]
     is_counting = figures in (counting[:-1], counting[1:])
     return 2 * len(figures) > len(cells) and not is_counting
@@ -150,7 +152,7 @@ def _is_note(row: Row, above: list[Row], follows_gap: bool) -> bool:
     if position > 1 or 2 * len(data) < len(above) or any(text == o[position] for o in data):
         return False
     n_words = len(text.split())
-    is_wordy = n_words > 1 + max((len(other[position].split()) for other in data), default=0)
+    is_wordy = n_words > 1 + 2 * max((len(other[position].split()) for other in data), default=0)
     is_marked = bool(_NOTE.match(text)) or text.endswith(":") or (follows_gap and n_words > 1)
     return is_wordy or is_marked or position in _figure_columns(data)
 
@@ -178,7 +180,7 @@ def _is_total(row: Row, tail: list[Row], above: pl.DataFrame, is_all: bool) -> b
 
 
 def _is_sum(cell: str, above: pl.Series, is_all: bool, min_terms: int) -> bool:
-    values = read_numbers(pl.concat([above, pl.Series([cell])])).values
+    values = read_numbers(pl.concat([nameless(above), pl.Series([cell])])).values
     total, terms = values[-1], values.head(-1)
     if total is None or (terms != 0).sum() < min_terms:
         return False

@@ -20,6 +20,11 @@ def col(name: str) -> pl.Expr:
     return pl.col(name)
 
 
+def nameless(column: pl.Series) -> pl.Series:
+    """Drop a column's name: the methods of a series named `^a.*$` read that as a pattern too."""
+    return column.alias("")
+
+
 def require_column(frame: pl.DataFrame, name: str) -> pl.Series:
     """Return the column of exactly this name, or raise an error that suggests the nearest."""
     column = frame.get_column(name, default=None)

@@ -69,7 +69,7 @@ def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series | None:
     whole = values.cast(pl.Int64, strict=False)
     if not whole.cast(pl.Float64).equals(values):
         return None
-    if max(whole.max() or 0, -(whole.min() or 0)) < _EXACT_IN_FLOAT:  # type: ignore[operator,type-var]
+    if max(whole.max() or 0, -(whole.min() or 0)) < _EXACT_IN_FLOAT:  # type: ignore[operator]
         return whole
     if cells.dtype != pl.String:
         return None

@@ -91,9 +91,9 @@ def _choose_sheet(book: Any, wanted: str | int | None, tell: Tell) -> Any:
         if name is None:
             advice = suggestion(str(wanted), names) or f" It has {', '.join(map(repr, names))}."
             raise WoodlotError(f"It has no sheet {wanted!r}.{advice}")
-        return book.get_sheet_by_name(name)
+        return book.get_sheet_by_name(name, load_merged_cells=False)
     visible = [
-        book.get_sheet_by_name(sheet.name)
+        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]

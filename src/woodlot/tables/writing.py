@@ -17,6 +17,7 @@ from woodlot.tables.atomic import PathLike, atomic_path
 from woodlot.tables.dates import as_dates
 from woodlot.tables.frames import to_frame
 from woodlot.tables.layout import cut
+from woodlot.tables.names import nameless
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _FORMULA = r"^\s*[=+\-@]"
@@ -82,7 +83,7 @@ def _write_text(
         header = [pl.DataFrame([frame.columns], orient="row")] if number == 0 else []
         for rows in (*header, frame):
             columns = []
-            for column in rows.get_columns():
+            for column in map(nameless, rows.get_columns()):
                 if column.dtype in (pl.String, pl.Categorical, pl.Enum) and not verbatim:
                     column = column.cast(pl.String)
                     risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)

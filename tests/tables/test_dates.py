@@ -1,0 +1,120 @@
+from datetime import UTC, date, datetime, timedelta, timezone
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from woodlot import WoodlotError, read_table
+from woodlot.tables import Schema
+
+JAN_31, FEB_1 = datetime(2024, 1, 31), datetime(2024, 2, 1)
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01-31", "2024-02-01"],
+        ["2024/01/31", "2024/2/1"],
+        ["31/01/2024", "01/02/2024"],
+        ["1/31/2024", "2/1/2024"],
+        ["31.01.2024", "1.2.2024"],
+        ["31/01/24", "01/02/24"],
+        ["31-01-24", "01-02-24"],
+        ["31 Jan 2024", "1st February 2024"],
+        ["31-Jan-24", "01FEB2024"],
+        ["January 31, 2024", "Thu, Feb 1 2024"],
+        ["2024年1月31日", " 2024-02-01 00:00:00 "],
+    ],
+)
+def test_spellings_give_the_same_dates(table, cells, repeats):
+    source = table(day=cells * repeats)
+    schema, _ = Schema.settle({"day": [date(2020, 1, 1)]})
+
+    for typed in (read_table(source), schema.conform(source)):
+        assert typed["day"].dtype == pl.Datetime("us")
+        assert typed["day"].to_list() == [JAN_31, FEB_1] * repeats
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-01-31 17:30",
+        "2024-01-31T17:30:00",
+        "2024-01-31T17:30:00.000Z",
+        "2024-01-31T23:00:00+05:30",
+        "2024-01-31T12:30:00-0500",
+        "1/31/2024 5:30 PM",
+        "Wed, 31 Jan 2024 17:30:00 GMT",
+    ],
+)
+def test_times_are_kept_and_offsets_become_utc(table, cell, repeats):
+    assert set(read_table(table(at=[cell] * repeats))["at"]) == {datetime(2024, 1, 31, 17, 30)}
+
+
+def test_frames_with_a_time_zone_become_utc_too():
+    moment = datetime(2024, 1, 31, 23, tzinfo=timezone(timedelta(hours=5)))
+    aware = pl.Series("at", [moment]).dt.convert_time_zone("Asia/Tokyo").to_frame()
+
+    for frame in (aware, pd.DataFrame({"at": [moment]}), {"at": moment}):
+        assert read_table(frame).item() == moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def test_two_digit_years_are_told_and_follow_the_training_years(table, notices):
+    assert read_table(table(born=["13/02/65"]))["born"][0] == datetime(1965, 2, 13)
+    assert "1940 to 2039" in notices[0]
+
+    schema, _ = Schema.settle({"born": [date(1921, 1, 1), date(1999, 1, 1)]})
+    assert schema.conform(table(born=["13/02/25"])).item() == datetime(1925, 2, 13)
+
+
+def test_a_doubtful_order_asks_for_the_option(table):
+    source = table(day=["01/02/2024", "03/04/2024"])
+
+    with pytest.raises(WoodlotError, match=r"'day'.*'01/02/2024'.*--date-order"):
+        read_table(source)
+    assert read_table(source, date_order="dmy")["day"][0] == FEB_1
+    assert read_table(source, date_order="mdy")["day"][0] == datetime(2024, 1, 2)
+
+
+def test_the_year_may_be_declared_first(table):
+    assert read_table(table(day=["24-01-31"]), date_order="ymd")["day"][0] == JAN_31
+
+
+def test_other_date_columns_settle_the_order(table, notices):
+    assert read_table(table(day=["2/1/2024"], other=["1/31/2024"]))["day"][0] == FEB_1
+    assert "month first" in notices[0]
+
+
+def test_training_settles_the_order_of_a_single_row(table, notices):
+    schema, typed = Schema.settle(table(day=["31/01/2024", "01/02/2024"]))
+    refitted = Schema.settle(typed)[0].spelled_like(schema)
+
+    for known in (schema, refitted):
+        assert known.conform(table(day=["01/02/2024"]))["day"][0] == FEB_1
+    assert "as in training" in notices[0]
+    assert schema.conform(table(day=["02/01/2024", "01/31/2024"]))["day"][0] == FEB_1
+
+
+def test_a_column_in_both_orders_is_refused(table):
+    with pytest.raises(WoodlotError, match="mixes two spellings"):
+        read_table(table(day=["31/01/2024", "01/31/2024", "01/02/2024"]))
+
+
+def test_serial_numbers_in_a_trained_date_column_are_converted(table, notices):
+    schema, _ = Schema.settle({"day": [date(2020, 1, 1)]})
+
+    for later in (table(day=["45322", "45323.5"]), {"day": [45322, 45323.5]}):
+        assert schema.conform(later)["day"].to_list() == [JAN_31, datetime(2024, 2, 1, 12)]
+    assert "serial" in notices[0]
+    assert schema.conform({"day": [20240131]}).item() == JAN_31
+
+
+def test_an_impossible_date_is_missing_and_told(table, notices):
+    typed = read_table(table(day=["2024-01-31"] * 40 + ["2024-02-30", "n/a"]))
+
+    assert typed["day"].to_list() == [JAN_31] * 40 + [None, None]
+    [notice] = notices
+    assert "1 cell" in notice
+    assert "row 41" in notice

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from woodlot import WoodlotError
+from woodlot.tables import to_frame, to_series
+
+COLUMNS = {"n": [1, None], "text": ["a", None], "at": [datetime(2024, 1, 31), None]}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pl.DataFrame,
+        pl.LazyFrame,
+        pa.table,
+        dict,
+        lambda columns: pl.DataFrame(columns).to_dicts(),
+        lambda columns: pd.DataFrame(columns, dtype=object),
+        lambda columns: pd.DataFrame(columns, index=[7, 3]).convert_dtypes(),
+        lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
+    ],
+)
+def test_every_kind_of_table_gives_the_same_frame(make):
+    assert to_frame(make(COLUMNS)).to_dict(as_series=False) == COLUMNS
+
+
+def test_arrays_and_rows_get_numbered_names():
+    for rows in ([[1, "a"], [2, "b"]], np.array([[1, "a"], [2, "b"]], dtype=object)):
+        assert to_frame(rows).to_dict(as_series=False) == {"x0": [1, 2], "x1": ["a", "b"]}
+    assert to_frame(pd.DataFrame(np.eye(2))).equals(to_frame(np.eye(2)))
+
+
+@pytest.mark.parametrize("make", [list, np.array, pd.Series, pl.Series, pd.DataFrame])
+def test_a_target_becomes_a_series_with_nulls(make):
+    assert to_series(make([1.5, float("nan")])).to_list() == [1.5, None]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (np.ones(3), "Reshape"),
+        (sparse.eye(2).tocsr(), "sparse"),
+        (np.ones((2, 2), complex), "Complex"),
+        ({"a": [1], "b": [1, 2]}, "differ in length"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "Two columns are named 'a'"),
+        (pd.DataFrame({"a": [{"b": 1}]}), "'a' holds lists or records"),
+    ],
+)
+def test_what_is_no_table_gets_a_message(table, message):
+    with pytest.raises(WoodlotError, match=message):
+        to_frame(table)
+
+
+def test_pandas_needs_no_pyarrow():
+    script = (
+        "import sys; sys.modules['pyarrow'] = None\n"
+        "import pandas as pd; from woodlot import read_table\n"
+        "frame = pd.DataFrame({'a': ['x', None], 'b': pd.Categorical(['u', 'v'])})\n"
+        "print(read_table(frame).rows())"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+    assert printed.stdout == "[('x', 'u'), (None, 'v')]\n"

@@ -1,0 +1,147 @@
+import polars as pl
+import pytest
+
+from woodlot import WoodlotError, read_table
+from woodlot.tables import Schema
+
+SPELLINGS = [
+    (["12", "12.0", "7.6e1", " 5 ", "１２", "+3"], [12, 12, 76, 5, 12, 3]),
+    (["12,5", "3", "-0,25"], [12.5, 3, -0.25]),
+    (["1,234.5", "1,000", "2"], [1234.5, 1000, 2]),
+    (["1.234,5", "1.000", "2"], [1234.5, 1000, 2]),
+    (["1 234,5", "1\u00a0000", "1\u202f000\u202f000"], [1234.5, 1000, 1e6]),
+    (["1'234.5", "12,34,567"], [1234.5, 1234567]),
+    (["$5", "$ 10", "-$1,200.50", "$-3", "($4)"], [5, 10, -1200.5, -3, -4]),
+    (["5,5 €", "1.200,00 €"], [5.5, 1200]),
+    (["15%", "29 %", "1.1%", "-0.5%"], [0.15, 0.29, 0.011, -0.005]),
+    (["−5", "(12.5)", "7-", "1e-3"], [-5, -12.5, -7, 0.001]),
+    (["1,5E+03", "2,25"], [1500, 2.25]),
+    (["1.234", "2.500"], [1.234, 2.5]),
+    (["20240103", "20240104"], [20240103, 20240104]),
+    (["9007199254740993", "n/a", "1"], [9007199254740993, None, 1]),
+    (["1000000000.25", "1000000000.5"], [1000000000.25, 1000000000.5]),
+    (["1", "", "n/a", "NaN", "?", "#DIV/0!", "NA", " ", "null", "-"], [1] + [None] * 9),
+]
+
+
+# Short and long columns take different routes.
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize(("cells", "numbers"), SPELLINGS)
+def test_numbers_are_read_at_training_and_later(table, cells, numbers, repeats):
+    source = table(x=cells * repeats)
+    trained, _ = Schema.settle({"x": [0.5, 1e16]})
+
+    assert read_table(source)["x"].to_list() == numbers * repeats
+    whole, _ = Schema.settle({"x": [1, 2**60]})
+    assert whole.conform(source)["x"].to_list() == numbers * repeats
+    assert trained.conform(source)["x"].to_list() == [n and float(n) for n in numbers] * repeats
+
+
+def test_whole_numbers_are_integers_however_they_are_spelled(table):
+    typed = read_table(table(a=["1.0", "2.0", ""], b=["1", "2", "3"], c=["1", "2.5", "3"]))
+
+    assert typed.dtypes[:3] == [pl.Int64, pl.Int64, pl.Float64]
+
+
+def test_a_fraction_in_a_whole_number_column_is_not_rounded(table):
+    schema, _ = Schema.settle({"age": [20, 30]})
+
+    assert schema.conform(table(age=["34.5", "2"]))["age"].to_list() == [34.5, 2]
+
+
+def test_a_few_strays_are_missing_and_told(table, notices):
+    cells = [str(number) for number in range(60)]
+    cells[6], cells[20], cells[30] = "*", "about 76", "inf"
+
+    values = read_table(table(age=cells))["age"]
+
+    assert values.to_list() == [None if i in (6, 20, 30) else i for i in range(60)]
+    [notice] = notices
+    assert all(part in notice for part in ("'age'", "3 cells", "row 7", "'*'"))
+
+
+def test_infinity_in_a_frame_is_missing_and_told(notices):
+    typed = read_table({"x": [1.5, float("inf"), float("nan")]})
+
+    assert typed["x"].to_list() == [1.5, None, None]
+    assert "1 cell" in notices[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1248 CC", "1498 CC"],
+        ["19M", "14M"],
+        ["10,000+", "500+"],
+        ["22:20", "05:50"],
+        ["Aug-62", "Mar-41"],
+        ["1.0.0", "2.1.10"],
+        ["113803", "PC 17599", "373450", "A/5 21171"],
+        ["$5", "€5"],
+        ["02134", "90210"],
+        ["12345678901234567890123", "12345678901234567890124"],
+        ["0", "1", "2"] * 40 + ["3+"] * 5,
+        ["10²", "5³"],
+    ],
+)
+def test_what_is_more_than_a_number_stays_text(table, cells):
+    assert read_table(table(x=cells))["x"].to_list() == cells
+
+
+def test_other_columns_settle_a_doubtful_mark(table):
+    assert read_table(table(x=["1,234"], other=["2,5"]))["x"].to_list() == [1.234]
+    assert read_table(table(x=["1,234"], other=["2.5"]))["x"].to_list() == [1234]
+    assert read_table(table(x=["1.234"], other=["2,5"]))["x"].to_list() == [1234]
+
+
+def test_without_evidence_the_option_is_asked_for(table, file, workbook):
+    doubtful = [table(x=["1,234"]), file("x;y\n1.234;a\n2.345;b\n"), workbook(a=[["x"], ["1.234"]])]
+    for source in doubtful:
+        with pytest.raises(WoodlotError, match=r"'x'.*--decimal"):
+            read_table(source)
+
+    assert [read_table(source, decimal=",")["x"][0] for source in doubtful] == [1.234, 1234, 1234]
+    assert [read_table(source, decimal=".")["x"][0] for source in doubtful] == [1234, 1.234, 1.234]
+
+
+def test_a_workbooks_own_numbers_are_never_in_doubt(workbook):
+    path = workbook(a=[["x", "y"], [1.234, "2,5"], [5.678, "3,5"]])
+
+    assert read_table(path, decimal=",").rows() == [(1.234, 2.5), (5.678, 3.5)]
+
+
+def test_a_row_reads_alone_as_it_did_in_training(table):
+    columns = {"us": ["1,234", "1,234.5"], "de": ["1.234", "1.234,5"], "also": ["2,5", "3"]}
+    schema, typed = Schema.settle(table(**columns))
+
+    alone = schema.conform(table(**{name: cells[:1] for name, cells in columns.items()}))
+
+    assert alone.row(0) == typed.row(0) == (1234, 1234, 2.5, "k0")
+
+
+def test_a_later_file_has_its_own_spelling(table):
+    schema, _ = Schema.settle(table(a=["1,234.5"], b=["0.5"]))
+
+    assert schema.conform(table(a=["1,234"], b=["0,5"])).row(0) == (1.234, 0.5, "k0")
+
+
+def test_a_file_whose_column_has_no_number_is_refused(file):
+    schema, _ = Schema.settle({"weight": [1, 2]})
+
+    with pytest.raises(WoodlotError, match=r"'weight'.*row 1 is '3 kg'"):
+        schema.conform(file("weight\n" + "3 kg\n" * 5))
+
+
+def test_a_change_of_unit_is_told(notices):
+    schema, _ = Schema.settle({"created": [1_700_000_000, 1_700_000_001]})
+
+    schema.conform({"created": [1_700_000_000_000] * 5})
+
+    assert "unit" in notices[0]
+
+
+@pytest.mark.parametrize("labels", [["0", "1"], ["0.0", "1.0"], ["True", "False"], ["01", "02"]])
+def test_labels_are_spelled_as_the_user_had_them(table, labels):
+    schema, typed = Schema.settle(table(y=labels))
+
+    assert schema["y"].spell(typed["y"]).cast(pl.String).to_list() == labels
