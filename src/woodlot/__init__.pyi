@@ -3,6 +3,7 @@ from . import features as features
 from . import models as models
 from . import report as report
 from . import selection as selection
+from . import workflow as workflow
 from .auto.estimators import AutoClassifier as AutoClassifier
 from .auto.estimators import AutoRegressor as AutoRegressor
 from .auto.miner import FeatureMiner as FeatureMiner
@@ -14,6 +15,7 @@ from .models.tree import TreeClassifier as TreeClassifier
 from .models.tree import TreeRegressor as TreeRegressor
 from .storage import load as load
 from .storage import save as save
+from .tables import ReadOptions as ReadOptions
 from .tables import read_table as read_table
 from .tables import write_table as write_table
 from .workflow import run as run

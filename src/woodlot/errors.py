@@ -3,12 +3,16 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from difflib import get_close_matches
 
 
 class WoodlotError(ValueError):
     """Input that woodlot cannot use. The message says what is wrong and what to do next."""
+
+
+class NoUsableColumn(WoodlotError):
+    """Every column of a training table was excluded."""
 
 
 class Notice(UserWarning):
@@ -42,6 +46,20 @@ def no_notices() -> Iterator[None]:
     """Drop notices about rows that woodlot itself held out, which would only confuse."""
     with notices_to(lambda message: None):
         yield
+
+
+@contextmanager
+def recorded_notices() -> Iterator[list[str]]:
+    """Pass each distinct notice on as usual, and also keep it in the list that is yielded."""
+    outer, messages = copy_context(), []
+
+    def record(message: str) -> None:
+        if message not in messages:
+            messages.append(message)
+            outer.copy().run(notify, message)
+
+    with notices_to(record):
+        yield messages
 
 
 def suggestion(typed: str, names: Iterable[str]) -> str:

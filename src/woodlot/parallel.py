@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -41,6 +43,32 @@ def map_threads(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+class _BlasLimit:
+    """The limit is the whole process's, so the first fit to start sets it and the last lifts it."""
+
+    lock = threading.Lock()
+    n_holders = 0
+    limiter: Any = None
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep linear algebra on its caller's thread, so that its bits do not depend on `n_jobs`."""
+    from threadpoolctl import threadpool_limits
+
+    with _BlasLimit.lock:
+        if not _BlasLimit.n_holders:
+            _BlasLimit.limiter = threadpool_limits(1, "blas")
+        _BlasLimit.n_holders += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.n_holders -= 1
+            if not _BlasLimit.n_holders:
+                _BlasLimit.limiter.restore_original_limits()
+
+
 def active_client() -> Any:
     """Return the user's Dask client, or None. On a worker, work stays on that worker."""
     distributed = sys.modules.get("distributed")
@@ -57,10 +85,22 @@ def active_client() -> Any:
 
 
 def map_jobs(
-    work: Callable[[Task], Outcome], tasks: Iterable[Task], n_jobs: int | None
+    work: Callable[[Task], Outcome],
+    tasks: Iterable[Task],
+    n_jobs: int | None,
+    on_done: Callable[[], None] = lambda: None,
 ) -> list[Outcome]:
     """Like `map_threads` for whole fits, but on the Dask cluster when a client is active."""
+
+    def work_and_tell(task: Task) -> Outcome:
+        outcome = work(task)
+        on_done()
+        return outcome
+
     client = active_client()
     if client is None:
-        return map_threads(work, tasks, n_jobs)
-    return client.gather(client.map(work, list(tasks), pure=False))
+        return map_threads(work_and_tell, tasks, n_jobs)
+    futures = client.map(work, list(tasks), pure=False)
+    for _ in sys.modules["distributed"].as_completed(futures):
+        on_done()
+    return client.gather(futures)

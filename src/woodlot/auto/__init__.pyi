@@ -1,0 +1,6 @@
+from .audit import Audit as Audit
+from .estimators import AutoClassifier as AutoClassifier
+from .estimators import AutoModel as AutoModel
+from .estimators import AutoRegressor as AutoRegressor
+from .explanation import Explanation as Explanation
+from .miner import FeatureMiner as FeatureMiner

@@ -1,5 +1,7 @@
 """Splitting rows into folds: plain, stratified, by group and forward in time."""
 
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,31 @@ def make_folds(
     `times`, every training row is earlier than every test row, so the earliest rows are never
     tested. A class with fewer rows than folds is spread over as many folds as it has rows.
     """
+    return list(_folds(y, n_folds, stratify, groups, times, repeats, seed))
+
+
+def make_holdout(
+    y: Any,
+    n_parts: int = 5,
+    *,
+    stratify: bool,
+    groups: Any = None,
+    times: Any = None,
+    seed: int = 0,
+) -> Fold:
+    """Return one split that tests about one part in `n_parts`: with `times`, the latest."""
+    return deque(_folds(y, n_parts, stratify, groups, times, 1, seed), maxlen=1)[0]
+
+
+def most_folds(n_rows: int, groups: Any = None, times: Any = None) -> int:
+    """Return the largest number of folds that these rows, groups and times can fill."""
+    n_groups = n_rows if groups is None else int(_ranks(groups).max()) + 1
+    return min(n_groups, n_rows if times is None else to_series(times).n_unique() - 1)
+
+
+def _folds(
+    y: Any, n_folds: int, stratify: bool, groups: Any, times: Any, repeats: int, seed: int
+) -> Iterator[Fold]:
     if n_folds < 2 or repeats < 1:
         raise WoodlotError("Cross-validation needs at least 2 folds and 1 repeat.")
     if len(y) < n_folds:
@@ -41,7 +68,7 @@ def make_folds(
     rng = np.random.default_rng(seed)
     strata = _ranks(y) if stratify else np.zeros(len(y), dtype=np.int8)
     period = None if times is None else _periods(to_series(times), n_folds + 1)
-    folds = []
+    is_empty = True
     for _ in range(repeats):
         home = _deal(strata, n_folds, rng) if groups is None else _pack(groups, n_folds, rng)
         for fold in range(n_folds):
@@ -50,10 +77,10 @@ def make_folds(
                 train = (period <= fold) & (train | (groups is None))
                 test = (period == fold + 1) & (test | (groups is None))
             if train.any() and test.any():
-                folds.append((np.flatnonzero(train), np.flatnonzero(test)))
-    if not folds:
+                is_empty = False
+                yield np.flatnonzero(train), np.flatnonzero(test)
+    if is_empty:
         raise WoodlotError("No group starts after another, so no fold can respect groups and time.")
-    return folds
 
 
 def _ranks(column: Any) -> NDArray[np.int64]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import metrics as sk
 
 from woodlot.errors import WoodlotError, suggestion
 from woodlot.evaluation.task import Task
@@ -67,10 +66,13 @@ def _roc_auc(scored: Scored) -> float:
     present = np.flatnonzero(np.bincount(scored.truth, scored.weights))
     if len(present) < 2:
         return np.nan
-    areas = [
-        sk.roc_auc_score(scored.truth == code, scored.proba[:, code], sample_weight=scored.weights)
-        for code in (present[1:] if scored.proba.shape[1] == 2 else present)
-    ]
+    weights = np.ones(len(scored.truth)) if scored.weights is None else scored.weights
+    areas = []
+    for code in present[1:] if scored.proba.shape[1] == 2 else present:
+        rank = np.unique(scored.proba[:, code], return_inverse=True)[1]
+        inside = np.bincount(rank, weights * (scored.truth == code))
+        outside = np.bincount(rank, weights * (scored.truth != code))
+        areas.append(inside @ (outside.cumsum() - outside / 2) / (inside.sum() * outside.sum()))
     return float(np.mean(areas))
 
 

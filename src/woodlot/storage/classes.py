@@ -11,6 +11,7 @@ _CLASSES = {
     "tables.schema": "Schema",
     "trees.ensemble": "Ensemble",
     "evaluation.intervals": "Score",
+    "models.bagged": "TreeAverage",
     "models.boosted": "BoostedTrees",
     "models.dense": "DenseEncoder",
     "models.forest": "ForestClassifier ForestRegressor",
@@ -43,7 +44,7 @@ _CLASSES = {
     "auto.audit": "Audit Exclusion",
     "auto.blend": "Blend Member",
     "auto.calibration": "Calibration ErrorBands",
-    "auto.estimators": "AutoClassifier AutoRegressor",
+    "auto.estimators": "AutoClassifier AutoRegressor FeatureImportance",
     "auto.miner": "FeatureMiner MinedFeature",
 }
 

@@ -1,0 +1,10 @@
+from .assessment import Assessment as Assessment
+from .assessment import evaluate as evaluate
+from .demo import demo_tables as demo_tables
+from .inspection import Inspection as Inspection
+from .inspection import inspect as inspect
+from .prediction import explain_row as explain_row
+from .prediction import feature_tables as feature_tables
+from .prediction import predictions as predictions
+from .result import RunResult as RunResult
+from .running import run as run

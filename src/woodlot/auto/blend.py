@@ -1,0 +1,141 @@
+"""Fitting the learners of a line-up and weighting them by their held-out predictions."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from woodlot.auto.lineup import Entry
+from woodlot.evaluation.metrics import Metric, Scored
+from woodlot.models.training import (
+    MIN_PROBABILITY,
+    Abandoned,
+    Floats,
+    Predictor,
+    Problem,
+    Trial,
+    apply_link,
+)
+
+_MIN_WEIGHT = 0.05
+# Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
+_PULL_TO_EQUAL = 20.0
+
+
+@dataclass
+class Member:
+    """A fitted learner and its share of the blend."""
+
+    name: str
+    model: Predictor
+    weight: float
+
+    def predict(self, matrix: Floats, n_jobs: int | None) -> Floats:
+        """Return class probabilities, or amounts in one column."""
+        return apply_link(self.model.raw(matrix, n_jobs), self.model.link)
+
+
+@dataclass
+class Blend:
+    """A weighted mean of members' probabilities or amounts. A lone model is a blend of one."""
+
+    members: list[Member]
+
+    def predict(self, matrix: Floats, n_jobs: int | None) -> Floats:
+        """Return class probabilities before calibration, or amounts in one column."""
+        return np.asarray(sum(each.weight * each.predict(matrix, n_jobs) for each in self.members))
+
+
+def fit_blend(
+    problem: Problem, lineup: list[Entry], metric: Metric
+) -> tuple[Blend, dict[str, Trial], Floats]:
+    """Return the blend, every learner's trial and the blend's held-out predictions.
+
+    The first learner always finishes, so a time limit leaves a model.
+    """
+    trials: dict[str, Trial] = {}
+    weights, held_out = np.empty(0), None
+    for position, entry in enumerate(lineup):
+        left = problem.seconds_left() - sum(trial.seconds_to_finish for trial in trials.values())
+        if trials and left <= 0:
+            break
+        share = entry.time_share if position < len(lineup) - 1 else 1.0
+        attempt = replace(problem, rival=held_out, deadline=time.monotonic() + share * left)
+        try:
+            trials[entry.name] = entry.fit(attempt, trials)
+        except Abandoned:
+            continue
+        stacked = np.array([trial.held_out for trial in trials.values()])
+        weights = _choose_weights(problem, stacked)
+        held_out = np.tensordot(weights, stacked, 1)
+    if metric.name == "roc_auc":
+        weights = _climb(problem, stacked, weights, metric)
+    members = [
+        Member(name, trial.finish(), float(weight))
+        for (name, trial), weight in zip(trials.items(), weights, strict=True)
+        if weight > 0
+    ]
+    return Blend(members), trials, np.tensordot(weights, stacked, 1)
+
+
+def _choose_weights(problem: Problem, stacked: Floats) -> Floats:
+    """Return the convex weights of least loss, without the members that add next to nothing."""
+    kept = np.arange(len(stacked))
+    while True:
+        found = _minimise(problem, stacked[kept])
+        if found.min() >= _MIN_WEIGHT:
+            break
+        kept = np.delete(kept, found.argmin())
+    weights = np.zeros(len(stacked))
+    weights[kept] = found / found.sum()
+    return weights
+
+
+def _minimise(problem: Problem, stacked: Floats) -> Floats:
+    n_members = len(stacked)
+    equal = np.full(n_members, 1 / n_members)
+    if n_members == 1:
+        return equal
+    y = problem.rows.y[problem.tested]
+    shares = problem.rows.weights[problem.tested] / len(y)
+    if problem.n_classes:
+        parts = stacked[:, np.arange(len(y)), y].clip(MIN_PROBABILITY)
+    else:
+        parts = stacked[:, :, 0] - y
+
+    def loss_and_slope(weights: Floats) -> tuple[float, Floats]:
+        mixed = weights @ parts
+        if problem.n_classes:
+            return -2 * shares @ np.log(mixed), -2 * parts @ (shares / mixed)
+        if problem.absolute_error:
+            return shares @ np.abs(mixed), parts @ (shares * np.sign(mixed))
+        return shares @ mixed**2, 2 * parts @ (shares * mixed)
+
+    unit = min(loss_and_slope(alone)[0] for alone in np.eye(n_members)) or 1.0
+    unit = max(unit, 0.2) if problem.n_classes else unit
+    pull = _PULL_TO_EQUAL / len(y)
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        loss, slope = loss_and_slope(weights)
+        return loss / unit + pull * weights @ weights, slope / unit + 2 * pull * weights
+
+    total = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+    bounds = [(1e-9, 1.0)] * n_members
+    return minimize(objective, equal, jac=True, bounds=bounds, constraints=total, tol=1e-8).x
+
+
+def _climb(problem: Problem, stacked: Floats, weights: Floats, metric: Metric) -> Floats:
+    """Shift weight to one member at a time while a metric that has no slope improves."""
+    y, row_weights = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
+
+    def score(weights: Floats) -> float:
+        return metric.score(Scored(y, y, np.tensordot(weights, stacked, 1), row_weights))
+
+    for _ in range(3):
+        options = [weights, *(0.75 * weights + 0.25 * alone for alone in np.eye(len(weights)))]
+        best = int(np.argmax([score(option) for option in options]))
+        if best == 0:
+            break
+        weights = options[best]
+    return weights

@@ -1,0 +1,365 @@
+"""`AutoClassifier` and `AutoRegressor`: from a raw table to predictions."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from woodlot.auto.calibration import Calibration, ErrorBands, choose_leanings
+from woodlot.auto.examples import Examples
+from woodlot.auto.learning import Learned, learn
+from woodlot.auto.lineup import ModelChoice
+from woodlot.auto.miner import FeatureMiner
+from woodlot.display import html_summary
+from woodlot.errors import WoodlotError, counted, no_notices
+from woodlot.evaluation.confusion import positive_position
+from woodlot.evaluation.metrics import Metric, Scored, get_metric
+from woodlot.evaluation.task import TaskChoice
+from woodlot.models.training import Floats
+from woodlot.tables import Column, ReadOptions, Schema, to_series
+
+if TYPE_CHECKING:
+    from woodlot.auto.explanation import Explanation
+
+_MINING_TIME_SHARE = 0.35
+
+
+@dataclass(frozen=True)
+class FeatureImportance:
+    """A column of the model's table, the raw columns that it came from, and how much it matters.
+
+    `importance` is the feature's share of the forest's out-of-bag permutation importance, and
+    `sd` that share's standard error. For a lone tree it is the share of the drop in impurity.
+    """
+
+    name: str
+    sources: tuple[str, ...]
+    importance: float
+    sd: float
+
+
+class AutoModel(BaseEstimator):
+    """What `AutoClassifier` and `AutoRegressor` share.
+
+    Args:
+        model: "auto" blends several learners; "forest" and "tree" fit just that.
+        mine: Whether to search for features.
+        recipe: A `Recipe`, or the path of one, to start from.
+        keep: Columns to use although the audit would exclude them.
+        metric: What the blend and the threshold aim at; by default log loss or RMSE.
+        time_limit: Seconds, after which the best model so far is returned.
+        n_jobs: Threads; by default all cores. The model is the same on any number.
+        random_state: The seed.
+
+    Attributes:
+        miner_: The fitted `FeatureMiner`; `schema_`, `audit_` and `recipe_` are its own.
+        blend_: The members that were kept, with their weights.
+        leaderboard_: Every learner's score on held-out training rows, and the blend's.
+        features_: A `FeatureImportance` for each feature, the most important first.
+        constant_: The training rows' class shares or mean, which is the baseline's prediction.
+        id_column_: The column that names a row in a file of predictions, or None.
+    """
+
+    _task: TaskChoice
+    _default_metric: str
+
+    def __init__(
+        self,
+        model: ModelChoice = "auto",
+        *,
+        mine: bool = True,
+        recipe: Any = None,
+        keep: Sequence[str] = (),
+        metric: str | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.model = model
+        self.mine = mine
+        self.recipe = recipe
+        self.keep = keep
+        self.metric = metric
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
+    ) -> Self:
+        """Audit, mine and learn, in one pass. Rows without a target are left out.
+
+        Wherever the fit holds rows out, a group stays whole and `times` run forward.
+        """
+        started = time.monotonic()
+        schema, table = Schema.settle(X)
+        column, labels = self._read_target(to_series(y))
+        examples, _ = Examples.of(table, labels, self._task, sample_weight, groups, times)
+        self.fit_examples(examples, started)
+        self.adopt_spelling(schema, column)
+        return self
+
+    def fit_examples(self, examples: Examples, started: float | None = None) -> Learned:
+        """Fit on rows that are already typed and checked, and return the fit's by-products too."""
+        started = time.monotonic() if started is None else started
+        metric = self.check_settings(examples)
+        limit = math.inf if self.time_limit is None else self.time_limit
+        miner = FeatureMiner(
+            task=examples.target.task,
+            mine=self.mine,
+            recipe=self.recipe,
+            keep=self.keep,
+            time_limit=self.time_limit and _MINING_TIME_SHARE * limit,
+            n_jobs=self.n_jobs,
+            random_state=int(check_random_state(self.random_state).randint(2**30)),
+        )
+        learned = learn(examples, miner, self.model, metric, started + 0.97 * limit)
+        self.miner_, self.encoder_, self.blend_ = miner, learned.encoder, learned.blend
+        self.task_, self.metric_ = examples.target.task, metric.name
+        self.constant_ = examples.constant()
+        self.n_rows_, self.n_features_in_ = examples.table.shape
+        self.feature_names_in_ = np.array(examples.table.columns, dtype=object)
+        self.features_ = _rank_features(learned, miner)
+        ids = [each.column for each in miner.audit_.excluded if each.minable]
+        self.id_column_: str | None = ids[0] if ids else None
+        tested = learned.examples.take(learned.problem.tested)
+        self._calibrate(learned.held_out, tested, metric)
+        self.leaderboard_ = self._leaderboard(learned, tested, metric)
+        return learned
+
+    def check_settings(self, examples: Examples) -> Metric:
+        """Refuse settings that cannot work on `examples`, and return the metric."""
+        if self.model not in get_args(ModelChoice):
+            raise WoodlotError(f"There is no model {self.model!r}. Choose auto, forest or tree.")
+        if self.time_limit is not None and not self.time_limit > 0:
+            raise WoodlotError(f"The time limit is a number of seconds, not {self.time_limit}.")
+        metric = get_metric(self.metric or self._default_metric, examples.target.task)
+        if metric.name in ("precision", "recall"):
+            raise WoodlotError(
+                f"A useless model can have perfect {metric.name}. Aim at f1 instead."
+            )
+        if metric.name == "rmsle" and examples.target.values.min() < 0:
+            raise WoodlotError(f"RMSLE needs a target from 0 up; {examples.target.name!r} is not.")
+        return metric
+
+    def adopt_spelling(self, schema: Schema, target: Column) -> None:
+        """Remember how the training file spelled its numbers, dates and target."""
+        self.miner_.schema_ = self.miner_.schema_.spelled_like(schema)
+        self.target_ = target
+
+    @property
+    def schema_(self) -> Schema:
+        """The columns that a prediction needs, with their kinds."""
+        return self.miner_.schema_
+
+    @property
+    def audit_(self) -> Any:
+        """The audit's findings."""
+        return self.miner_.audit_
+
+    @property
+    def recipe_(self) -> Any:
+        """The steps that make the features."""
+        return self.miner_.recipe_
+
+    def explain(self, rows: Any) -> "Explanation":
+        """Return each source column's contribution to the prediction for each of `rows`."""
+        from woodlot.auto.explanation import explain
+
+        check_is_fitted(self)
+        return explain(self, rows)
+
+    def outputs(self, X: Any, options: ReadOptions | None = None) -> Floats:
+        """Return class probabilities, or amounts in one column, for a path or frame."""
+        check_is_fitted(self)
+        return self.outputs_from_features(self.miner_.transform(X, options))
+
+    def outputs_from_features(self, features: pl.DataFrame) -> Floats:
+        """Like `outputs`, for a table that `miner_` has already transformed."""
+        with no_notices():  # The schema has told of unseen levels, in the user's own names.
+            matrix = self.encoder_.transform(features)
+        return self.finish(self.blend_.predict(matrix, self.n_jobs))
+
+    def finish(self, blended: Floats) -> Floats:
+        """Turn the blend's output into the model's."""
+        raise NotImplementedError
+
+    def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
+        """Put `outputs` beside the truth, for the metrics."""
+        raise NotImplementedError
+
+    def _read_target(self, y: pl.Series) -> tuple[Column, pl.Series]:
+        schema, typed = Schema.settle(y.alias(y.name or "target").to_frame())
+        return schema.columns[0], typed.to_series()
+
+    def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
+        raise NotImplementedError
+
+    def _leaderboard(self, learned: Learned, tested: Examples, metric: Metric) -> pl.DataFrame:
+        weights = {member.name: member.weight for member in self.blend_.members}
+        entries = [
+            (name, each.held_out, weights.get(name, 0.0)) for name, each in learned.trials.items()
+        ]
+        if len(entries) > 1:
+            entries.append(("blend", learned.held_out, 1.0))
+        truth = tested.target.values, tested.weights
+        rows = [
+            (name, metric.score(self.scored(self.finish(held_out), *truth)), weight)
+            for name, held_out, weight in entries
+        ]
+        board = pl.DataFrame(rows, schema=["member", metric.name, "weight"], orient="row")
+        return board.sort(metric.name, descending=metric.greater_is_better, maintain_order=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "blend_"):
+            return html_summary(repr(self), ["Not fitted yet."])
+        members = ", ".join(f"{each.name} {each.weight:.0%}" for each in self.blend_.members)
+        lines = [f"Predicts {self.target_.name} from {counted(self.n_rows_, 'row')}: {members}."]
+        rows = [(f.name, ", ".join(f.sources), f"{f.importance:.0%}") for f in self.features_[:10]]
+        return html_summary(type(self).__name__, lines, ("feature", "from", "importance"), rows)
+
+
+class AutoClassifier(ClassifierMixin, AutoModel):
+    """Predicts a class from a raw table, with calibrated probabilities.
+
+    It takes the arguments of `AutoModel`, and `positive`: the class that F1, precision and recall
+    are about, by default the later of two.
+    """
+
+    _task = "classification"
+    _default_metric = "log_loss"
+
+    def __init__(
+        self,
+        model: ModelChoice = "auto",
+        *,
+        mine: bool = True,
+        recipe: Any = None,
+        keep: Sequence[str] = (),
+        metric: str | None = None,
+        positive: Any = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            model,
+            mine=mine,
+            recipe=recipe,
+            keep=keep,
+            metric=metric,
+            time_limit=time_limit,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.positive = positive
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return a class for each row of a path or frame."""
+        chosen = self.decide(self.outputs(X))
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        return self.outputs(X)
+
+    @property
+    def threshold_(self) -> float:
+        """With two classes, the probability of the positive one above which it is predicted."""
+        if len(self.classes_) != 2:
+            raise AttributeError("Only a model of two classes has a threshold.")
+        return float(1 - self.leanings_[self.positive_] / self.leanings_.sum())
+
+    def decide(self, proba: Floats) -> NDArray[np.intp]:
+        """Return the position in `classes_` that the model predicts at these probabilities."""
+        return (proba * self.leanings_).argmax(axis=1)
+
+    def finish(self, blended: Floats) -> Floats:
+        return self.calibration_.apply(blended)
+
+    def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
+        return Scored(truth, self.decide(outputs), outputs, weights, self.positive_)
+
+    def check_settings(self, examples: Examples) -> Metric:
+        positive_position(examples.target.classes, self.positive)
+        return super().check_settings(examples)
+
+    def _read_target(self, y: pl.Series) -> tuple[Column, pl.Series]:
+        """Labels come back as they were given, so that they compare equal to the caller's."""
+        column, typed = super()._read_target(y)
+        if y.dtype != pl.String or typed.dtype != pl.String:
+            return column, y.alias(column.name)
+        pairs = pl.DataFrame({"given": y, "level": typed})
+        commonest = pl.col("given").mode().min().over("level")
+        merged = pairs.select(pl.when(pl.col("level").is_not_null()).then(commonest))
+        return column, merged.to_series().alias(column.name)
+
+    def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
+        assert tested.target.classes is not None
+        self.classes_ = tested.target.classes
+        self.positive_ = positive_position(self.classes_, self.positive)
+        y = tested.target.values
+        weights = np.ones(len(y)) if tested.weights is None else tested.weights
+        # A forest's or tree's calibration is linear, which keeps its explanations exact.
+        self.calibration_ = Calibration.fit(
+            held_out, y, weights / weights.mean(), self.constant_, bend=self.model == "auto"
+        )
+        scored = Scored(y, y, self.finish(held_out), weights, self.positive_)
+        self.leanings_ = choose_leanings(scored, self.constant_, metric)
+
+
+class AutoRegressor(RegressorMixin, AutoModel):
+    """Predicts an amount from a raw table, with prediction intervals. See `AutoModel`."""
+
+    _task = "regression"
+    _default_metric = "rmse"
+
+    def predict(self, X: Any) -> Floats:
+        """Return an amount for each row of a path or frame."""
+        return self.outputs(X)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Return each row's low and high end; about `coverage` of new amounts lie between."""
+        predicted = self.predict(X)
+        return self.bands_.around(predicted, coverage)
+
+    def finish(self, blended: Floats) -> Floats:
+        amounts = np.expm1(blended) if self.metric_ == "rmsle" else blended
+        return amounts if self.floor_ is None else np.maximum(amounts, self.floor_)
+
+    def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
+        return Scored(truth, outputs[:, 0], weights=weights)
+
+    def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
+        # A count or a price that is never below zero is not predicted to be.
+        self.floor_ = 0.0 if tested.target.values.min() >= 0 else None
+        self.bands_ = ErrorBands.fit(self.finish(held_out)[:, 0], tested.target.values)
+
+
+def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImportance]:
+    estimates = next(iter(learned.trials.values())).importances
+    assert estimates is not None
+    means = estimates.sum(axis=0).clip(0)
+    spreads = np.sqrt(((estimates - estimates.mean(axis=0)) ** 2).sum(axis=0))
+    total = means.sum() or 1.0
+    ranked = [
+        FeatureImportance(name, tuple(miner.sources_[name]), float(mean / total), float(sd / total))
+        for name, mean, sd in zip(learned.features.columns, means, spreads, strict=True)
+    ]
+    return sorted(ranked, key=lambda feature: -feature.importance)

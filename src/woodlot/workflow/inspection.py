@@ -1,0 +1,68 @@
+"""A look at a file before any training: its columns and what the audit makes of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from woodlot.auto.audit import Audit, audit
+from woodlot.auto.profile import ColumnProfile, profile
+from woodlot.errors import counted
+from woodlot.evaluation.result import Result
+from woodlot.evaluation.task import Target, TaskChoice
+from woodlot.tables import ReadOptions, read_source
+from woodlot.workflow.training_file import Roles, read_training_file
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Result):
+    """Each column's profile, and the audit's findings."""
+
+    n_rows: int
+    target: Target | None
+    columns: list[ColumnProfile]
+    audit: Audit
+
+    @property
+    def table(self) -> pl.DataFrame:
+        columns = {
+            "column": [each.name for each in self.columns],
+            "kind": [each.kind for each in self.columns],
+            "missing": [each.n_missing for each in self.columns],
+            "blank": [each.n_blank for each in self.columns],
+            "distinct": [each.n_distinct for each in self.columns],
+            "association": [
+                each.association and round(each.association, 2) for each in self.columns
+            ],
+            "values": [each.summary for each in self.columns],
+        }
+        table = pl.DataFrame(columns, strict=False)
+        return table if self.target else table.drop("association")
+
+    def describe(self) -> list[str]:
+        about = (
+            f" The target {self.target.name} makes the task {self.target.task}."
+            if self.target
+            else ""
+        )
+        size = f"{counted(self.n_rows, 'row')}, {counted(len(self.columns), 'column')}."
+        return [size + about, *self.audit.sentences()]
+
+
+def inspect(
+    source: Any,
+    target: str | None = None,
+    *,
+    task: TaskChoice | None = None,
+    keep: Sequence[str] = (),
+    options: ReadOptions | None = None,
+) -> Inspection:
+    """Profile and audit a path or frame. With a `target`, only the rows that have one count."""
+    if target is None:
+        cells, _, table = read_source(source, options)
+        return Inspection(table.height, None, profile(cells, table), audit(table, None, keep))
+    train = read_training_file(source, Roles(target, keep=keep), task, options)
+    table, aim = train.examples.table, train.examples.target
+    columns = profile(train.cells, table.with_columns(train.examples.labels), aim)
+    return Inspection(table.height, aim, columns, audit(table, aim, train.keep))

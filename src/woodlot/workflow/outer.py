@@ -1,0 +1,213 @@
+"""The outer score: the whole fit, audit and mining included, is redone in every fold."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from woodlot.auto.audit import has_twin
+from woodlot.auto.estimators import AutoModel
+from woodlot.auto.examples import Examples
+from woodlot.auto.learning import HOLDOUT_FROM_ROWS, PART_ROWS
+from woodlot.errors import NoUsableColumn, WoodlotError, counted, no_notices, notify
+from woodlot.evaluation.folds import Fold
+from woodlot.evaluation.intervals import Score
+from woodlot.evaluation.metrics import METRICS, Scored
+from woodlot.features.base import without
+from woodlot.parallel import map_jobs, one_blas_thread, thread_count
+from woodlot.workflow.scoring import Replicates, constant_scored
+
+_N_FOLDS = 5
+_MAX_HOLDOUT_ROWS = 100_000
+_NOTICEABLE = 0.01
+
+
+@dataclass(frozen=True)
+class OuterScore:
+    """How the whole pipeline does on rows that it has not seen.
+
+    The last four fields are in the model's own metric, and None where they do not apply.
+    """
+
+    method: str
+    """Such as "5-fold cross-validation, by group"."""
+    n_folds: int
+    rows: NDArray[np.intp]
+    """The rows that `scored` is about."""
+    scored: Scored
+    scores: dict[str, Score]
+    baseline: dict[str, Score]
+    without_mining: Score | None = None
+    mining_gain: Score | None = None
+    """Paired over the same rows; above zero where mining helps."""
+    without_suspects: Score | None = None
+    without_twins: Score | None = None
+    """On the rows that repeat no training row, where that differs."""
+    n_twins: int = 0
+
+
+def outer_folds(examples: Examples, n_folds: int | None, seed: int) -> list[Fold]:
+    """Return the folds asked for or, by default, five on a small table and one on a large one."""
+    if n_folds == 0:
+        return []
+    if n_folds is not None and n_folds < 0:
+        raise WoodlotError(f"The number of folds cannot be {n_folds}. Give 0 to skip the score.")
+    only_one = n_folds == 1 or (n_folds is None and len(examples) > HOLDOUT_FROM_ROWS)
+    if only_one or n_folds is None:
+        wanted = max(_N_FOLDS, len(examples) // _MAX_HOLDOUT_ROWS)
+        n_folds = max(min(wanted, examples.most_folds()), 2)
+    return examples.folds(n_folds, seed, only_one=only_one)
+
+
+def score_outside(
+    model: AutoModel,
+    examples: Examples,
+    folds: list[Fold],
+    deadline: float,
+    advance: Callable[[str, int, int], None],
+) -> OuterScore:
+    """Refit copies of the fitted `model` on each fold, also without mining and without suspects."""
+    variants = {"as it is": _Variant(clone(model))}
+    if len(examples) <= PART_ROWS:
+        if model.miner_.features_:
+            variants["raw"] = _Variant(clone(model).set_params(mine=False, recipe=None))
+        if model.audit_.suspects:
+            variants["no suspects"] = _Variant(_without_recipe(model), model.audit_.suspects)
+    outcomes = _run_variants(variants, examples, folds, deadline, advance)
+    rows = np.concatenate([test for _, test in folds])
+    tested = examples.take(rows)
+    if len(folds) > 1:
+        replicates = Replicates.of_folds([len(test) for _, test in folds])
+    else:
+        replicates = Replicates.of_one_set(len(rows), tested.groups)
+
+    def scored(variant: str) -> Scored:
+        outcome = outcomes[variant]
+        base = model.scored(outcome.outputs, tested.target.values, tested.weights)
+        return replace(base, predicted=outcome.predicted)
+
+    main, metric = scored("as it is"), METRICS[model.metric_]
+    scores = replicates.scores(main, model.task_)
+    baseline = constant_scored(main, outcomes["as it is"].constants)
+    outer = OuterScore(
+        _describe(examples, folds),
+        len(folds),
+        rows,
+        main,
+        scores,
+        replicates.scores(baseline, model.task_),
+    )
+    if "raw" in outcomes:
+        gains = replicates.values(main, metric) - replicates.values(scored("raw"), metric)
+        outer = replace(
+            outer,
+            without_mining=replicates.score(scored("raw"), metric),
+            mining_gain=replicates.summarise(gains if metric.greater_is_better else -gains),
+        )
+    if "no suspects" in outcomes:
+        outer = replace(outer, without_suspects=replicates.score(scored("no suspects"), metric))
+    is_new = ~outcomes["as it is"].has_twin
+    if is_new.any() and not is_new.all():
+        new, every = (
+            replicates.take(is_new).score(main.take(is_new), metric),
+            scores.get(metric.name),
+        )
+        if new and every and abs(new.mean - every.mean) > _NOTICEABLE * abs(every.mean):
+            outer = replace(outer, without_twins=new, n_twins=int((~is_new).sum()))
+    return outer
+
+
+@dataclass(frozen=True)
+class _Variant:
+    model: AutoModel
+    dropped: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    outputs: NDArray[np.float64]
+    predicted: NDArray[Any]
+    constants: NDArray[np.float64]
+    has_twin: NDArray[np.bool_]
+
+    @classmethod
+    def join(cls, parts: list["_Outcome"]) -> "_Outcome":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def _without_recipe(model: AutoModel) -> AutoModel:
+    """A recipe or `keep` may name a suspect, which this variant's table lacks."""
+    keep = [name for name in model.keep if name not in model.audit_.suspects]
+    return clone(model).set_params(recipe=None, keep=keep)
+
+
+def _run_variants(
+    variants: dict[str, _Variant],
+    examples: Examples,
+    folds: list[Fold],
+    deadline: float,
+    advance: Callable[[str, int, int], None],
+) -> dict[str, _Outcome]:
+    """Small fits run side by side. Large or time-limited ones run in turn, on all threads."""
+    first = variants["as it is"].model
+    in_turn = first.time_limit is not None or len(examples) > HOLDOUT_FROM_ROWS
+    n_fits, n_done = len(variants) * len(folds), 0
+    n_workers = 1 if in_turn else min(thread_count(first.n_jobs), n_fits)
+    n_threads = thread_count(first.n_jobs) // n_workers
+
+    def count_one() -> None:
+        nonlocal n_done
+        n_done += 1
+        advance("Scoring on held-out rows", n_done, n_fits)
+
+    outcomes, longest = {}, 0.0
+    for names in [[name] for name in variants] if in_turn else [list(variants)]:
+        started = time.monotonic()
+        if outcomes and started + longest > deadline:
+            notify("The time limit left no room to score the model without mining or suspects.")
+            break
+        jobs = [(variants[name], fold) for name in names for fold in folds]
+        with one_blas_thread():
+            done = map_jobs(partial(_fit_fold, examples, n_threads), jobs, n_workers, count_one)
+        for position, name in enumerate(names):
+            outcomes[name] = _Outcome.join(done[position * len(folds) :][: len(folds)])
+        longest = max(longest, time.monotonic() - started)
+    return outcomes
+
+
+def _fit_fold(examples: Examples, n_jobs: int, job: tuple[_Variant, Fold]) -> _Outcome:
+    started = time.monotonic()
+    variant, (train_rows, test_rows) = job
+    examples = replace(examples, table=without(examples.table, variant.dropped))
+    train, test = examples.take(train_rows), examples.table[test_rows]
+    constants = np.tile(train.constant(), (len(test_rows), 1))
+    is_classes = train.target.classes is not None
+    constant = constants.argmax(axis=1) if is_classes else constants[:, 0]
+    unlearned = _Outcome(constants, constant, constants, np.zeros(len(test_rows), dtype=np.bool_))
+    if not np.ptp(train.target.values) or not train.table.width:
+        return unlearned
+    model = clone(variant.model).set_params(n_jobs=n_jobs)
+    with no_notices():
+        try:
+            model.fit_examples(train, started)
+        except NoUsableColumn:
+            return unlearned
+        outputs = model.outputs(test)
+    predicted = model.scored(outputs, constant, None).predicted
+    excluded = [each.column for each in model.audit_.excluded]
+    return _Outcome(outputs, predicted, constants, has_twin(without(train.table, excluded), test))
+
+
+def _describe(examples: Examples, folds: list[Fold]) -> str:
+    held_out = f"a holdout of {counted(len(folds[0][1]), 'row')}"
+    parts = [f"{len(folds)}-fold cross-validation" if len(folds) > 1 else held_out]
+    if examples.groups is not None:
+        parts.append(f"by {examples.groups.name}")
+    if examples.times is not None:
+        parts.append(f"forward in {examples.times.name}")
+    return ", ".join(parts)

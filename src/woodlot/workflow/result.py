@@ -1,0 +1,124 @@
+"""What a run produced."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from woodlot.auto.audit import Exclusion
+from woodlot.auto.estimators import AutoModel
+from woodlot.auto.examples import Examples
+from woodlot.display import html_summary
+from woodlot.evaluation.confusion import ConfusionMatrix
+from woodlot.evaluation.intervals import Score
+from woodlot.workflow.outer import OuterScore
+from woodlot.workflow.scoring import confusion_of
+from woodlot.workflow.summary import headline, score_rows
+from woodlot.workflow.training_file import TrainingFile
+
+
+@dataclass(repr=False)
+class RunResult:
+    """The model, its scores, the predictions for the test table, and the report.
+
+    Attributes:
+        model: Fitted on all rows.
+        train: The training file: its name, cells, schema and examples.
+        mined: The examples that were mined: all but on a very long table.
+        features: The model's table for those, with outcome features cross-fitted.
+        outer: The score on unseen rows; None with `folds=0`.
+        test: The test table's typed columns, or the first rows of a long one.
+        predictions: One row for each test row, as predictions.csv has them.
+        command: The command line that repeats the run.
+        files: What was written.
+    """
+
+    model: AutoModel
+    train: TrainingFile
+    mined: Examples
+    features: pl.DataFrame
+    outer: OuterScore | None
+    test: pl.DataFrame | None
+    predictions: pl.DataFrame | None
+    seed: int
+    command: str
+    notices: list[str]
+    files: list[Path] = field(default_factory=list)
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """Each metric on unseen rows, by its short name."""
+        return self.outer.scores if self.outer else {}
+
+    @property
+    def baseline(self) -> dict[str, Score]:
+        """The same for a constant prediction."""
+        return self.outer.baseline if self.outer else {}
+
+    @property
+    def confusion(self) -> ConfusionMatrix | None:
+        """The confusion matrix on unseen rows."""
+        if self.outer is None or self.model.task_ == "regression":
+            return None
+        return confusion_of(self.outer.scored, self.model.classes_.tolist())
+
+    @property
+    def excluded(self) -> list[Exclusion]:
+        """Every column that is no feature, with the reason."""
+        too_varied = (Exclusion(*item) for item in self.model.miner_.set_aside_.items())
+        return [*self.train.set_aside, *self.model.audit_.excluded, *too_varied]
+
+    @cached_property
+    def report(self) -> str:
+        """The HTML page, made when it is first asked for."""
+        from woodlot.workflow.findings import render_report
+
+        return render_report(self)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What metrics.json holds."""
+        model, outer = self.model, self.outer
+        extras = ("without_mining", "mining_gain", "without_suspects", "without_twins")
+        return {
+            "woodlot": version("woodlot"),
+            "target": model.target_.name,
+            "task": model.task_,
+            "metric": model.metric_,
+            "rows": len(self.train.examples),
+            "rows_left_out": self.train.n_left_out,
+            "method": outer and outer.method,
+            "cv": {name: _plain(score) for name, score in self.scores.items()},
+            "baseline": {name: _plain(score) for name, score in self.baseline.items()},
+            **{name: _plain(found) for name in extras if (found := getattr(outer, name, None))},
+            "leaderboard": model.leaderboard_.fill_nan(None).to_dicts(),
+            "features": [asdict(feature) for feature in model.features_],
+            "excluded": [{"column": each.column, "reason": each.reason} for each in self.excluded],
+            "suspects": model.audit_.suspects,
+            "duplicate_rows": model.audit_.n_duplicates,
+            "notices": self.notices,
+            "seed": self.seed,
+            "command": self.command,
+        }
+
+    def __repr__(self) -> str:
+        rows = score_rows(self.scores, self.baseline, self.model.metric_)
+        lines = [
+            f"{name} {mean} ({interval}); baseline {base}" for name, mean, interval, base in rows
+        ]
+        return "\n".join([headline(self), *lines])
+
+    def _repr_html_(self) -> str:
+        rows = score_rows(self.scores, self.baseline, self.model.metric_)
+        return html_summary(
+            "woodlot", [headline(self)], ("", "score", "95% interval", "baseline"), rows
+        )
+
+
+def _plain(score: Score) -> dict[str, float | None]:
+    """JSON has no infinity, which is the end of an interval that rests on one value."""
+    return {name: value if np.isfinite(value) else None for name, value in asdict(score).items()}

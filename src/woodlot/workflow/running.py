@@ -1,0 +1,145 @@
+"""`run`: everything that `woodlot fit` does."""
+
+import math
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
+from woodlot.auto.lineup import ModelChoice
+from woodlot.errors import WoodlotError, recorded_notices
+from woodlot.evaluation.task import TaskChoice
+from woodlot.features.base import as_names
+from woodlot.tables import ReadOptions, iter_tables
+from woodlot.workflow.outer import outer_folds, score_outside
+from woodlot.workflow.outputs import check_folder, write_outputs
+from woodlot.workflow.prediction import PredictionLayout
+from woodlot.workflow.result import RunResult
+from woodlot.workflow.training_file import Roles, TrainingFile, read_training_file
+
+Progress = Callable[[str, int, int], None]
+"""Takes the name of a stage, and how many of how many steps of it are done."""
+
+_REPORT_SECONDS = 3.0
+
+
+def run(
+    train: Any,
+    target: str,
+    *,
+    test: Any = None,
+    out: str | PathLike[str] | None = None,
+    model: ModelChoice = "auto",
+    task: TaskChoice | None = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    id: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    time_column: str | None = None,
+    metric: str | None = None,
+    positive: Any = None,
+    mine: bool = True,
+    recipe: Any = None,
+    folds: int | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    report: bool = True,
+    verbatim: bool = False,
+    options: ReadOptions | None = None,
+    progress: Progress = lambda stage, done, total: None,
+    started: float | None = None,
+) -> RunResult:
+    """Read `train`, fit a model, score the whole pipeline on unseen rows, and predict `test`.
+
+    `train` and `test` are paths or frames. With `out`, the model, recipe, metrics, report and
+    predictions are written into that folder. The other arguments are the options of `woodlot fit`.
+    `time_limit` counts from `started`, in `time.monotonic` seconds, by default now.
+    """
+    command = _command(dict(locals()))
+    deadline = (started or time.monotonic()) + (math.inf if time_limit is None else time_limit)
+    _check_before_reading(train, test, out, time_limit, seed)
+    with recorded_notices() as notices:
+        progress("Reading", 0, 1)
+        roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
+        file = read_training_file(train, roles, task, options)
+        splits = outer_folds(file.examples, folds, seed)
+        fitted = _estimator(file, positive).set_params(
+            model=model, mine=mine, recipe=recipe, metric=metric, n_jobs=n_jobs, random_state=seed
+        )
+        if time_limit is not None:
+            deadline -= min(_REPORT_SECONDS, time_limit / 2) * (report and out is not None)
+            # Equal shares, so that the folds score the kind of model that is returned.
+            fitted.time_limit = max(0.95 * (deadline - time.monotonic()) / (1 + len(splits)), 1e-3)
+        progress("Mining and training", 0, 1)
+        learned = fitted.fit_examples(file.examples)
+        mined, features = learned.examples, learned.features
+        del learned
+        fitted.adopt_spelling(file.schema, file.schema[file.examples.target.name])
+        fitted.id_column_ = file.id_column or fitted.id_column_
+        test_table, predicted = (None, None) if test is None else _predict(fitted, test, options)
+        outer = score_outside(fitted, file.examples, splits, deadline, progress) if splits else None
+    result = RunResult(
+        fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
+    )
+    if out is not None:
+        progress("Writing", 0, 1)
+        result.files = write_outputs(result, Path(out).expanduser(), report, verbatim)
+    return result
+
+
+def _check_before_reading(train: Any, test: Any, out: Any, limit: float | None, seed: int) -> None:
+    if limit is not None and not limit > 0:
+        raise WoodlotError(f"The time limit is a number of seconds above 0, not {limit}.")
+    if not 0 <= seed < 2**32:
+        raise WoodlotError(f"The seed is a whole number from 0 to {2**32 - 1}, not {seed}.")
+    if isinstance(test, str | PathLike) and test != "-" and not Path(test).expanduser().exists():
+        raise WoodlotError(f"There is no file {test}.")
+    if out is not None:
+        check_folder(Path(out).expanduser(), [train, test], has_test=test is not None)
+
+
+def _estimator(file: TrainingFile, positive: Any) -> AutoModel:
+    if file.examples.target.task != "regression":
+        return AutoClassifier(keep=file.keep, positive=positive)
+    if positive is not None:
+        raise WoodlotError("The task is regression, which has no positive class.")
+    return AutoRegressor(keep=file.keep)
+
+
+def _predict(
+    model: AutoModel, test: Any, options: ReadOptions | None
+) -> tuple[pl.DataFrame | None, pl.DataFrame]:
+    """Return the test table's first batch, for the report, and all its predictions."""
+    layout, first, batches = PredictionLayout(model), None, []
+    for cells, table in iter_tables(test, model.schema_, options):
+        first = table if first is None else first
+        batches.append(layout.fill(cells, table))
+    return first, pl.concat(batches, how="vertical_relaxed")
+
+
+def _command(arguments: dict[str, Any]) -> str:
+    """Write the command line that makes the same model and scores."""
+
+    def word(value: Any) -> str:
+        return str(value) if isinstance(value, str | int | float | PathLike) else "FILE"
+
+    defaults = run.__kwdefaults__ or {}
+    words = ["woodlot", "fit", word(arguments.pop("train"))]
+    words += ["--no-mine"] * (not arguments.pop("mine"))
+    arguments |= asdict(arguments.pop("options") or ReadOptions())
+    for name, given in arguments.items():
+        if name in ("out", "n_jobs", "report", "verbatim", "progress", "started") or given is None:
+            continue
+        if name in ("model", "seed") and given == defaults[name]:
+            continue
+        for value in as_names(given) if name in ("drop", "keep") else [given]:
+            words += [f"--{name.replace('_', '-')}", word(value)]
+    return shlex.join(words)
