@@ -88,7 +88,7 @@ def test_exact_values_are_the_shapley_values(seed, n_splits, n_outputs, average)
     expected = combine([[shapley_by_definition(tree, row) for row in rows] for tree in trees], 0)
     base = combine([expectation(tree, rows[0], ()) for tree in trees], axis=0)
     np.testing.assert_allclose(result.values, expected, atol=1e-12)
-    np.testing.assert_allclose(result.base, [base] * 3, atol=1e-12)
+    np.testing.assert_allclose(result.base, base, atol=1e-12)
 
 
 def test_path_values_are_the_changes_in_the_mean_along_the_path():

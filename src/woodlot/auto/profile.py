@@ -1,14 +1,13 @@
 """A summary of each column, for `woodlot inspect` and the report."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, time
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from woodlot.auto.association import association, sample_rows
-from woodlot.display import format_value
+from woodlot.evaluation.labels import show
 from woodlot.evaluation.task import Target
 from woodlot.tables import Schema
 
@@ -84,15 +83,6 @@ def profile(
             )
         )
     return profiles
-
-
-def show(value: object) -> str:
-    """Write a cell's value as a person would: a date without midnight, a year without a comma."""
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d}" if value.time() == time() else f"{value:%Y-%m-%d %H:%M}"
-    if isinstance(value, float) and 1000 <= abs(value) < 10_000:
-        return f"{value:.0f}"
-    return "missing" if value is None else format_value(value)
 
 
 def _count_blanks(cells: pl.Series) -> int:

@@ -1,0 +1,16 @@
+from .column_plots import plot_against_target as plot_against_target
+from .column_plots import plot_correlations as plot_correlations
+from .column_plots import plot_histogram as plot_histogram
+from .model_plots import plot_effect as plot_effect
+from .model_plots import plot_explanation as plot_explanation
+from .model_plots import plot_importances as plot_importances
+from .model_plots import plot_reconstruction as plot_reconstruction
+from .model_plots import plot_stepwise as plot_stepwise
+from .score_plots import plot_calibration as plot_calibration
+from .score_plots import plot_confusion as plot_confusion
+from .score_plots import plot_learning_curve as plot_learning_curve
+from .score_plots import plot_predicted as plot_predicted
+from .score_plots import plot_residuals as plot_residuals
+from .score_plots import plot_roc as plot_roc
+from .score_plots import plot_trials as plot_trials
+from .tree_plot import plot_tree as plot_tree

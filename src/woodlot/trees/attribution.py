@@ -34,7 +34,10 @@ _LANES = 32
 
 
 class Attribution(NamedTuple):
-    """`base` (rows, outputs) plus `values` (rows, columns, outputs) summed is the prediction."""
+    """`values` is (rows, columns, outputs asked for); `base` has the mean of every output.
+
+    An output's base plus the sum of a row's values is its prediction.
+    """
 
     base: Array
     values: Array
@@ -59,7 +62,7 @@ def attribute(
     wanted = every_output if outputs is None else np.reshape(outputs, (n_rows, 1))
     if matrix.shape != (n_rows, n_columns) or not np.isin(wanted, range(ensemble.n_outputs)).all():
         raise WoodlotError(
-            f"The trees have {n_columns} columns and {ensemble.n_outputs} outputs; ask within those."
+            f"The trees have {n_columns} columns and {ensemble.n_outputs} outputs, no others."
         )
     packed, cells = ensemble.packed, frozen(matrix, np.float64)
     shares, base = np.ones(len(ensemble.nodes)), np.zeros(ensemble.n_outputs)
@@ -80,7 +83,7 @@ def attribute(
         _add_path_changes(packed, shares, cells, lanes, sums)
     scale = 1 / ensemble.n_trees if ensemble.average else 1.0
     values = sums.reshape(*wanted.shape, n_columns).transpose(0, 2, 1)
-    return Attribution(scale * base[wanted], scale * values, EXACT if is_exact else BY_PATH)
+    return Attribution(scale * base, scale * values, EXACT if is_exact else BY_PATH)
 
 
 @functools.cache

@@ -1,0 +1,98 @@
+"""How a model's mean prediction moves with one feature: its partial dependence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from woodlot.auto.association import sample_rows
+
+N_ROWS = 150
+N_POINTS = 12
+MAX_LEVELS = 8
+MAX_LINES = 3
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The mean prediction, per output (rows of `means`) and value of the feature (its columns).
+
+    `average` is the first output's mean with nothing changed. `limits` is a range for the plot.
+    """
+
+    feature: str
+    values: list[Any]
+    has_levels: bool
+    outputs: list[str]
+    is_probability: bool
+    means: NDArray[np.float64]
+    average: float
+    limits: tuple[float, float]
+
+
+def partial_dependence(
+    predict: Callable[[pl.DataFrame], NDArray[np.float64]],
+    table: pl.DataFrame,
+    features: Sequence[str],
+    outputs: Sequence[str],
+    is_probability: bool,
+) -> list[Effect]:
+    """Set each feature to its usual values in a sample of a typed table, and average `predict`.
+
+    `predict` gives a column per output. Of many outputs, those that move most are kept. With one
+    output, all effects share their limits, so that a steeper line means a stronger effect.
+    """
+    if not features:
+        return []
+    rows = table[sample_rows(table.height, N_ROWS)]
+    grids = [_usual_values(table[name]) for name in features]
+    changed = [
+        rows.with_columns(grid.gather([place] * rows.height))
+        for grid in grids
+        for place in range(len(grid))
+    ]
+    # One call, since a small table costs a model nearly as much as a large one.
+    all_means = predict(pl.concat([rows, *changed])).reshape(-1, rows.height, len(outputs)).mean(1)
+    average, *parts = np.split(all_means, np.cumsum([1, *map(len, grids)])[:-1])
+    effects = []
+    for grid, means in zip(grids, parts, strict=True):
+        shown = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:MAX_LINES])
+        effects.append(
+            Effect(
+                feature=grid.name,
+                values=grid.to_list(),
+                has_levels=grid.dtype == pl.String or grid.has_nulls(),
+                outputs=[outputs[place] for place in shown],
+                is_probability=is_probability,
+                means=means.T[shown],
+                average=float(average[0, shown[0]]),
+                limits=_padded_range(all_means if len(outputs) == 1 else means[:, shown]),
+            )
+        )
+    return effects
+
+
+def _usual_values(column: pl.Series) -> pl.Series:
+    """Return the commonest levels, or a spread of values that leaves the extremes out."""
+    present = column.drop_nulls().sort()
+    if column.dtype == pl.String or present.n_unique() < 2:
+        counts = column.alias("level").value_counts(name="count")
+        ranked = counts.sort("count", "level", descending=[True, False])
+        return ranked["level"].head(MAX_LEVELS).alias(column.name)
+    if present.n_unique() <= 2 * N_POINTS:
+        return present.unique(maintain_order=True)
+    places = (np.linspace(0.02, 0.98, N_POINTS) * (len(present) - 1)).round().astype(np.int64)
+    values = present.gather(places).unique(maintain_order=True)
+    if len(values) > N_POINTS // 2:
+        return values
+    # One value fills most rows, as zero often does, so spread the points over the others.
+    distinct = present.unique(maintain_order=True)
+    return distinct.gather(np.linspace(0, 0.95 * (len(distinct) - 1), N_POINTS).astype(np.int64))
+
+
+def _padded_range(means: NDArray[np.float64]) -> tuple[float, float]:
+    margin = 0.07 * (np.ptp(means) or abs(means.max()) or 1.0)
+    return float(means.min() - margin), float(means.max() + margin)

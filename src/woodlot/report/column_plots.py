@@ -1,0 +1,161 @@
+"""Plots of a table's columns."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from woodlot.auto.association import sample_rows
+from woodlot.errors import WoodlotError, counted
+from woodlot.evaluation.task import infer_task
+from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
+from woodlot.report.groups import group_rows, has_levels
+from woodlot.report.palette import BLUE, FAINT, INK, MUTED, ORANGE, SERIES, tint
+from woodlot.tables import Schema, require_column, to_frame
+
+if TYPE_CHECKING:
+    from woodlot.evaluation.association import Correlations
+
+MAX_POINTS = 2_000
+ROW_HEIGHT = 0.28
+
+
+def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
+    """Count the rows by a column's levels, or in `bins` equal ranges of its values."""
+    values = _typed_column(table, column)
+    if has_levels(values):
+        names, groups = group_rows(values)
+        canvas = Canvas(6, 1.1 + ROW_HEIGHT * len(names))
+        bars = canvas.axes.barh(range(len(names)), np.bincount(groups), 0.7, color=BLUE)
+        canvas.axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=FONT_SIZE, color=MUTED)
+        canvas.axes.margins(x=0.12)
+        canvas.list_rows(names)
+        return canvas.finish("rows", title=canvas.name(column, 48))
+    canvas = Canvas(6, 3.4)
+    canvas.axes.hist(values.drop_nulls().to_numpy(), bins, color=BLUE, edgecolor="white", lw=0.5)
+    label_dates(canvas, values.dtype == pl.Datetime)
+    missing = f" (missing in {counted(values.null_count(), 'row')})" if values.has_nulls() else ""
+    return canvas.finish(canvas.name(column, 48) + missing, "rows")
+
+
+def plot_against_target(table: Any, column: str, target: str) -> Figure:
+    """Show how the target varies with a column.
+
+    Classes are shown as shares within each level or range of the column. An amount is shown as
+    boxes by level, or as points with a running mean.
+    """
+    outcome = _typed_column(table, target)
+    known = outcome.is_not_null()
+    values, outcome = _typed_column(table, column).filter(known), outcome.filter(known)
+    if infer_task(outcome) != "regression":
+        return _class_shares(values, outcome)
+    return _boxes(values, outcome) if has_levels(values) else _points(values, outcome)
+
+
+def plot_correlations(correlations: "Correlations") -> Figure:
+    """Draw a correlation matrix, with the figures in it where they fit."""
+    matrix, size = correlations.matrix, len(correlations.names)
+    cell = max(0.15, min(0.55, 7 / size))
+    canvas = Canvas(2.8 + cell * size, 1.8 + cell * size)
+    colors = LinearSegmentedColormap.from_list("", ["#b85f00", "white", BLUE])
+    image = canvas.axes.imshow(matrix, cmap=colors.with_extremes(bad=FAINT), vmin=-1, vmax=1)
+    label_matrix(canvas, correlations.names)
+    scale = canvas.figure.colorbar(image, shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
+    scale.ax.tick_params(length=0, labelsize=FONT_SIZE, labelcolor=MUTED)
+    scale.outline.set_visible(False)  # type: ignore[operator]
+    if cell >= 0.4:
+        for row, place in np.argwhere(np.isfinite(matrix)):
+            value = matrix[row, place]
+            color = "white" if abs(value) > 0.7 else INK
+            text = f"{value:z.2f}".replace("-", "−")
+            canvas.axes.text(place, row, text, ha="center", va="center", size=8, color=color)
+    rows = counted(correlations.n_rows, "row")
+    return canvas.finish(title=f"{correlations.method.capitalize()} correlation, {rows}")
+
+
+def label_matrix(canvas: Canvas, names: list[Any]) -> None:
+    """Name the rows and columns of a square image."""
+    labels = [canvas.name(name, 22) for name in names]
+    slant: dict[str, Any] = {}
+    if max(map(len, labels)) > 6 or len(labels) > 8:
+        slant = {"rotation": 45 if len(labels) <= 25 else 90, "ha": "right", "va": "center"}
+    canvas.axes.set_xticks(range(len(labels)), labels, color=INK, rotation_mode="anchor", **slant)
+    canvas.axes.set_yticks(range(len(labels)), labels, color=INK)
+    canvas.axes.tick_params(pad=6)
+    canvas.axes.grid(False)
+    canvas.axes.spines["bottom"].set_visible(False)
+
+
+def label_dates(canvas: Canvas, has_dates: bool) -> None:
+    """Give the horizontal axis short date labels if it holds dates."""
+    if has_dates:
+        locator = AutoDateLocator(minticks=2, maxticks=int(canvas.figure.get_figwidth() * 1.5))
+        canvas.axes.xaxis.set_major_locator(locator)
+        canvas.axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        canvas.axes.xaxis.get_offset_text().set(fontsize=FONT_SIZE, color=MUTED)
+
+
+def _class_shares(values: pl.Series, outcome: pl.Series) -> Figure:
+    names, groups = group_rows(values)
+    classes, codes = group_rows(outcome.cast(pl.String), limit=len(SERIES), by_count=False)
+    counts = np.zeros((len(names), len(classes)))
+    np.add.at(counts, (groups, codes), 1)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    canvas = Canvas(6.5, 1.5 + ROW_HEIGHT * len(names))
+    layers = [
+        canvas.axes.barh(range(len(names)), share, 0.78, left=end - share, color=color, ec="white")
+        for share, end, color in zip(shares.T, shares.cumsum(axis=1).T, SERIES, strict=False)
+    ]
+    for row, total in enumerate(counts.sum(axis=1)):
+        canvas.axes.text(1.01, row, counted(int(total), "row"), va="center", size=8, color=MUTED)
+    canvas.list_rows(names)
+    canvas.axes.set_xlim(0, 1)
+    show_percent(canvas.axes.xaxis)
+    canvas.legend([layer[0] for layer in layers], classes)
+    x_label = f"share of rows, by {canvas.name(outcome.name)}"
+    return canvas.finish(x_label, title=canvas.name(values.name, 48))
+
+
+def _boxes(values: pl.Series, outcome: pl.Series) -> Figure:
+    names, groups = group_rows(values)
+    amounts = outcome.to_numpy()
+    canvas = Canvas(6.5, 1.2 + ROW_HEIGHT * len(names))
+    canvas.axes.boxplot(
+        [amounts[groups == group] for group in range(len(names))],
+        positions=range(len(names)),
+        orientation="horizontal",
+        widths=0.6,
+        whis=(5, 95),
+        showfliers=False,
+        showcaps=False,
+        patch_artist=True,
+        boxprops={"facecolor": tint(BLUE, 0.3), "edgecolor": BLUE},
+        whiskerprops={"color": BLUE},
+        medianprops={"color": INK, "linewidth": 1.6},
+    )
+    canvas.list_rows(names)
+    x_label = f"{canvas.name(outcome.name)}: median, quartiles, 5% to 95%"
+    return canvas.finish(x_label, title=canvas.name(values.name, 48))
+
+
+def _points(values: pl.Series, outcome: pl.Series) -> Figure:
+    pairs = pl.DataFrame({"x": values, "y": outcome}).drop_nulls().sort("x")
+    shown = pairs[sample_rows(pairs.height, MAX_POINTS)]
+    tenth = pl.col("x").rank("min").cast(pl.Int64).sub(1) * 10 // pl.len()
+    means = pairs.group_by(tenth.alias("tenth"), maintain_order=True).mean()
+    canvas = Canvas(6, 3.8)
+    [points] = canvas.axes.plot(shown["x"], shown["y"], "o", ms=3, mew=0, alpha=0.35, color=BLUE)
+    [line] = canvas.axes.plot(means["x"], means["y"], "s-", ms=4, color=ORANGE)
+    label_dates(canvas, values.dtype == pl.Datetime)
+    canvas.legend([points, line], ["rows", "mean of each tenth"])
+    return canvas.finish(canvas.name(values.name, 48), canvas.name(outcome.name))
+
+
+def _typed_column(table: Any, name: str) -> pl.Series:
+    column = Schema.settle(require_column(to_frame(table), name).to_frame())[1].to_series()
+    if column.null_count() == len(column):
+        raise WoodlotError(f"Column {name!r} is empty, so there is nothing to plot.")
+    return column

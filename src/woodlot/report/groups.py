@@ -1,0 +1,53 @@
+"""Cutting a column into a few groups that a reader can name."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from woodlot.evaluation.labels import show
+
+MAX_LEVELS = 15
+
+
+def has_levels(values: pl.Series, limit: int = MAX_LEVELS) -> bool:
+    """Whether the column is best shown value by value, not in ranges."""
+    return values.dtype == pl.String or values.drop_nulls().n_unique() <= limit
+
+
+def group_rows(
+    values: pl.Series, limit: int = MAX_LEVELS, n_ranges: int = 10, by_count: bool = True
+) -> tuple[list[str], NDArray[np.int64]]:
+    """Name the column's levels or quantile ranges, and give each row's position among the names.
+
+    Levels beyond `limit` share a group, and missing values come last.
+    """
+    if has_levels(values, limit):
+        names, groups = _by_level(values, limit, by_count and values.dtype == pl.String)
+    else:
+        names, groups = _by_range(values, n_ranges)
+    if values.has_nulls():
+        groups = np.where(values.is_null().to_numpy(), len(names), groups)
+        names.append("(missing)")
+    return names, groups
+
+
+def _by_level(values: pl.Series, limit: int, by_count: bool) -> tuple[list[str], NDArray[np.int64]]:
+    counts = values.drop_nulls().alias("level").value_counts(name="count")
+    levels = counts.sort("count", "level", descending=[True, False])["level"]
+    kept = levels if len(levels) <= limit else levels.head(limit - 1)
+    kept = kept if by_count else kept.sort()
+    names = [show(level) for level in kept]
+    if len(kept) < len(levels):
+        names.append(f"({len(levels) - len(kept):,} others)")
+    positions = pl.int_range(len(kept), eager=True)
+    return names, values.replace_strict(kept, positions, default=len(kept)).to_numpy()
+
+
+def _by_range(values: pl.Series, n_ranges: int) -> tuple[list[str], NDArray[np.int64]]:
+    # A value's middle rank keeps its ties together, and a very common value in a range of its own.
+    ranks = values.rank("average")
+    shares = (ranks.fill_null(ranks.min()).to_numpy() - 1) / values.count()
+    groups = np.unique((shares * n_ranges).astype(np.int64), return_inverse=True)[1]
+    rows = pl.DataFrame({"value": values, "group": groups}).drop_nulls().sort("value")
+    ranges = (part["value"] for part in rows.partition_by("group"))
+    return [" to ".join(dict.fromkeys((show(part[0]), show(part[-1])))) for part in ranges], groups

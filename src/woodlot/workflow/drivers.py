@@ -1,0 +1,113 @@
+"""What drives a run's model: importances, mined features, effects and a small tree."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from woodlot.auto.association import sample_rows
+from woodlot.auto.effects import Effect, partial_dependence
+from woodlot.auto.estimators import AutoModel
+from woodlot.evaluation.labels import show
+from woodlot.evaluation.metrics import METRICS, Scored
+from woodlot.models.training import Floats
+from woodlot.models.tree import TreeClassifier, TreeRegressor
+from woodlot.report.content import Bar, Discovery, Sketch, named
+from woodlot.report.outline import outline
+from woodlot.report.wording import percent
+
+N_EFFECTS = 6
+SKETCH_DEPTH = 3
+SKETCH_ROWS = 3_000
+SKETCH_LEVELS = 30
+MAX_DISCOVERIES = 90
+
+
+def feature_bars(model: AutoModel) -> list[Bar]:
+    """Return the features by importance."""
+    mined = {feature.name for feature in model.miner_.features_}
+    return [Bar(each.name, each.importance, each.name in mined) for each in model.features_]
+
+
+def column_bars(model: AutoModel) -> list[Bar]:
+    """Return the source columns by importance. A feature's is shared equally among its sources."""
+    totals: dict[str, float] = defaultdict(float)
+    for feature in model.features_:
+        for source in feature.sources:
+            totals[source] += feature.importance / len(feature.sources)
+    return sorted((Bar(*item) for item in totals.items()), key=lambda bar: -bar.share)
+
+
+def discoveries(model: AutoModel) -> list[Discovery]:
+    """Return the mined features with their evidence, the largest gain first."""
+    return [
+        Discovery(
+            feature.name,
+            tuple(feature.sources),
+            [(show(raw), show(made)) for raw, made in feature.examples],
+            feature.coverage,
+            feature.gain,
+            feature.mined,
+        )
+        for feature in model.miner_.features_[:MAX_DISCOVERIES]
+    ]
+
+
+def effects(model: AutoModel, features: pl.DataFrame) -> list[Effect]:
+    """Return how the prediction moves with each of the most important features."""
+    top = [each.name for each in model.features_[:N_EFFECTS] if each.importance > 0]
+    target = model.target_.name
+    if model.task_ == "regression":
+        return partial_dependence(model.outputs_from_features, features, top, [target], False)
+    if model.task_ == "multiclass":
+        labels = [str(label) for label in model.classes_]
+        return partial_dependence(model.outputs_from_features, features, top, labels, True)
+
+    def positive(table: pl.DataFrame) -> Floats:
+        return model.outputs_from_features(table)[:, [model.positive_]]
+
+    label = f"{target} = {model.classes_[model.positive_]}"
+    return partial_dependence(positive, features, top, [label], True)
+
+
+def sketch(model: AutoModel, features: pl.DataFrame) -> Sketch | None:
+    """Fit a small tree to the model's own predictions, and say how closely it follows them."""
+    rows = features[sample_rows(features.height, SKETCH_ROWS)]
+    readable = pl.DataFrame(
+        [each for each in rows if each.dtype != pl.String or each.n_unique() <= SKETCH_LEVELS]
+    )
+    if not readable.width:
+        return None
+    outputs = model.outputs_from_features(rows)
+    decided = model.scored(outputs, np.empty(0), None).predicted
+    settings = {"max_depth": SKETCH_DEPTH, "min_samples_leaf": 0.01, "cp": 0.002, "random_state": 0}
+    target = named(model.target_.name)
+    if model.task_ == "multiclass":
+        labels = model.classes_[decided]
+        tree = TreeClassifier(**settings).fit(readable, labels)
+        agreement = percent(tree.score(readable, labels))
+        caption = Markup(
+            "Each box shows the class that the model most often predicts there. The tree picks "
+            "the model's class for <b>{}</b> of the training rows."
+        ).format(agreement)
+        return Sketch(outline(tree, SKETCH_DEPTH), caption)
+    is_binary = model.task_ == "binary"
+    followed = outputs[:, model.positive_ if is_binary else 0]
+    tree = TreeRegressor(**settings).fit(readable, followed)
+    imitated = tree.predict(readable)
+    explained = np.nan_to_num(METRICS["r2"].score(Scored(followed, imitated)), nan=1.0)
+    shown, agrees = Markup("predicted {}").format(target), Markup()
+    if is_binary:
+        shown = Markup("probability of {} = {}").format(
+            target, named(model.classes_[model.positive_])
+        )
+        same = (imitated > model.threshold_) == (decided == model.positive_)
+        agrees = Markup(", and picks the model's class for <b>{}</b> of them").format(
+            percent(same.mean())
+        )
+    caption = Markup(
+        "Each box shows the model's mean {}. The tree accounts for <b>{}</b> of the variance in "
+        "the model's predictions for the training rows{}."
+    ).format(shown, percent(explained), agrees)
+    return Sketch(outline(tree, SKETCH_DEPTH, in_percent=is_binary), caption)
