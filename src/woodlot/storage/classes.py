@@ -31,6 +31,7 @@ _CLASSES = {
     "features.groups": "GroupSize GroupStatistic",
     "features.imputers": "Impute ImputeByModel ImputeByNeighbours NearestRows",
     "features.levels": "MergeLevels MergeRareLevels",
+    "features.origin": "Origin",
     "features.outcomes": "GroupOutcome NearbyOutcome WordOutcome",
     "features.pairwise": "Pairwise",
     "features.quantities": "ClockTime ExtractNumber ExtractQuantity",
@@ -45,7 +46,8 @@ _CLASSES = {
     "auto.blend": "Blend Member",
     "auto.calibration": "Calibration ErrorBands",
     "auto.estimators": "AutoClassifier AutoRegressor FeatureImportance",
-    "auto.miner": "FeatureMiner MinedFeature",
+    "auto.miner": "FeatureMiner",
+    "auto.mining.evidence": "MinedFeature",
 }
 
 MODULE_OF = {

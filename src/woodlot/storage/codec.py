@@ -112,6 +112,8 @@ class Encoder:
             for attribute, held in vars(value).items()
             if not isinstance(getattr(type(value), attribute, None), cached_property)
         }
+        if problem := _misfit(type(value), state):
+            raise WoodlotError(f"Cannot save {where}: {problem}.")
         return {"$": "object", "class": name, "state": state}
 
 
@@ -173,12 +175,8 @@ class Decoder:
         return series.scatter(np.flatnonzero(self._decode(node["missing"])), None)
 
     def _instance(self, kind: type, state: dict[str, Any]) -> Any:
-        if absent := _required_attributes(kind) - state.keys():
-            raise ValueError(f"a {kind.__name__} lacks {min(absent)!r}")
-        for attribute in state:
-            # Stored data must not stand in for a method, or for a value that a check derives.
-            if hasattr(inspect.getattr_static(kind, attribute, None), "__get__"):
-                raise ValueError(f"a {kind.__name__} may not store {attribute!r}")
+        if problem := _misfit(kind, state):
+            raise ValueError(problem)
         instance: Any = object.__new__(kind)
         vars(instance).update({attribute: self._decode(held) for attribute, held in state.items()})
         if hasattr(kind, "check_loaded"):
@@ -192,6 +190,22 @@ def _scalar(dtype: np.dtype[Any], value: Any) -> Any:
     if dtype.kind not in "biufM":
         raise ValueError("it holds a scalar of an unknown type")
     return np.array(value, dtype)[()]
+
+
+def _misfit(kind: type, state: dict[str, Any]) -> str | None:
+    """Say what is wrong with these attributes for this class, if anything.
+
+    Data must not stand in for a method, nor let one class pass for another, which would get
+    around that one's `check_loaded`.
+    """
+    required = _required_attributes(kind)
+    if absent := required - state.keys():
+        return f"a {kind.__name__} lacks {min(absent)!r}"
+    for name in state.keys() - required:
+        is_fitted_state = name.endswith("_") or name.startswith("_")
+        if not is_fitted_state or hasattr(inspect.getattr_static(kind, name, None), "__get__"):
+            return f"a {kind.__name__} may not store {name!r}"
+    return None
 
 
 @cache

@@ -1,0 +1,215 @@
+import io
+import json
+import zipfile
+import zlib
+from contextlib import suppress
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import woodlot as wl
+from woodlot.features import Expression, SelectColumns, Step
+from woodlot.tables import limits
+
+TABLE = pl.DataFrame({"n": [1.0, 2, 3, None] * 5, "c": list("abcde") * 4})
+
+
+@pytest.fixture(scope="module")
+def content(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "forest.woodlot"
+    wl.save(wl.ForestClassifier(2, random_state=0).fit(TABLE, [0, 1, 1, 0] * 5), path)
+    return path.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("scratch") / "model.woodlot"
+
+
+def unpack(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def forge(members, path, **manifest):
+    """Write a file whose checksums are right, as someone who means it would."""
+    members = {name: data for name, data in members.items() if name != "manifest.json"}
+    sums = {name: zlib.crc32(data) for name, data in members.items()}
+    manifest = {"format": "woodlot", "version": 1, "crc32": sums} | manifest
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in (members | {"manifest.json": json.dumps(manifest)}).items():
+            archive.writestr(name, data)
+    return path
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def holding(value):
+    step = SelectColumns(["n"])
+    step.held_ = value
+    return step
+
+
+def test_plain_values_come_back_as_they_were(path):
+    values = [None, True, 2**70, 0.1, -np.inf, "\ud800é", (1, [2]), {(1, 2): {"$": 3}}, {1, "a"}]
+    values += [
+        date(2024, 1, 31),
+        datetime(2024, 1, 31, 5),
+        np.float32(0.1),
+        np.int8(3),
+        np.str_("a"),
+    ]
+
+    wl.save(holding(values), path)
+
+    assert [(type(v), v) for v in wl.load(path).held_] == [(type(v), v) for v in values]
+
+
+def test_arrays_and_frames_come_back_as_they_were(path):
+    arrays = [np.eye(3, 2).T, np.array(["a", None]), np.array(["ab"]), np.empty((0, 2), np.uint8)]
+    frame = wl.read_table({"*": [2**60 + 1, None], "t": ["a", None], "d": [date(2024, 1, 1), None]})
+    frame = frame.with_columns(flag=pl.Series([True, None]), share=pl.Series([np.nan, None]))
+
+    wl.save(holding([frame, *arrays]), path)
+
+    loaded_frame, *loaded = wl.load(path).held_
+    assert_frame_equal(loaded_frame, frame)
+    for ours, theirs in zip(loaded, arrays, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+        assert ours.flags.writeable
+
+
+def test_the_file_is_json_and_arrays_and_saves_to_the_same_bytes(content, path):
+    path.write_bytes(content)
+    wl.save(wl.load(path), path)
+
+    assert path.read_bytes() == content
+    for name, data in unpack(content).items():
+        assert json.loads(data) if name.endswith(".json") else np.load(io.BytesIO(data)).ndim
+
+
+class MyStep(Step):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (make_pipeline(MyStep(), wl.TreeRegressor()), "MyStep"),
+        (make_pipeline(StandardScaler(), wl.TreeRegressor()), "StandardScaler"),
+        (holding(lambda x: x), "<lambda>, which is in SelectColumns.held_"),
+        (type("ForestClassifier", (wl.ForestClassifier,), {})(), "ForestClassifier"),
+    ],
+)
+def test_code_is_refused_by_name_and_the_earlier_file_stays(path, model, name):
+    path.write_text("earlier")
+
+    with pytest.raises(wl.WoodlotError, match=f"Cannot save {name}.*expression.*pickle"):
+        wl.save(model, path)
+    assert path.read_text() == "earlier"
+
+
+def test_a_missing_a_cut_and_a_newer_file_get_messages(content, path):
+    with pytest.raises(wl.WoodlotError, match="no model file"):
+        wl.load(path.with_name("absent"))
+    for length in (0, 10, len(content) // 2, len(content) - 1):
+        path.write_bytes(content[:length])
+        with pytest.raises(wl.WoodlotError, match="damaged"):
+            wl.load(path)
+    with pytest.raises(wl.WoodlotError, match=r"format 2, by a newer woodlot.*Upgrade"):
+        wl.load(forge(unpack(content), path, version=2))
+
+
+def test_an_edit_by_hand_is_noticed(content, path):
+    members = unpack(content)
+    members["model.json"] = members["model.json"].replace(b'"a"', b'"z"')
+    original = json.loads(members["manifest.json"])["crc32"]
+
+    with pytest.raises(wl.WoodlotError, match="changed after it was saved"):
+        wl.load(forge(members, path, crc32=original))
+
+
+def test_an_archive_that_swells_is_refused(content, path, monkeypatch):
+    monkeypatch.setattr(limits, "_FREE_UNPACKED_BYTES", 1_000)
+
+    with pytest.raises(wl.WoodlotError, match="unpacks to more than"):
+        wl.load(forge(unpack(content) | {"model.json": bytes(5 << 20)}, path))
+
+
+def test_a_bad_index_is_refused(content, path):
+    members = unpack(content)
+    ensemble = json.loads(members["model.json"])["state"]["ensemble_"]["state"]
+    name = f"arrays/{ensemble['nodes']['number']}.npy"
+    nodes = np.load(io.BytesIO(members[name]))
+    nodes[0, 1] += 10_000
+
+    with pytest.raises(wl.WoodlotError, match="trees are damaged"):
+        wl.load(forge(members | {name: npy(nodes)}, path))
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (npy(np.array([print])), "other than plain values"),
+        (npy(np.zeros(1)).replace(b"(1,), }" + b" " * 11, b"(999999999999,), }"), "size"),
+    ],
+)
+def test_an_array_is_not_trusted(content, path, array, message):
+    with pytest.raises(wl.WoodlotError, match=message):
+        wl.load(forge(unpack(content) | {"arrays/0.npy": array}, path))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"Expression"', '"os.system"', "no class of this woodlot"),
+        ('"sql"', '"other"', "lacks 'sql'"),
+        ('"sql"', '"check_loaded":1,"sql"', "may not store 'check_loaded'"),
+        ('"sql"', '"nodes":1,"sql"', "may not store 'nodes'"),
+        ("n + 1", "(SELECT 1 FROM read_csv('rows.csv'))", "damaged"),
+        ('"n + 1"', "[" * 5_000 + "]" * 5_000, "damaged"),
+    ],
+    ids=range(6),
+)
+def test_a_forged_model_is_refused(path, old, new, message):
+    wl.save(Expression("n + 1"), path)
+    text = unpack(path.read_bytes())["model.json"].decode()
+
+    with pytest.raises(wl.WoodlotError, match=message):
+        wl.load(forge({"model.json": text.replace(old, new).encode()}, path))
+
+
+@given(st.data())
+def test_a_flipped_byte_is_refused_or_changes_nothing(content, path, data):
+    path.write_bytes(content)
+    expected = wl.load(path).predict_proba(TABLE)
+    damaged = bytearray(content)
+    damaged[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(damaged)
+
+    with suppress(wl.WoodlotError):
+        np.testing.assert_array_equal(wl.load(path).predict_proba(TABLE), expected)
+
+
+@settings(max_examples=100)
+@given(st.data())
+def test_forged_arrays_are_refused_or_safe_to_predict_with(content, path, data):
+    members = unpack(content)
+    name = data.draw(st.sampled_from(sorted(name for name in members if name.endswith(".npy"))))
+    forged = bytearray(members[name])
+    forged[-data.draw(st.integers(1, max(1, len(forged) - 128)))] = data.draw(st.integers(0, 255))
+
+    with suppress(wl.WoodlotError):
+        model = wl.load(forge(members | {name: bytes(forged)}, path))
+        assert model.predict_proba(TABLE).shape == (len(TABLE), 2)

@@ -1,0 +1,39 @@
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from sklearn.base import BaseEstimator
+
+import woodlot as wl
+from woodlot.storage.classes import MODULE_OF, class_named, name_of
+
+SAVED = Path(__file__).with_name("saved")
+outputs = runpy.run_path(str(SAVED / "make.py"))["outputs"]
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.woodlot")), ids=lambda path: path.stem)
+def test_a_model_saved_earlier_gives_what_it_gave_then(path, tmp_path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    rows = wl.read_table(path.with_name("rows.csv"))
+
+    model = wl.load(path)
+    given = outputs(model, expected["method"], rows)
+    wl.save(model, tmp_path / "again.woodlot")
+
+    close = [pytest.approx(v, rel=1e-9) if type(v) is float else v for v in expected["outputs"]]
+    assert given == close
+    assert outputs(wl.load(tmp_path / "again.woodlot"), expected["method"], rows) == given
+
+
+def test_every_listed_class_exists_where_it_is_listed():
+    assert [name_of(class_named(name)) for name in MODULE_OF] == list(MODULE_OF)
+
+
+def test_every_public_estimator_and_step_can_be_saved():
+    packages = (wl, wl.features, wl.models, wl.selection)
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    estimators = [k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)]
+
+    # Those two are bases for a user's own steps.
+    assert {kind.__name__ for kind in estimators if not name_of(kind)} == {"Feature", "Step"}
