@@ -48,6 +48,7 @@ _CLASSES = {
     "auto.estimators": "AutoClassifier AutoRegressor FeatureImportance",
     "auto.miner": "FeatureMiner",
     "auto.mining.evidence": "MinedFeature",
+    "auto.mining.export": "TrainingRows",
 }
 
 MODULE_OF = {

@@ -1,11 +1,11 @@
 """Replacing a file all at once, so that a failed run leaves the earlier one whole."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from woodlot.errors import WoodlotError
 
@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path to write to, which takes the place of `path` if the block succeeds.
 
-    The temporary path has the same ending, and missing folders are made. To replace
+    The temporary path has the same name, and missing folders are made. To replace
     several files together, enter all their blocks first.
     """
     try:
@@ -28,21 +28,19 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             return
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(f".part-{secrets.token_hex(4)}-{Path(path).name[-50:]}")
-        temporary.touch(exist_ok=False)
-        try:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            yield temporary
+        with TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+            temporary = Path(folder, Path(path).name)
+            try:
+                yield temporary
+            except WoodlotError as error:
+                error.args = (str(error).replace(str(temporary), str(path)),)
+                raise
             # Without this, a power cut could keep the new name but not the new content.
             with temporary.open("r+b") as file:
                 os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, temporary)
             temporary.replace(target)
-        except WoodlotError as error:
-            error.args = (str(error).replace(str(temporary), str(path)),)
-            raise
-        finally:
-            temporary.unlink(missing_ok=True)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -25,7 +25,7 @@ _HEAD_ROWS = 100
 _TAIL_ROWS = 100
 # Python strings are handed to Polars while they are still in the processor's cache.
 _CHUNK_CELLS = 40_000
-_BATCH_CELLS = 4_000_000
+BATCH_CELLS = 4_000_000
 
 
 class Grid(Protocol):
@@ -54,7 +54,7 @@ def table_batches(
     body = _Body(header)
     for row, line in head:
         body.add_irregular(row, line)
-    batch_rows = n_rows and min(n_rows, _BATCH_CELLS // len(header))
+    batch_rows = n_rows and min(n_rows, BATCH_CELLS // len(header))
     for stretch in grid.stretches(header):
         if isinstance(stretch, pl.DataFrame):
             body.add_frame(stretch)

@@ -7,25 +7,28 @@ from pathlib import Path
 import polars as pl
 
 from woodlot.errors import WoodlotError
+from woodlot.tables.layout import BATCH_CELLS, cut
 from woodlot.tables.limits import MAX_CELL_CHARACTERS, check_width, long_cell_error
 
 
 def parquet_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
     """Yield the rows of a Parquet file, or of a folder of them."""
     is_folder = path.is_dir()
-    files = sorted(path.absolute().rglob("*.parquet")) if is_folder else [path.absolute()]
+    files = _parquet_files(path.absolute()) if is_folder else [path.absolute()]
     if not files:
         raise WoodlotError("It is a folder with no Parquet files. Name the table's file.")
 
     def read() -> Iterator[pl.DataFrame]:
         rows = pl.scan_parquet(files, glob=False, hive_partitioning=is_folder)
-        check_width(len(rows.collect_schema()))
+        width = len(rows.collect_schema())
+        check_width(width)
         if n_rows is None:
             yield rows.collect()
             return
         # Slices, since Polars' own batches are read far ahead of a slow consumer.
-        for offset in range(0, rows.select(pl.len()).collect().item(), n_rows):
-            yield rows.slice(offset, n_rows).collect()
+        step = max(1, 4 * BATCH_CELLS // max(1, width))
+        for offset in range(0, rows.select(pl.len()).collect().item(), step):
+            yield from cut(rows.slice(offset, step).collect(), min(n_rows, step // 4 + 1))
 
     return _checked(read, "Parquet")
 
@@ -54,6 +57,12 @@ def json_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
                 yield from pl.read_ndjson(b"".join(lines), schema=schema.schema).iter_slices(n_rows)
 
     return _checked(read, "JSON Lines in UTF-8, with one object per line")
+
+
+def _parquet_files(folder: Path) -> list[Path]:
+    """List a data set's files, without the hidden ones that a writer has not finished."""
+    files = sorted(folder.rglob("*.parquet"))
+    return [f for f in files if not any(p[0] in "._" for p in f.relative_to(folder).parts)]
 
 
 def _checked(read: Callable[[], Iterator[pl.DataFrame]], form: str) -> Iterator[pl.DataFrame]:
