@@ -9,7 +9,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 
 from woodlot.auto.audit import audit, has_twin
 from woodlot.evaluation.task import Target
-from woodlot.tables import read_table
+from woodlot.tables import read_table, to_series
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -22,9 +22,8 @@ DAYS = [datetime(2020, 1, 1) + timedelta(days=day) for day in range(N)]
 
 
 def run(values, y, name="x", task=None, keep=()):
-    column = pl.Series(name, values)
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    table = pl.DataFrame([column, pl.Series("noise", NOISE[: len(column)])])
+    column = to_series(pl.Series(values))
+    table = pl.DataFrame([column.alias(name), pl.Series("noise", NOISE[: len(column)])])
     return audit(table, Target.of(pl.Series("y", y), task), keep)
 
 
@@ -110,6 +109,14 @@ def test_an_almost_perfect_column_stays_as_a_suspect(values, y):
     assert (result.excluded, result.suspects) == ([], ["x"])
 
 
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_name_that_looks_like_a_pattern_is_just_a_name(name):
+    for values, y in LEAKS.values():
+        assert excluded(run(values, y, name)) == {name}
+    for values, y in USEFUL.values():
+        assert excluded(run(values, y, name)) == set()
+
+
 def test_constant_and_empty_columns_are_excluded_without_a_target():
     n_rows = 200_000
     table = pl.DataFrame({"same": ["a"] * n_rows, "rare": [0] * (n_rows - 1) + [1]})
@@ -141,7 +148,7 @@ ROW = st.tuples(st.sampled_from([None, 0.0, -0.0, 1.5]), st.sampled_from([None, 
 
 @given(st.lists(ROW), st.lists(ROW))
 def test_twins_are_rows_that_equal_a_training_row(train, test):
-    schema = {"*": pl.Float64, "b": pl.String}
+    schema = {"*": pl.Float64, "^b$": pl.String}
     frames = [pl.DataFrame(rows, schema=schema, orient="row") for rows in (train, test)]
     assert has_twin(*frames).tolist() == [row in train for row in test]
 

@@ -1,12 +1,13 @@
 """How much one column, of any kind, says about the target."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.evaluation.task import Target
+from woodlot.evaluation.task import Target, Task
 
 Codes = NDArray[np.int64]
 
@@ -22,7 +23,8 @@ class Association(NamedTuple):
 
 def rank_codes(column: pl.Series) -> Codes:
     """Number the distinct values from 1 in their order. Missing is 0."""
-    return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    # Polars would read a name such as ^a.*$ as a pattern.
+    return column.alias("").rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
 def sample_rows(n_rows: int, limit: int) -> Codes:
@@ -50,6 +52,28 @@ def association(column: pl.Series, target: Target) -> Association:
     explained = 1 - (within / (n_rows - n_groups)) / (total / (n_rows - 1))
     chance_sd = np.sqrt(2 * (n_groups - 1) / ((n_rows - n_groups) * n_rows))
     return Association(float(np.clip(explained, 0, 1)), float(explained / chance_sd))
+
+
+def source_shares(feature: pl.Series, sources: Sequence[pl.Series]) -> list[float]:
+    """Divide a feature among the columns that it was made from, by how much each explains of it.
+
+    In a sum of areas, one that is nearly always 0 should get nearly none of the credit.
+    """
+    if len(sources) < 2:
+        return [1.0] * len(sources)
+    rows = sample_rows(len(feature), 1_000)
+    task: Task = "multiclass" if feature.dtype == pl.String else "regression"
+    made = Target(feature.name, task, rank_codes(feature.gather(rows)))
+    columns = [source.gather(rows) for source in sources]
+    weights = np.array([association(column, made).explained for column in columns])
+    # What free text explains cannot be measured by its levels, so it gets the benefit of the doubt.
+    weights[[is_free_text(column) for column in columns]] = weights.max()
+    return ((weights + 1e-6) / (weights + 1e-6).sum()).tolist()
+
+
+def is_free_text(column: pl.Series) -> bool:
+    """Whether the column is text whose values hardly repeat."""
+    return column.dtype == pl.String and column.n_unique() > 0.5 * len(column)
 
 
 def predictability(codes: Codes, target: Target, *, ordered: bool) -> float:

@@ -94,7 +94,9 @@ def has_twin(train: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.bool_]:
     if train.width == 0:
         return np.zeros(test.height, dtype=np.bool_)
     seen = _row_hashes(train.get_columns())
-    asked = _row_hashes([test[column.name].cast(column.dtype, strict=False) for column in train])
+    asked = _row_hashes(
+        [test[column.name].alias("").cast(column.dtype, strict=False) for column in train]
+    )
     return asked.is_in(seen.implode()).to_numpy()
 
 
@@ -122,7 +124,10 @@ def _screening_rows(sample: _Sample) -> Codes:
 
 def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusion | None:
     name = column.name
-    few, many = screened.table[name], judged.table[name]
+    column, few, many = (
+        each.alias("") for each in (column, screened.table[name], judged.table[name])
+    )
+    named = bool(_ID_NAME.search(name))
     if column.null_count() == len(column):
         return Exclusion(name, "It is empty in every row.")
     if not column.has_nulls() and (few == few[0]).all() and (column == few[0]).all():
@@ -135,23 +140,24 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
         found = recoding(few, screened.target) and not _counts_periods(many, judged.target)
         if found and (reason := recoding(many, judged.target)):
             return Exclusion(name, reason)
-    if _is_distinct(few) and (reason := _identifier(column, many, judged.target)):
+    if _is_distinct(few, named) and (reason := _identifier(column, many, judged.target, named)):
         return Exclusion(name, reason, minable=True)
     return None
 
 
-def _is_distinct(column: pl.Series) -> bool:
+def _is_distinct(column: pl.Series, named: bool = False) -> bool:
     # A column that calls itself an id may have a few repeats and gaps.
-    share = 0.95 if _ID_NAME.search(column.name) else 1.0
+    share = 0.95 if named else 1.0
     return len(column) > 2 and column.n_unique() >= share * len(column)
 
 
-def _identifier(column: pl.Series, sample: pl.Series, target: Target | None) -> str | None:
+def _identifier(
+    column: pl.Series, sample: pl.Series, target: Target | None, named: bool
+) -> str | None:
     """Tell labels that were handed out from measurements that happen to differ in every row."""
-    named = bool(_ID_NAME.search(column.name))
     if column.dtype == pl.Datetime or not (named or len(column) >= MIN_ROWS):
         return None
-    if not _is_distinct(sample):
+    if not _is_distinct(sample, named):
         return None
     if column.dtype == pl.String:
         # Names and prose have spaces, and amounts with a unit have a decimal point.

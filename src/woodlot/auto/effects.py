@@ -42,13 +42,13 @@ def partial_dependence(
 ) -> list[Effect]:
     """Set each feature to its usual values in a sample of a typed table, and average `predict`.
 
-    `predict` gives a column per output. Of many outputs, those that move most are kept. With one
-    output, all effects share their limits, so that a steeper line means a stronger effect.
+    `predict` gives a column per output. Of many outputs, those that move most are kept. All
+    effects share their limits, so that a steeper line means a stronger effect.
     """
     if not features:
         return []
     rows = table[sample_rows(table.height, N_ROWS)]
-    grids = [_usual_values(table[name]) for name in features]
+    grids = [_usual_values(table[name].alias("")).alias(name) for name in features]
     changed = [
         rows.with_columns(grid.gather([place] * rows.height))
         for grid in grids
@@ -57,22 +57,35 @@ def partial_dependence(
     # One call, since a small table costs a model nearly as much as a large one.
     all_means = predict(pl.concat([rows, *changed])).reshape(-1, rows.height, len(outputs)).mean(1)
     average, *parts = np.split(all_means, np.cumsum([1, *map(len, grids)])[:-1])
+    movement = sum(np.ptp(means, axis=0) for means in parts)
+    shown = np.sort(np.argsort(-np.asarray(movement), kind="stable")[:MAX_LINES])
     effects = []
     for grid, means in zip(grids, parts, strict=True):
-        shown = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:MAX_LINES])
+        has_levels = grid.dtype == pl.String or grid.has_nulls()
+        if has_levels:
+            kept = _telling_levels(table[grid.name], grid, np.abs(means - average).sum(axis=1))
+            grid, means = grid.gather(kept), means[kept]
         effects.append(
             Effect(
                 feature=grid.name,
                 values=grid.to_list(),
-                has_levels=grid.dtype == pl.String or grid.has_nulls(),
+                has_levels=has_levels,
                 outputs=[outputs[place] for place in shown],
                 is_probability=is_probability,
                 means=means.T[shown],
                 average=float(average[0, shown[0]]),
-                limits=_padded_range(all_means if len(outputs) == 1 else means[:, shown]),
+                limits=_padded_range(all_means[:, shown]),
             )
         )
     return effects
+
+
+def _telling_levels(
+    column: pl.Series, levels: pl.Series, shifts: NDArray[np.float64]
+) -> NDArray[np.intp]:
+    """Pick the levels that both move the prediction and are common, the commonest first."""
+    counts = np.array([column.alias("").eq_missing(level).sum() for level in levels])
+    return np.sort(np.argsort(-shifts * np.sqrt(counts), kind="stable")[:MAX_LEVELS])
 
 
 def _usual_values(column: pl.Series) -> pl.Series:
@@ -81,7 +94,7 @@ def _usual_values(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String or present.n_unique() < 2:
         counts = column.alias("level").value_counts(name="count")
         ranked = counts.sort("count", "level", descending=[True, False])
-        return ranked["level"].head(MAX_LEVELS).alias(column.name)
+        return ranked["level"].head(2 * MAX_LEVELS)
     if present.n_unique() <= 2 * N_POINTS:
         return present.unique(maintain_order=True)
     places = (np.linspace(0.02, 0.98, N_POINTS) * (len(present) - 1)).round().astype(np.int64)

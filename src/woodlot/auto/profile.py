@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from woodlot.auto.association import association, sample_rows
+from woodlot.auto.association import association, is_free_text, sample_rows
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.task import Target
 from woodlot.tables import Schema
@@ -25,7 +25,8 @@ class ColumnProfile:
     like. `levels` are the commonest values with their counts, for all but many-valued numbers and
     dates. `quantiles` are the minimum, the quartiles and the maximum. `bars` are the relative
     heights of a small histogram. `association` runs from 0 (none) to 1 (the column gives the
-    target): the root of the variance explained, corrected for the number of levels.
+    target): the root of the variance explained, corrected for the number of levels. Text
+    whose values hardly repeat has none.
     """
 
     name: str
@@ -62,7 +63,7 @@ def profile(
     profiles = []
     for column in table:
         name = column.name
-        present = column.drop_nulls()
+        present = column.alias("").drop_nulls()
         n_distinct = present.n_unique()
         is_text = column.dtype == pl.String
         levels = _levels(present) if is_text or n_distinct <= MAX_LEVELS else []
@@ -78,15 +79,21 @@ def profile(
                 n_distinct=n_distinct,
                 levels=levels,
                 quantiles=[] if is_text or n_distinct == 0 else _quantiles(present),
-                bars=_bars(sample[name].drop_nulls(), levels),
-                association=association(sample[name], target).explained ** 0.5 if target else None,
+                bars=_bars(sample[name].alias("").drop_nulls(), levels),
+                association=_association(sample[name], target),
             )
         )
     return profiles
 
 
+def _association(column: pl.Series, target: Target | None) -> float | None:
+    if target is None or is_free_text(column):
+        return None
+    return association(column, target).explained ** 0.5
+
+
 def _count_blanks(cells: pl.Series) -> int:
-    spaces = int((cells.str.strip_chars() == "").sum()) if cells.dtype == pl.String else 0
+    spaces = int((cells.alias("").str.strip_chars() == "").sum()) if cells.dtype == pl.String else 0
     return cells.null_count() + spaces
 
 

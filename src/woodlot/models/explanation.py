@@ -75,7 +75,7 @@ class Explanation:
         order = np.argsort(-np.abs(sizes), kind="stable")
         top = len(order) if top is None or len(order) <= top + 1 else top
         reasons = [
-            Reason(self.columns[at], show(values[at]), float(sizes[at])) for at in order[:top]
+            Reason(self.columns[at], _in_full(values[at]), float(sizes[at])) for at in order[:top]
         ]
         if len(rest := order[top:]):
             reasons.append(
@@ -132,6 +132,11 @@ class _Account(Result):
         whole, row = self.explanation, self.row
         start = f"Row {row + 1}: the" if len(whole) > 1 else "The"
         return [f"{start} {whole.outputs[row]} is {whole.format(whole.prediction[row])}."]
+
+
+def _in_full(value: object) -> str:
+    """Write a number with all its digits, so that the reader finds it in the file."""
+    return str(value).removesuffix(".0") if isinstance(value, int | float) else show(value)
 
 
 def choose_outputs(

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import Formatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator
 
 from woodlot.report.palette import GRID, INK, MUTED
 
@@ -101,7 +101,7 @@ class Canvas:
 
 def show_percent(axis: Axis) -> None:
     """Label an axis of shares as percentages."""
-    axis.set_major_formatter(PercentFormatter(1.0))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:z.6g}%"))
 
 
 def text_width(text: str) -> int:

@@ -35,7 +35,9 @@ def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
         canvas.list_rows(names)
         return canvas.finish("rows", title=canvas.name(column, 48))
     canvas = Canvas(6, 3.4)
-    canvas.axes.hist(values.drop_nulls().to_numpy(), bins, color=BLUE, edgecolor="white", lw=0.5)
+    canvas.axes.hist(
+        values.alias("").drop_nulls().to_numpy(), bins, color=BLUE, edgecolor="white", lw=0.5
+    )
     label_dates(canvas, values.dtype == pl.Datetime)
     missing = f" (missing in {counted(values.null_count(), 'row')})" if values.has_nulls() else ""
     return canvas.finish(canvas.name(column, 48) + missing, "rows")

@@ -11,7 +11,7 @@ MAX_LEVELS = 15
 
 def has_levels(values: pl.Series, limit: int = MAX_LEVELS) -> bool:
     """Whether the column is best shown value by value, not in ranges."""
-    return values.dtype == pl.String or values.drop_nulls().n_unique() <= limit
+    return values.dtype == pl.String or values.n_unique() - values.has_nulls() <= limit
 
 
 def group_rows(
@@ -21,6 +21,7 @@ def group_rows(
 
     Levels beyond `limit` share a group, and missing values come last.
     """
+    values = values.alias("")
     if has_levels(values, limit):
         names, groups = _by_level(values, limit, by_count and values.dtype == pl.String)
     else:

@@ -9,10 +9,9 @@ from markupsafe import Markup
 
 from woodlot.auto.profile import ColumnProfile
 from woodlot.errors import counted
-from woodlot.evaluation.metrics import METRICS
 from woodlot.report.content import Bar, Remark, Shift, Slices, named
 from woodlot.report.wording import listed, percent
-from woodlot.workflow.remarks import beats_baseline
+from woodlot.workflow.remarks import beats_baseline, repeats_flatter
 
 if TYPE_CHECKING:
     from woodlot.workflow.result import RunResult
@@ -46,12 +45,11 @@ def advice(
 
 
 def _about_the_score(result: "RunResult") -> Iterator[Remark]:
-    outer, metric = result.outer, METRICS[result.model.metric_]
     if suspects := result.model.audit_.suspects:
         text = Markup("If it is not known at the time of a prediction, fit again with {}.")
         title = Markup("Check when {} is recorded").format(named(suspects[0]))
         yield Remark(title, text.format(_code("--drop", suspects[0])))
-    if outer is None:
+    if result.outer is None:
         text = Markup("Fit again without {} before you rely on it.").format(_code("--folds", "0"))
         yield Remark("Score the model", text)
     elif not beats_baseline(result):
@@ -59,13 +57,12 @@ def _about_the_score(result: "RunResult") -> Iterator[Remark]:
             "Find more rows or better columns before you use this model",
             "These columns say little about the target, or there are too few rows to show it.",
         )
-    elif (fresh := outer.without_twins) and result.model.audit_.n_duplicates:
-        if (fresh.mean < outer.scores[metric.name].mean) == metric.greater_is_better:
-            yield Remark(
-                "Decide whether the duplicate rows are real",
-                "If they were recorded twice, remove them and fit again: they flatter the score. "
-                "If new data will repeat old rows just as often, the score stands.",
-            )
+    elif repeats_flatter(result) and result.model.audit_.n_duplicates:
+        yield Remark(
+            "Decide whether the duplicate rows are real",
+            "If they were recorded twice, remove them and fit again: they flatter the score. "
+            "If new data will repeat old rows just as often, the score stands.",
+        )
 
 
 def _about_new_rows(

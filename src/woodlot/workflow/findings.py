@@ -110,7 +110,7 @@ def _results(result: "RunResult") -> ClassResults | AmountResults | None:
         event = Markup("{} = {}").format(
             named(result.model.target_.name), named(confusion.positive)
         )
-        roc_caption = Markup("Cases of {} found, against false alarms, at every threshold.")
+        roc_caption = Markup("Cases of {} found against false alarms, with all folds pooled.")
         stated = Markup("The stated probability of {}").format(event)
         roc_caption, called = roc_caption.format(event), np.full(len(truth), traced[0])
     else:
@@ -157,7 +157,7 @@ def _slices(result: "RunResult") -> Slices | None:
     if len(result.mined) == len(result.train.examples):
         # A slice by the other rows' outcomes is nothing that a reader could act on.
         skipped = [*table.columns, *result.model.recipe_.cross_fitted_]
-        table = table.hstack(without(result.features, skipped)[rows].get_columns())
+        table = table.hstack([each.gather(rows) for each in without(result.features, skipped)])
     worst = worst_slices(table, errors.astype(np.float64), len(result.outer.rows) / len(rows))
     return Slices(worst, float(errors.mean()), is_share)
 

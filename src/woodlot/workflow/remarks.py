@@ -69,6 +69,14 @@ def beats_baseline(result: "RunResult") -> bool:
     return ours.low > constant.mean if metric.greater_is_better else ours.high < constant.mean
 
 
+def repeats_flatter(result: "RunResult") -> bool:
+    """Whether the score is worse on the held-out rows that repeat no training row."""
+    outer, metric = result.outer, METRICS[result.model.metric_]
+    if outer is None or outer.without_twins is None:
+        return False
+    return (outer.without_twins.mean < outer.scores[metric.name].mean) == metric.greater_is_better
+
+
 def checks(result: "RunResult", shifts: list[Shift]) -> list[Remark]:
     """List what speaks for and against the score, the warnings first."""
     found = [*_score_checks(result), *_column_checks(result), *_row_checks(result, shifts)]
@@ -100,12 +108,10 @@ def mining_note(result: "RunResult") -> str:
 def _verdict(result: "RunResult", outer: OuterScore) -> Markup:
     metric = headline_metrics(result)[0]
     ours = outer.scores[metric.name]
-    claim = (
-        "is right in <b>{1}</b> of cases"
-        if metric.name == "accuracy"
-        else "scores <b>{1}</b> in {0}"
-    )
-    sentence = Markup(f"On rows that it has not seen, the model {claim} (95% interval {{2}}).")
+    claim = "the model's {0} is <b>{1}</b>"
+    if metric.name == "accuracy":
+        claim = "the model is right in <b>{1}</b> of cases"
+    sentence = Markup(f"On rows that it has not seen, {claim} (95% interval {{2}}).")
     sentence = sentence.format(metric.label, score(ours.mean, metric), _interval(ours, metric))
     if constant := outer.baseline.get(metric.name):
         guess = "the mean" if result.model.task_ == "regression" else "the commonest class"
@@ -149,8 +155,10 @@ def _column_checks(result: "RunResult") -> Iterator[Remark]:
         title = Markup("Almost perfect alone: {}").format(listed(audit.suspects))
         yield Remark(title, text, "warning")
     by_reason: dict[str, list[str]] = {}
-    for each in [*audit.excluded, *result.train.set_aside]:
-        by_reason.setdefault(each.reason, []).append(each.column)
+    used = {source for feature in result.model.features_ for source in feature.sources}
+    for each in result.excluded:
+        if each.column not in used or each.minable:
+            by_reason.setdefault(each.reason, []).append(each.column)
     for reason, names in list(by_reason.items())[:_MAX_EXCLUSIONS]:
         yield Remark(Markup("Left out {}").format(listed(names, 12)), reason)
     if rest := [name for names in list(by_reason.values())[_MAX_EXCLUSIONS:] for name in names]:
@@ -164,18 +172,17 @@ def _row_checks(result: "RunResult", shifts: list[Shift]) -> Iterator[Remark]:
     outer, metric = result.outer, METRICS[result.model.metric_]
     if outer and (fresh := outer.without_twins):
         every = outer.scores[metric.name].mean
-        flatters = (fresh.mean < every) == metric.greater_is_better
         yield Remark(
-            f"A training row is repeated in {counted(outer.n_twins, 'held-out row')}",
+            f"Training rows recur among the held-out rows ({outer.n_twins:,})",
             f"On the other rows, {metric.label} is {score(fresh.mean, metric)} "
             f"({_interval(fresh, metric)}), against {score(every, metric)} on all.",
-            "warning" if flatters else "note",
+            "warning" if repeats_flatter(result) else "note",
         )
     elif n_duplicates := result.model.audit_.n_duplicates:
         effect = "They hardly change the score." if outer else "They were all kept."
         yield Remark(f"The table has {counted(n_duplicates, 'duplicate row')}", effect)
     if n_left_out := result.train.n_left_out:
-        text = "They have no target, or a weight of 0."
+        text = "A row with no target, or with a weight of 0, teaches nothing."
         yield Remark(f"Left out {counted(n_left_out, 'row')}", text)
     if shifts:
         text = Markup(

@@ -70,7 +70,8 @@ def shifted_columns(train: pl.DataFrame, test: pl.DataFrame) -> list[Shift]:
     shared = [name for name in train.columns if name in test]
     shifts = []
     for name in shared:
-        both = pl.concat([train[name].to_frame(), test[name].to_frame()], how="vertical_relaxed")
+        sides = [table[name].to_frame("value") for table in (train, test)]
+        both = pl.concat(sides, how="vertical_relaxed")
         names, groups = group_rows(both.to_series())
         parts = np.split(groups, [train.height])
         counts = np.array([np.bincount(part, minlength=len(names)) for part in parts])
