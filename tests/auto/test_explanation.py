@@ -4,6 +4,7 @@ import pytest
 
 from woodlot import AutoClassifier, AutoRegressor, ForestClassifier, TreeRegressor, WoodlotError
 from woodlot.auto.explanation import explain
+from woodlot.features import Expression, Recipe
 from woodlot.models.explanation import explain_trees
 
 RNG = np.random.default_rng(0)
@@ -47,7 +48,8 @@ def test_contributions_by_source_column_add_up_to_the_prediction(task, kind):
     assert len(np.unique(explanation.base.round(9))) <= len(set(explanation.outputs))
     assert explanation.method.startswith("approximate" if kind == "auto" else "exact TreeSHAP")
     sizes = dict(zip(explanation.columns, np.abs(explanation.contributions).mean(0), strict=True))
-    assert sizes["<b>$size$"] > 3 * sizes.get("noise", 0) and set(sizes) <= set(TABLE.columns)
+    assert sizes["<b>$size$"] > 3 * sizes.get("noise", 0)
+    assert set(sizes) <= set(TABLE.columns)
     alone = model.explain(rows[7])
     np.testing.assert_allclose(alone.contributions[0], explanation.contributions[7], atol=1e-9)
 
@@ -67,6 +69,14 @@ def test_a_forest_keeps_its_shapley_values_through_calibration():
     found = explain(model, TABLE[:9], "mid").contributions
 
     np.testing.assert_allclose(found, (1 - model.calibration_.smoothing) * expected, atol=1e-9)
+
+
+def test_a_column_that_never_moves_a_feature_gets_none_of_its_credit():
+    table = pl.DataFrame({"house": SIZES, "pool": np.arange(300) == 0, "noise": TABLE["noise"]})
+    recipe = Recipe([Expression("house + pool", "area")], drop=["house", "pool"])
+    model = AutoRegressor("tree", mine=False, recipe=recipe).fit(table.cast({"pool": int}), AMOUNT)
+    sizes = model.explain(table.cast({"pool": int})).table.select(pl.all().abs().mean())
+    assert sizes["pool"][0] < sizes["house"][0] / 20
 
 
 def test_a_logged_target_is_called_approximate_and_still_adds_up():

@@ -11,7 +11,6 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 from woodlot import TreeClassifier, TreeRegressor, WoodlotError, evaluation, report, selection
-from woodlot.evaluation.comparison import Comparison
 from woodlot.models.explanation import explain_trees
 from woodlot.models.networks import ReconstructionErrors
 from woodlot.report.palette import SERIES
@@ -62,11 +61,16 @@ def test_names_and_values_show_as_typed_in_every_plot(awkward):
         assert [name for name in names if squeezed(name) not in drawn] == []
 
 
+def test_an_effect_is_drawn_for_any_feature_of_a_model(awkward, awkward_run):
+    for name in ("<script>", "^a.*$"):
+        assert name in drawn_texts(report.plot_effect(awkward_run.model, awkward.table, name))
+
+
 def test_the_results_of_experiments_are_drawn_with_their_figures():
     rng = np.random.default_rng(0)
     X = pl.DataFrame(rng.normal(size=(80, 3)), schema=["a", "b", "c"])
     y, model = X["a"] + rng.normal(size=80) > 0, TreeClassifier(max_depth=2)
-    comparison: Comparison = evaluation.compare({"$one$": model, "two": TreeClassifier()}, X, y)
+    comparison = evaluation.compare({"$one$": model, "two": TreeClassifier()}, X, y)
     median = np.median(comparison.values[comparison.metrics[0]][0])
     assert {"$one$", f"{median:.4g}"} <= set(drawn_texts(report.plot_trials(comparison)))
 
@@ -133,9 +137,10 @@ def test_bad_input_is_refused_by_name():
 
 def test_plots_leave_pyplot_and_the_settings_alone():
     script = (
-        "import sys, matplotlib; before = dict.copy(matplotlib.rcParams)\n"
+        "import sys, matplotlib; settings = dict.items(matplotlib.rcParams)\n"
+        "before = list(settings)\n"
         "from woodlot.report import plot_predicted; plot_predicted([1, 2], [1, 3])\n"
-        "assert 'matplotlib.pyplot' not in sys.modules and dict.copy(matplotlib.rcParams) == before"
+        "assert 'matplotlib.pyplot' not in sys.modules and list(settings) == before"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.auto.association import sample_rows
+
+if TYPE_CHECKING:
+    from woodlot.auto.estimators import AutoModel
 
 N_ROWS = 150
 N_POINTS = 12
@@ -31,6 +34,22 @@ class Effect:
     means: NDArray[np.float64]
     average: float
     limits: tuple[float, float]
+
+
+def model_effects(model: "AutoModel", table: pl.DataFrame, features: Sequence[str]) -> list[Effect]:
+    """Return the effects of some features on an Auto model. `table` is what its miner made."""
+    target = model.target_.name
+    if model.task_ == "regression":
+        return partial_dependence(model.outputs_from_features, table, features, [target], False)
+    if model.task_ == "multiclass":
+        labels = [str(label) for label in model.classes_]
+        return partial_dependence(model.outputs_from_features, table, features, labels, True)
+
+    def positive(rows: pl.DataFrame) -> NDArray[np.float64]:
+        return model.outputs_from_features(rows)[:, [model.positive_]]
+
+    label = f"{target} = {model.classes_[model.positive_]}"
+    return partial_dependence(positive, table, features, [label], True)
 
 
 def partial_dependence(

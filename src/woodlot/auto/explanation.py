@@ -35,8 +35,8 @@ def explain(model: "AutoModel", rows: Any, of: object = None) -> Explanation:
     """Return each source column's contribution to the prediction for each of `rows`.
 
     A classifier's prediction is the probability of the class `of`: by default the positive one of
-    two classes, and the predicted one of more. A feature that was made from several columns gives
-    each an equal part of its contribution.
+    two classes, and the predicted one of more. A feature that was made from several columns shares
+    its contribution among them, by how much each explains of it in the training rows.
     """
     typed = model.schema_.conform(rows)
     with no_notices():
@@ -61,15 +61,13 @@ def explain(model: "AutoModel", rows: Any, of: object = None) -> Explanation:
     prediction = outputs[np.arange(len(outputs)), positions]
     by_feature = _add_up_to(by_feature, prediction - base)
 
-    sources = [model.miner_.sources_[name] for name in features.columns]
-    columns = [name for name in typed.columns if any(name in group for group in sources)]
-    split = np.array(
-        [[(name in group) / (len(group) or 1) for name in columns] for group in sources]
-    )
+    columns, split = _shares_by_column(model, features.columns)
     contributions = by_feature @ split
     # What no column can carry, such as a clipped score where nothing contributes, is in the base.
     base = prediction - contributions.sum(axis=1)
-    method = _method(model, parts, shares_features=any(len(group) > 1 for group in sources))
+    method = _method(
+        model, parts, shares_features=any(len(each.sources) > 1 for each in model.features_)
+    )
     return Explanation(
         typed[:, [typed.get_column_index(name) for name in columns]],
         contributions,
@@ -78,6 +76,18 @@ def explain(model: "AutoModel", rows: Any, of: object = None) -> Explanation:
         names,
         classes is not None,
         method,
+    )
+
+
+def _shares_by_column(model: "AutoModel", features: list[str]) -> tuple[list[str], Floats]:
+    """Return the source columns, and each one's share of each feature: (features, columns)."""
+    shares = {
+        each.name: dict(zip(each.sources, each.shares, strict=True)) for each in model.features_
+    }
+    used = {name for sources in shares.values() for name in sources}
+    columns = [name for name in model.schema_.names if name in used]
+    return columns, np.array(
+        [[shares[each].get(name, 0.0) for name in columns] for each in features]
     )
 
 
@@ -148,5 +158,7 @@ def _method(model: "AutoModel", parts: list[_Parts], shares_features: bool) -> s
         method = f"approximate: {steps}, rescaled to the prediction and weighted"
     else:
         method = parts[0].method
-    shared = "; a feature made from several columns is shared equally among them"
+    shared = (
+        "; a feature made from several columns is shared among them by their association with it"
+    )
     return method + shared * shares_features

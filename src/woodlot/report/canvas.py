@@ -29,8 +29,9 @@ class Canvas:
 
     def __init__(self, width: float, height: float, n_panels: int = 1) -> None:
         self.figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
+        spacing = {"wspace": 0.1}
         self.panels: list[Axes] = list(
-            self.figure.subplots(1, n_panels, sharey=True, squeeze=False)[0]
+            self.figure.subplots(1, n_panels, sharey=True, squeeze=False, gridspec_kw=spacing)[0]
         )
         self.axes = self.panels[0]
         self._notes: list[str] = []

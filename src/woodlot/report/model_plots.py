@@ -7,15 +7,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from woodlot.auto.effects import Effect, model_effects
 from woodlot.display import format_value
+from woodlot.errors import WoodlotError
 from woodlot.evaluation.labels import show
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
 from woodlot.report.column_plots import ROW_HEIGHT, label_dates
 from woodlot.report.palette import BLUE, DASHES, FAINT, INK, MARKERS, MUTED, ORANGE, series_color
 from woodlot.report.score_plots import metric_label
+from woodlot.tables import find_column
 
 if TYPE_CHECKING:
-    from woodlot.auto.effects import Effect
+    from woodlot.auto.estimators import AutoModel
     from woodlot.models.explanation import Explanation
     from woodlot.models.networks import ReconstructionErrors
     from woodlot.selection.importance import Importances
@@ -38,7 +41,8 @@ def plot_importances(importances: "Importances", top: int = 25) -> Figure:
         canvas.legend([line], [f"threshold {threshold:g}: {kept}"], room=60)
     canvas.list_rows(names, room=40)
     part = f", top {top} of {len(importances.names):,}" if top < len(importances.names) else ""
-    return canvas.finish(f"{importances.kind} importance (largest = 100){part}")
+    whiskers = "" if importances.sd is None else "; lines: ±1 sd"
+    return canvas.finish(f"{importances.kind} importance (largest = 100{whiskers}){part}")
 
 
 def plot_stepwise(path: "StepwisePath") -> Figure:
@@ -67,8 +71,20 @@ def plot_reconstruction(reconstruction: "ReconstructionErrors") -> Figure:
     return canvas.finish("rows, by their error", "mean squared reconstruction error")
 
 
-def plot_effect(effect: "Effect", *, titled: bool = True) -> Figure:
-    """Draw how the mean prediction moves as one feature is set to each of its usual values."""
+def plot_effect(model: "AutoModel", table: Any, feature: str) -> Figure:
+    """Draw how an Auto model's mean prediction for the rows of `table` moves with one feature.
+
+    `feature` is one of `model.features_`, raw or mined. It is set to each of its usual values.
+    """
+    features = model.miner_.transform(table)
+    if features.is_empty():
+        raise WoodlotError("The table has no rows, so there is nothing to plot.")
+    [effect] = model_effects(model, features, [find_column(features.columns, feature)])
+    return draw_effect(effect, titled=True)
+
+
+def draw_effect(effect: Effect, *, titled: bool) -> Figure:
+    """Draw an effect. The page sets the title itself."""
     n_lines = len(effect.outputs)
     canvas = Canvas(3.7, (2.6 if n_lines == 1 else 3.0) + 0.25 * titled)
     draw = _draw_levels if effect.has_levels else _draw_curves
@@ -112,7 +128,7 @@ def plot_explanation(explanation: "Explanation", row: int = 0, top: int = 12) ->
     return canvas.finish(canvas.name(explanation.outputs[row], 56))
 
 
-def _draw_curves(canvas: Canvas, effect: "Effect") -> list[Any]:
+def _draw_curves(canvas: Canvas, effect: Effect) -> list[Any]:
     lines = []
     for place, means in enumerate(effect.means):
         style = {"color": series_color(place), "ls": DASHES[place % len(DASHES)]}
@@ -124,7 +140,7 @@ def _draw_curves(canvas: Canvas, effect: "Effect") -> list[Any]:
     return lines
 
 
-def _draw_levels(canvas: Canvas, effect: "Effect") -> list[Any]:
+def _draw_levels(canvas: Canvas, effect: Effect) -> list[Any]:
     rows = range(len(effect.values))
     if len(effect.means) == 1:
         canvas.axes.hlines(rows, effect.average, effect.means[0], color=BLUE, lw=1.8)

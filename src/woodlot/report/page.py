@@ -6,7 +6,7 @@ import threading
 import warnings
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from woodlot.display import format_value
 from woodlot.report.content import AmountResults, ClassResults, Page, ScoreLine, named
-from woodlot.report.model_plots import plot_effect
+from woodlot.report.model_plots import draw_effect
 from woodlot.report.palette import BLUE, tint
 from woodlot.report.score_plots import plot_calibration, plot_predicted, plot_residuals, plot_roc
 from woodlot.report.wording import percent, score
@@ -22,8 +22,8 @@ from woodlot.report.wording import percent, score
 MAX_CLASSES = 12
 MAX_COLUMNS = 500
 
-# Saving borrows Matplotlib's settings and the warning filters, which all threads share.
-_saving = threading.Lock()
+# Drawing borrows Matplotlib's settings and the warning filters, which all threads share.
+_drawing = threading.Lock()
 
 
 def render_page(page: Page) -> str:
@@ -49,14 +49,19 @@ def render_page(page: Page) -> str:
         spark=_spark,
     )
     results = page.results
+    with _drawing, matplotlib.style.context("default"), warnings.catch_warnings():
+        # The browser draws the text, so Matplotlib's fonts need not have its characters.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        charts = {name: _svg(figure, name) for name, figure in _figures(results).items()}
+        effect_charts = [
+            _svg(draw_effect(effect, titled=False), f"effect of {effect.feature}")
+            for effect in page.effects
+        ]
     html = environment.get_template("page.html").render(
         page=page,
         confusion=_confusion(results) if isinstance(results, ClassResults) else None,
-        charts={name: _svg(figure, name) for name, figure in _figures(results).items()},
-        effect_charts=[
-            _svg(plot_effect(effect, titled=False), f"effect of {effect.feature}")
-            for effect in page.effects
-        ],
+        charts=charts,
+        effect_charts=effect_charts,
         max_columns=MAX_COLUMNS,
     )
     return html.lstrip()
@@ -78,8 +83,7 @@ def _svg(figure: Figure, label: str) -> Markup:
     """Return the figure as inline SVG whose text stays text, for the browser's fonts to draw."""
     drawing = io.StringIO()
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": label}
-    with _saving, matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context(settings):
         figure.savefig(drawing, format="svg", transparent=True, metadata={"Date": None})
     head, _, body = drawing.getvalue().partition("</metadata>")
     [box] = re.findall(r'viewBox="([^"]*)"', head)

@@ -7,11 +7,10 @@ import polars as pl
 from markupsafe import Markup
 
 from woodlot.auto.association import sample_rows
-from woodlot.auto.effects import Effect, partial_dependence
+from woodlot.auto.effects import Effect, model_effects
 from woodlot.auto.estimators import AutoModel
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.metrics import METRICS, Scored
-from woodlot.models.training import Floats
 from woodlot.models.tree import TreeClassifier, TreeRegressor
 from woodlot.report.content import Bar, Discovery, Sketch, named
 from woodlot.report.outline import outline
@@ -31,11 +30,11 @@ def feature_bars(model: AutoModel) -> list[Bar]:
 
 
 def column_bars(model: AutoModel) -> list[Bar]:
-    """Return the source columns by importance. A feature's is shared equally among its sources."""
+    """Return the source columns by importance. A feature's is shared among its sources."""
     totals: dict[str, float] = defaultdict(float)
     for feature in model.features_:
-        for source in feature.sources:
-            totals[source] += feature.importance / len(feature.sources)
+        for source, share in zip(feature.sources, feature.shares, strict=True):
+            totals[source] += feature.importance * share
     return sorted((Bar(*item) for item in totals.items()), key=lambda bar: -bar.share)
 
 
@@ -57,18 +56,7 @@ def discoveries(model: AutoModel) -> list[Discovery]:
 def effects(model: AutoModel, features: pl.DataFrame) -> list[Effect]:
     """Return how the prediction moves with each of the most important features."""
     top = [each.name for each in model.features_[:N_EFFECTS] if each.importance > 0]
-    target = model.target_.name
-    if model.task_ == "regression":
-        return partial_dependence(model.outputs_from_features, features, top, [target], False)
-    if model.task_ == "multiclass":
-        labels = [str(label) for label in model.classes_]
-        return partial_dependence(model.outputs_from_features, features, top, labels, True)
-
-    def positive(table: pl.DataFrame) -> Floats:
-        return model.outputs_from_features(table)[:, [model.positive_]]
-
-    label = f"{target} = {model.classes_[model.positive_]}"
-    return partial_dependence(positive, features, top, [label], True)
+    return model_effects(model, features, top)
 
 
 def sketch(model: AutoModel, features: pl.DataFrame) -> Sketch | None:
