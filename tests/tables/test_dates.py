@@ -118,3 +118,9 @@ def test_an_impossible_date_is_missing_and_told(table, notices):
     [notice] = notices
     assert "1 cell" in notice
     assert "row 41" in notice
+
+
+def test_serial_numbers_at_training_stay_numbers_and_are_told(file, notices):
+    assert read_table(file("order_date,price\n45322,45322\n")).row(0) == (45322, 45322)
+    [notice] = notices
+    assert "'order_date'" in notice

@@ -145,3 +145,10 @@ def test_labels_are_spelled_as_the_user_had_them(table, labels):
     schema, typed = Schema.settle(table(y=labels))
 
     assert schema["y"].spell(typed["y"]).cast(pl.String).to_list() == labels
+
+
+def test_whole_numbers_with_a_point_do_not_settle_a_thousands_point(file):
+    schema, _ = Schema.settle(file("spent,key\n109.0,a\n1889.0,b\n"))
+
+    with pytest.raises(WoodlotError, match="--decimal"):
+        schema.conform(file("spent;key\n109;a\n1.889;b\n"))

@@ -5,6 +5,7 @@ from .frames import to_frame as to_frame
 from .frames import to_series as to_series
 from .names import col as col
 from .names import find_column as find_column
+from .names import nameless as nameless
 from .names import require_column as require_column
 from .options import ReadOptions as ReadOptions
 from .reading import Reading as Reading

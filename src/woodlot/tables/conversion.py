@@ -13,7 +13,7 @@ from woodlot.tables.cells import Parsed, as_text, distinct, is_blank, recode
 from woodlot.tables.column import Column
 from woodlot.tables.dates import FIRST_SHORT_YEAR, as_dates, read_dates
 from woodlot.tables.frames import series_from_objects
-from woodlot.tables.kinds import count_levels, is_category, read_if_typed
+from woodlot.tables.kinds import count_levels, is_category, may_be_serial_dates, read_if_typed
 from woodlot.tables.levels import (
     code_width,
     find_level,
@@ -131,6 +131,11 @@ class Converter:
                 values = whole
             largest = max(abs(float(bound)) for bound in (values.min(), values.max()))  # type: ignore[arg-type]
             column = replace(column, whole=values.dtype == pl.Int64, largest=largest)
+            if self._source.is_file and may_be_serial_dates(column.name, values):
+                self._remark(
+                    f"Column {column.name!r} is read as numbers. If they are a spreadsheet's "
+                    "serial numbers, format the column as dates and save it again."
+                )
         elif column.kind == "date" and values.count():
             first, last = values.sort().drop_nulls().gather([0, -1]).dt.year()
             column = replace(column, first_year=max(min(first, FIRST_SHORT_YEAR), last - 99))

@@ -18,6 +18,7 @@ from woodlot.tables.tokens import TextGrid
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
+_LONG_RUN = re.compile(r'[^,;\t|"\r\n]{200,}')
 _BLOCK_BYTES = 1 << 20
 _SAMPLE_CHARACTERS = 20_000
 
@@ -115,5 +116,7 @@ def _detect_encoding(raw: bytes) -> str:
 def _detect_separator(sample: str) -> str:
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=_SEPARATORS)
+    # The detector's time grows with the square of a cell's length.
+    shortened = _LONG_RUN.sub("x", sample.replace("\0", ""))
+    dialect = clevercsv.Detector().detect(shortened, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","

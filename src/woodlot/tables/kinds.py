@@ -13,6 +13,7 @@ MAX_LEVELS = 5_000
 
 _SAMPLE_SIZE = 200
 _DIGIT = re.compile(r"\d")
+_DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|timestamp))|[a-z]Date")
 _PADDED = re.compile(r"^0[0-9]+ *$")
 _TOO_LONG_FOR_A_NUMBER = re.compile(r"^[0-9]{19,} *$")
 
@@ -36,6 +37,11 @@ def read_if_typed(
         if _is_mostly_read(dates):
             return "date", dates
     return None
+
+
+def may_be_serial_dates(name: str, numbers: pl.Series) -> bool:
+    """Return whether a column is named as a date and holds a spreadsheet's days, 1954 to 2064."""
+    return bool(_DATE_NAME.search(name)) and numbers.is_between(20_000, 60_000).all()
 
 
 def count_levels(cells: pl.Series) -> dict[str, int] | None:

@@ -84,7 +84,9 @@ class Spelling:
         # Otherwise a row could read differently alone than among others.
         changed = {style for style, trained in others if style != trained}
         mark = "," if "," in doubt else "."
-        was_settled = column.style and (column.kind == "date" or mark in column.signs)
+        # Where training had only whole numbers such as 12.0, 1.234 may well be another one.
+        was_seen = mark in column.signs and not (column.whole and mark == column.style)
+        was_settled = column.style and (column.kind == "date" or was_seen)
         if was_settled and len(changed) != 1:
             return column.style, "as in training"
         styles = changed or {style for style, _ in others}
