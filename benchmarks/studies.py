@@ -68,7 +68,7 @@ def big_forest(study, jobs):
     race(f"10,000 trees on {table.width} columns, importances (out-of-bag accuracy)", ours, theirs)
 
 
-def trials(study, jobs):
+def trials(study, jobs, n_trees):
     table = study3.passengers(study)
     X, y = table[study3.BASIC], table["Survived"]
     matrix, labels = X.to_numpy(), y.to_numpy()
@@ -76,8 +76,12 @@ def trials(study, jobs):
     complete = ~np.isnan(matrix[:, 0])
 
     def ours():
-        models = {s: make_pipeline(f.Impute("Age", s), study3.forest()) for s in study3.STRATEGIES}
-        models["complete"] = CompleteRows(make_pipeline(f.Impute("Age"), study3.forest()), ["Age"])
+        models = {
+            s: make_pipeline(f.Impute("Age", s), study3.forest(n_trees)) for s in study3.STRATEGIES
+        }
+        models["complete"] = CompleteRows(
+            make_pipeline(f.Impute("Age"), study3.forest(n_trees)), ["Age"]
+        )
         options = {**study3.TRIALS, "folds": folds, "n_jobs": jobs}
         return evaluation.compare(models, X, y, **options).values["accuracy"].mean()
 
@@ -87,13 +91,13 @@ def trials(study, jobs):
         scores = []
         for strategy, cv in arms:
             model = make_pipeline(
-                impute.SimpleImputer(strategy=strategy), RandomForestClassifier(10)
+                impute.SimpleImputer(strategy=strategy), RandomForestClassifier(n_trees)
             )
             options = {"cv": cv, "scoring": study3.TRIALS["metrics"], "n_jobs": jobs}
             scores.append(model_selection.cross_validate(model, matrix, labels, **options))
         return np.mean([arm["test_accuracy"] for arm in scores])
 
-    race("400 trials of an imputer and 10 trees (mean accuracy)", ours, theirs)
+    race(f"400 trials of an imputer and {n_trees} trees (mean accuracy)", ours, theirs)
 
 
 def stepwise(study, jobs):
@@ -153,8 +157,11 @@ def speed(study, jobs):
         f"\n| Work, n_jobs={jobs} | woodlot, s | scikit-learn, s | Times faster | Ours | Theirs |"
     )
     print("|---|--:|--:|--:|--:|--:|")
-    for work in (big_forest, trials, stepwise, imputation):
-        work(study, jobs)
+    big_forest(study, jobs)
+    trials(study, jobs, n_trees=10)
+    trials(study, jobs, n_trees=100)
+    stepwise(study, jobs)
+    imputation(study, jobs)
 
 
 def steps(study, jobs):
@@ -215,11 +222,9 @@ def paired_seeds(label, network, X, y, splitter, pool):
         share = runs[0].test_share if runs[0].test_share <= 0.5 else 0.0
         result = evaluation.Comparison(runs[0].names, [metric], {metric: values}, share)
         gap, (plain, pretrained) = result.difference("pretrained"), values.mean(axis=1)
-        print(
-            f"| {label} | {evaluation.METRICS[metric].label} | {plain:.3f} | {pretrained:.3f} | "
-            f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f}) | {result.verdicts['pretrained']} |",
-            flush=True,
-        )
+        interval = f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})"
+        cells = [label, evaluation.METRICS[metric].label, f"{plain:.3f}", f"{pretrained:.3f}"]
+        print("|", " | ".join([*cells, interval, result.verdicts["pretrained"]]), "|", flush=True)
 
 
 def pretraining(study, jobs):

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 import woodlot as wl
-from woodlot.workflow.demo import demo_tables
+from woodlot.workflow import demo_tables
 
 COLUMNS = ["Survived", "Pclass", "Name", "Sex", "Age", "SibSp", "Parch", "Ticket", "Fare"]
 COLUMNS += ["Cabin", "Embarked"]
@@ -38,10 +38,10 @@ class Study:
     def section(self, title: str, *results: object) -> None:
         print(f"\n== {title} ==", *results, sep="\n\n")
 
-    def figure(self, label: str, ours: object, published: str) -> None:
+    def figure(self, label: str, ours: object, theirs: object, source: str = "published") -> None:
         """Print our figure, and the study's beside it if the data is the study's."""
         shown = f"{ours:.7g}" if isinstance(ours, float) else ours
-        print(f"{label}: {shown}" + (f"   (published: {published})" if self.data else ""))
+        print(f"{label}: {shown}" + (f"   ({source}: {theirs})" if self.data else ""))
 
     def plot(self, name: str, figure) -> None:
         figure.savefig(self.out / f"{name}.png", dpi=110)

@@ -60,7 +60,7 @@ def explore(study):
 
     both = f.Impute("Fare", "mean").fit_transform(stack(study))
     pairs = correlations(both, complete_rows=True)
-    study.section("Correlations", pairs.table.head(5))
+    study.section("Correlations", pairs)
     study.figure("Pclass with Age", pairs["Pclass", "Age"], "-0.40810623")
     study.figure("Age with Fare", pairs["Age", "Fare"], "0.17822909")
     label = "PassengerId with Survived, an artefact of the invented zeros"
@@ -92,8 +92,8 @@ def main(study):
 
     model = sound().fit(study.X, study.y)
     show_trees(study, "sound", *model)
-    study.figure("Training accuracy", model.score(study.X, study.y), "0.840629 with rpart")
-    study.figure("Test survivors", model.predict(study.test).sum(), "151 with rpart")
+    study.figure("Training accuracy", model.score(study.X, study.y), "0.840629", "rpart")
+    study.figure("Test survivors", model.predict(study.test).sum(), "151", "rpart")
     held_out = cross_validate(sound(), study.X, study.y, folds=10, metrics="accuracy")
     study.section("The sound tree on rows that it has not seen", held_out)
     study.submit("2-submission", model.predict(study.test))

@@ -16,10 +16,10 @@ LAYOUTS += [(8, 3, 8), (7, 3, 7)]
 PUBLISHED_ERRORS = {"9-5-9": 0.002695, "10-4-10": 0.002812, "11-4-11": 0.003175, "7-4-7": 0.003811}
 
 TICKET_NUMBER = "COALESCE(TRY_CAST(COALESCE(SecondToken, FirstToken) AS DOUBLE), -1)"
-TITLE = """CASE WHEN Title = 'Master' OR Age < 10 THEN 'Child'
+TITLE = """CASE WHEN Called = 'Master' OR Age < 10 THEN 'Child'
                 WHEN Sex = 'male' THEN 'Mr'
-                WHEN Title IN ('Miss', 'Mlle', 'Ms') THEN 'Miss'
-                WHEN Title IN ('Mrs', 'Mme', 'Lady', 'Dona') OR SibSp > 0 THEN 'Mrs'
+                WHEN Called IN ('Miss', 'Mlle', 'Ms') THEN 'Miss'
+                WHEN Called IN ('Mrs', 'Mme', 'Lady', 'Dona') OR SibSp > 0 THEN 'Mrs'
                 ELSE 'Miss' END"""
 
 
@@ -33,7 +33,9 @@ def steps(columns):
         f.Expression(TICKET_NUMBER, name="TicketNum"),
         f.Expression("CASE WHEN TicketNum <= 1500000 THEN TicketNum END", name="TicketNum"),
         f.Impute("TicketNum", "median"),
+        f.Extract("Name", r"(\w+)\.", name="Called"),
         f.Extract("Name", r"(\w+)\.", name="Title"),
+        f.MergeRareLevels("Title"),
         f.ImputeByNeighbours(["Age", "Fare"], 8, using=near),
         f.Expression(TITLE, name="Title"),
         f.SelectColumns(columns),
@@ -57,11 +59,9 @@ def choose_columns(study, X, y):
         chart = wl.report.plot_against_target(table.with_columns(y), column, "Survived")
         study.plot(f"4-{column}", chart)
     titles = table[["Title"]].unique(maintain_order=True)
-    codes = (code().fit_transform(titles) for code in (f.OneHot, f.BinaryCodes, f.OrdinalCodes))
-    study.section(
-        "Three ways to spell a title in numbers",
-        titles.hstack([column.alias(f"{column.name} ") for coded in codes for column in coded]),
-    )
+    study.section(f"Three ways to spell {', '.join(titles['Title'])} in numbers")
+    for encoder in (f.OneHot(), f.BinaryCodes(), f.OrdinalCodes()):
+        print(f"{encoder}: {encoder.fit_transform(titles).rows()}")
 
     forest = wl.ForestClassifier(200, min_samples_leaf=3)
     for direction in ("forward", "backward"):

@@ -11,10 +11,11 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
-from woodlot import ForestClassifier, WoodlotError
+from woodlot import ForestClassifier, ForestRegressor, WoodlotError
 from woodlot.evaluation import cross_validate, learning_curve, roc_curve
-from woodlot.evaluation.experiment import Blueprint, Experiment
-from woodlot.features import Impute
+from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.experiment import Experiment
+from woodlot.features import Impute, ImputeByModel
 
 X, CODES = make_classification(150, 5, n_informative=3, flip_y=0.2, random_state=0)
 Y = np.array(["no", "yes"])[CODES]
@@ -138,3 +139,16 @@ def test_the_smallest_training_set_holds_every_class():
 def test_bad_options_are_explained(options, message):
     with pytest.raises(WoodlotError, match=message):
         cross_validate(RidgeClassifier(), X, Y, **options)
+
+
+def test_copies_share_no_state_and_keep_a_seed_that_was_given():
+    shared = np.random.RandomState(0)
+    given = make_pipeline(ImputeByModel("x0", ForestRegressor()), ForestClassifier(random_state=7))
+    blueprint = Blueprint.of(make_pipeline(given, Ridge(random_state=shared)))
+
+    first, second = blueprint.build(seed=1), blueprint.build(seed=2)
+
+    assert [copy[0][0].model.random_state for copy in (first, second)] == [1, 2]
+    assert first[0][1].random_state == 7
+    assert first[1].random_state.rand() == second[1].random_state.rand() == shared.rand()
+    assert given[0].model.random_state is None

@@ -17,7 +17,7 @@ def test_pairwise_names_its_results_and_has_no_infinities():
     assert made.to_dict(as_series=False) == {
         "a + (b - c)": [3, 4, None],
         "a - (b - c)": [-1, 4, None],
-        "a * (b - c)": [2, 0, None],
+        "a × (b - c)": [2, 0, None],
         "a / (b - c)": [0.5, None, None],
         "(b - c) / a": [2, 0, None],
     }

@@ -50,6 +50,12 @@ def test_quantile_bins_match_numpy_and_pandas(values, n_bins):
     assert step.transform({"x": [*later, None]})["x bin"].to_list() == [*expected, None]
 
 
+def test_many_bins_share_the_rows_evenly():
+    binned = QuantileBins("x", 50, labels=False).fit_transform({"x": range(101)})
+
+    assert binned["x bin"].to_list() == [0, *np.repeat(range(50), 2)]
+
+
 def test_bins_of_tiny_numbers_get_different_labels():
     binned = QuantileBins("x", 3).fit_transform({"x": [0.0, 1e-5, 2e-5, 3e-5]})
 

@@ -57,12 +57,13 @@ def test_impurity_importances(script, passengers):
     )
 
 
-def test_the_autoencoder_reaches_the_published_error(script, study):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_autoencoder_reaches_the_published_error(script, study, seed):
     X, _ = script(4).labelled(study)
     steps = script(4).steps(script(4).CHOSEN).fit(X)
     rows = pl.concat([steps.transform(X), steps.transform(study.test)])
 
-    model = Autoencoder((9, 5, 9), random_state=0).fit(rows)
+    model = Autoencoder((9, 5, 9), random_state=seed).fit(rows)
 
     assert model.reconstruct(rows).shape == (889 + 418, 10)
     assert model.errors(rows).mean <= 0.0027

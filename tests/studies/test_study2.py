@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from woodlot import TreeClassifier, read_table
 from woodlot.evaluation import confusion_matrix, correlations, summarize
 from woodlot.features import Impute
 
@@ -45,6 +46,21 @@ def test_the_published_pipeline(script, study):
     assert model.predict(test).sum() == 150
 
 
+def test_the_improvements_at_the_root(script, study):
+    _, model, train, _ = script(2).as_published(study)
+    table, y = model[:-1].transform(train), study.y.to_numpy()
+    expected = {"Title": 133.28292, "Sex": 124.42633, "Pclass": 43.78183}
+    expected |= {"Deck": 43.55901, "Fare": 37.94194}
+
+    found = {}
+    for name in expected:
+        stump = TreeClassifier(max_depth=1, min_samples_leaf=7).fit(table[[name]], y)
+        # For two classes, rows times Gini impurity is twice the sum of squares.
+        found[name] = 2 * np.sum((stump.predict_proba(table[[name]])[:, 1] - y.mean()) ** 2)
+
+    assert found == pytest.approx(expected, abs=5e-6)
+
+
 @pytest.mark.parametrize("mother_has", ["SibSp", "Parch"])
 def test_the_leak_free_pipeline_differs_in_one_passenger(script, study, mother_has):
     _, published, _, published_test = script(2).as_published(study)
@@ -59,3 +75,21 @@ def test_the_leak_free_pipeline_differs_in_one_passenger(script, study, mother_h
     predicted = model.predict(filler.transform(study.test))
     assert predicted.sum() == 151
     assert (predicted != published.predict(published_test)).sum() == 1
+
+
+def test_the_script_prints_the_published_figures_and_writes_a_submission(script, study, capsys):
+    script(2).main(study)
+
+    submission = read_table(study.out / "2-submission.csv")
+    assert "Test survivors: 150   (published: 150)" in capsys.readouterr().out
+    assert submission.columns == ["PassengerId", "Survived"]
+    assert submission["PassengerId"].equals(study.test["PassengerId"])
+    assert (study.out / "2-survival-tree-sound.png").exists()
+
+
+def test_without_data_the_script_claims_no_published_figure(script, tmp_path, capsys):
+    script(2).main(script(2).Study(None, tmp_path))
+
+    printed = capsys.readouterr().out
+    assert "published figures do not apply" in printed
+    assert "(published:" not in printed

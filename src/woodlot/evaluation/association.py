@@ -109,7 +109,7 @@ class ChiSquare(Result):
 def chi_square(table: Any, column: str, against: str) -> ChiSquare:
     """Test whether two columns of a table are independent, on the rows that have both."""
     frame = to_frame(table)
-    first, second = (to_series(require_column(frame, name)) for name in (column, against))
+    first, second = (to_series(require_column(frame, name).alias("")) for name in (column, against))
     both = first.is_not_null() & second.is_not_null()
     sides = [first.filter(both), second.filter(both)]
     levels = [side.unique().sort() for side in sides]

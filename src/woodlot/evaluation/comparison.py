@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.experiment import Blueprint, Experiment, Trial, held_out_folds
+from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from sklearn import metrics as sk
 
 from woodlot.errors import WoodlotError
+from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import positive_position
-from woodlot.evaluation.experiment import Blueprint, Experiment, Trial, held_out_folds
+from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result

@@ -1,17 +1,17 @@
 """Fitting models on some rows and scoring them on others: the work behind every comparison."""
 
-from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from woodlot.errors import WoodlotError, counted, no_notices
+from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.folds import Fold, Rows, make_folds
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
@@ -24,36 +24,6 @@ Outcome = TypeVar("Outcome")
 OUT_OF_BAG = "oob"
 _CLASS_METRICS = ("accuracy", "log_loss", "roc_auc")
 _AMOUNT_METRICS = ("rmse", "mae", "r2")
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """An unfitted model, cloned once: `clone` takes longer than a small forest takes to fit."""
-
-    model: Any
-    unseeded: list[Any]
-    threaded: list[Any]
-
-    @classmethod
-    def of(cls, model: Any) -> Self:
-        """Clone `model`, and note which of its parts leave their seed or their threads open."""
-        model = clone(model)
-        parts = [model, *model.get_params().values()]
-        ours = [part for part in parts if type(part).__module__.startswith("woodlot.")]
-        return cls(
-            model,
-            [part for part in parts if getattr(part, "random_state", 0) is None],
-            [part for part in ours if getattr(part, "n_jobs", 1) is None],
-        )
-
-    def build(self, seed: int | None, n_threads: int | None) -> Any:
-        """Return a fresh model with those gaps filled."""
-        copy = deepcopy(self)
-        for part in copy.unseeded:
-            part.random_state = seed
-        for part in copy.threaded:
-            part.n_jobs = n_threads
-        return copy.model
 
 
 @dataclass(frozen=True)
@@ -105,7 +75,8 @@ class Experiment:
         target = Target.of(to_series(y), _task(models))
         given = {"groups": groups, "times": times, "sample_weight": sample_weight}
         row_params = {name: to_series(given[name]) for name in given if given[name] is not None}
-        for name, column in {"y": target.values, **row_params}.items():
+        by_row: dict[str, Sized] = {"y": target.values, **row_params}
+        for name, column in by_row.items():
             if len(column) != len(X):
                 raise WoodlotError(
                     f"The table has {counted(len(X), 'row')} and {name} has {len(column):,}. "
@@ -218,9 +189,18 @@ class Experiment:
         return Scored(self.target.values[rows], predicted, proba, at_rows, self.positive)
 
     def _cells(self, rows: Rows, columns: Sequence[str] | None) -> Any:
-        if columns is not None:
-            return select_columns(self.X, columns)[rows]
-        return self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        return take_rows(self.X if columns is None else select_columns(self.X, columns), rows)
+
+
+def take_rows(X: Any, rows: Rows) -> Any:
+    """Return rows of a table. pandas and NumPy input keeps its type, which a model may rely on."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    # Column by column stays on this thread; a whole frame would queue for Polars' pool.
+    positions = pl.Series(rows.astype(np.uint32))
+    return pl.DataFrame([column[positions] for column in to_frame(X).get_columns()])
 
 
 def select_columns(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

@@ -38,17 +38,18 @@ def summarize(table: Any) -> TableSummary:
     frame = to_frame(table)
     complete = np.ones(frame.height, dtype=bool)
     missing, blank, distinct = {}, {}, {}
-    for column in map(to_series, frame):
+    for name in frame.columns:
+        column = to_series(frame[name].alias(""))
         is_blank = np.zeros(frame.height, dtype=bool)
         if column.dtype == pl.String:
             is_blank = column.str.strip_chars().eq_missing("").to_numpy()
         complete &= column.is_not_null().to_numpy() & ~is_blank
-        missing[column.name], blank[column.name] = column.null_count(), int(is_blank.sum())
-        distinct[column.name] = column.n_unique() - column.has_nulls()
+        missing[name], blank[name] = column.null_count(), int(is_blank.sum())
+        distinct[name] = column.n_unique() - column.has_nulls()
     return TableSummary(frame.height, int(complete.sum()), missing, blank, distinct)
 
 
 def level_counts(table: Any, column: str) -> dict[Any, int]:
     """Count the rows of each level, the commonest first. Missing values count under None."""
-    counts = to_series(require_column(to_frame(table), column)).alias("level").value_counts()
+    counts = to_series(require_column(to_frame(table), column).alias("level")).value_counts()
     return dict(counts.sort("count", "level", descending=[True, False]).iter_rows())

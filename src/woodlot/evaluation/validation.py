@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError
+from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_matrix, positive_position
 from woodlot.evaluation.curves import RocCurve
-from woodlot.evaluation.experiment import Blueprint, Experiment, held_out_folds
+from woodlot.evaluation.experiment import Experiment, held_out_folds
 from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import METRICS, Scored

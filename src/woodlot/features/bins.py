@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from woodlot.errors import WoodlotError
 from woodlot.features.base import Feature, require_numbers
 
+# Up to this many, comparing with every cut is quicker than a binary search and its branches.
+_FEW_CUTS = 20
+
 
 class QuantileBins(Feature):
     """Cut a number into `n_bins` intervals (low, high] of about equal training counts.
@@ -45,7 +48,9 @@ class QuantileBins(Feature):
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
         values = require_numbers(table, self.column)
-        bins = pl.Series(np.searchsorted(self.cuts_, values.to_numpy())).set(values.is_null(), None)
+        bins = pl.Series(_count_below(self.cuts_, values.to_numpy()))
+        if values.has_nulls():
+            bins = bins.set(values.is_null(), None)
         return pl.Series(self.levels_).gather(bins) if self.labels else bins
 
 
@@ -99,6 +104,12 @@ def _quantiles(ordered: NDArray[np.float64], n_bins: int) -> NDArray[np.float64]
     below, remainder = np.divmod(np.arange(1, n_bins) * (len(ordered) - 1), n_bins)
     above = np.minimum(below + 1, len(ordered) - 1)
     return ordered[below] + (ordered[above] - ordered[below]) * (remainder / n_bins)
+
+
+def _count_below(cuts: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.int64]:
+    if len(cuts) > _FEW_CUTS:
+        return np.searchsorted(cuts, values)
+    return (cuts[:, None] < values).sum(axis=0, dtype=np.uint8).astype(np.int64)
 
 
 def _spell_apart(cuts: NDArray[np.float64]) -> list[str]:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.experiment import select_columns
 from woodlot.features.base import Step, as_names, without
-from woodlot.tables import require_column, to_frame
+from woodlot.tables import require_column, to_frame, to_series
 
 
 class Selector(Step):
@@ -124,7 +124,7 @@ class ApplyToColumns(Step):
 
     def _named(self, made: pl.DataFrame) -> list[pl.Series]:
         return [
-            (column.fill_nan(None) if column.dtype.is_float() else column).alias(name)
+            to_series(column.alias("")).alias(name)
             for column, name in zip(made, self.outputs_, strict=True)
         ]
 

@@ -8,9 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted, notify
-from woodlot.features.base import Step
+from woodlot.features.base import Step, unnamed
 from woodlot.features.levels import as_levels, category_names
-from woodlot.tables import require_column
 
 MAX_ONE_HOT_LEVELS = 1000
 _MISSING, _UNSEEN = -1, -2
@@ -43,7 +42,7 @@ class _Encoder(Step):
     def learn(self, table: pl.DataFrame, y: Any) -> None:
         self.levels_: dict[str, list[str]] = {}
         for name in category_names(table, self.columns):
-            column = require_column(table, name)
+            column = unnamed(table, name)
             # Numbers sort as numbers, so that 10 comes after 9.
             column = column if column.dtype.is_numeric() else as_levels(column)
             self.levels_[name] = as_levels(column.unique().sort()).drop_nulls().to_list()
@@ -53,19 +52,19 @@ class _Encoder(Step):
             pl.Series(name, values)
             for column in self.levels_
             for name, values in zip(
-                self._names(column), self._encode(column, self._codes(table[column])), strict=True
+                self._names(column), self._encode(column, self._codes(table, column)), strict=True
             )
         ]
 
-    def _codes(self, column: pl.Series) -> NDArray[np.int64]:
-        levels = as_levels(column)
-        known = levels.cast(pl.Enum(self.levels_[column.name]), strict=False)
+    def _codes(self, table: pl.DataFrame, column: str) -> NDArray[np.int64]:
+        levels = as_levels(unnamed(table, column))
+        known = levels.cast(pl.Enum(self.levels_[column]), strict=False)
         codes = known.to_physical().cast(pl.Int64).fill_null(_MISSING).to_numpy(writable=True)
         if known.null_count() > levels.null_count():
             unseen = levels.is_not_null() & known.is_null()
             codes[unseen.to_numpy()] = _UNSEEN
             notify(
-                f"Column {column.name!r} has {counted(int(unseen.sum()), 'row')} with a level not "
+                f"Column {column!r} has {counted(int(unseen.sum()), 'row')} with a level not "
                 f"seen in training, such as {levels.filter(unseen)[0]!r}."
             )
         return codes
@@ -90,7 +89,9 @@ class OneHot(_Encoder):
                     f"Column {name!r} has {len(levels):,} levels, and OneHot takes at most "
                     f"{MAX_ONE_HOT_LEVELS:,}. Use MergeRareLevels first, or BinaryCodes."
                 )
-        self.with_gaps_ = [name for name in self.levels_ if as_levels(table[name]).has_nulls()]
+        self.with_gaps_ = [
+            name for name in self.levels_ if as_levels(unnamed(table, name)).has_nulls()
+        ]
 
     def _slots(self, column: str) -> dict[int, str]:
         slots = {code: f"{column}={level}" for code, level in enumerate(self.levels_[column])}
@@ -142,7 +143,7 @@ class OrdinalCodes(_Encoder):
         super().learn(table, y)
         for name, order in (self.order or {}).items():
             levels = as_levels(pl.Series(order, strict=False)).unique(maintain_order=True).to_list()
-            left_out = set(as_levels(require_column(table, name)).drop_nulls()) - set(levels)
+            left_out = set(as_levels(unnamed(table, name)).drop_nulls()) - set(levels)
             if left_out:
                 raise WoodlotError(
                     f"The order for {name!r} lacks its level {min(left_out)!r}. Add it to the list."

@@ -1,5 +1,6 @@
 """Steps that fill missing values from what the training rows show. None of them sees the target."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -10,11 +11,10 @@ from sklearn.base import BaseEstimator, clone
 
 from woodlot import models
 from woodlot.errors import WoodlotError, notify
-from woodlot.evaluation.experiment import select_columns
-from woodlot.features.base import Step, as_names, require_choice, require_numbers
+from woodlot.evaluation.experiment import select_columns, take_rows
+from woodlot.features.base import Step, as_names, require_choice, require_numbers, unnamed
 from woodlot.features.levels import as_levels
 from woodlot.models.dense import DenseEncoder
-from woodlot.tables import require_column
 
 _STRATEGIES = ("mean", "median", "mode")
 
@@ -50,7 +50,7 @@ class Impute(Step):
         self.fills_: dict[str, Any] = {}
         self.group_fills_: dict[str, pl.DataFrame] = {}
         for name in table.columns if self.columns is None else as_names(self.columns):
-            values = _with_nulls(require_column(table, name))
+            values = _with_nulls(unnamed(table, name))
             if not values.count():
                 notify(f"Column {name!r} has no value to learn from, so its gaps stay.")
                 continue
@@ -62,24 +62,25 @@ class Impute(Step):
                 self.group_fills_[name] = groups.agg(_typical(pl.col("value"), strategy))
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        return [self._fill(table, name) for name in self.fills_]
+        return [self._fill(table, name).alias(name) for name in self.fills_]
 
     def _fill(self, table: pl.DataFrame, name: str) -> pl.Series:
-        values = _like(table, name, self.fills_[name])
+        fill = self.fills_[name]
+        values = _like(table, name, fill)
         if self.by and values.has_nulls():
-            keys = self._keys(table)
-            found = keys.join(
-                self.group_fills_[name],
-                keys.columns,
-                "left",
-                nulls_equal=True,
-                maintain_order="left",
-            )
+            keys, known = self._keys(table), self.group_fills_[name]
+            found = keys.join(known, keys.columns, "left", nulls_equal=True, maintain_order="left")
             values = values.fill_null(found["value"])
-        return values.fill_null(self.fills_[name]) if values.has_nulls() else values
+        if not values.has_nulls():
+            return values
+        if values.dtype == pl.Float64:
+            # `fill_null` plans a query, which on a small table costs ten times the work itself.
+            numbers = values.to_numpy()
+            return pl.Series(np.where(np.isnan(numbers), fill, numbers))
+        return values.fill_null(fill)
 
     def _keys(self, table: pl.DataFrame) -> pl.DataFrame:
-        keys = (as_levels(require_column(table, name)) for name in as_names(self.by))
+        keys = (as_levels(unnamed(table, name)) for name in as_names(self.by))
         return pl.DataFrame({f"key {position}": key for position, key in enumerate(keys)})
 
 
@@ -106,7 +107,7 @@ class _PredictedImputer(Step):
         self.predictors_: dict[str, list[str]] = {}
         self.numbers_: list[str] = []
         for name in as_names(self.columns):
-            values = _with_nulls(require_column(table, name))
+            values = _with_nulls(unnamed(table, name))
             using = table.columns if self.using is None else as_names(self.using)
             others = [other for other in using if other != name]
             if not others or not values.count() or values.dtype.is_temporal():
@@ -116,20 +117,25 @@ class _PredictedImputer(Step):
                 )
             if is_number := values.dtype.is_numeric():
                 self.numbers_.append(name)
-            known = select_columns(table, others).filter(values.is_not_null())
+            known = take_rows(select_columns(table, others), np.flatnonzero(values.is_not_null()))
             truth = values.cast(pl.Float64) if is_number else as_levels(values)
             self.models_[name] = self._new_model(is_number).fit(known, truth.drop_nulls())
             self.predictors_[name] = others
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        return [self._fill(table, name) for name in self.models_]
+        return [self._fill(table, name).alias(name) for name in self.models_]
 
     def _fill(self, table: pl.DataFrame, name: str) -> pl.Series:
-        values = require_numbers(table, name) if name in self.numbers_ else as_levels(table[name])
+        values = (
+            require_numbers(table, name)
+            if name in self.numbers_
+            else as_levels(unnamed(table, name))
+        )
         if not values.has_nulls():
             return values
-        gaps = values.is_null().arg_true()
-        predicted = self.models_[name].predict(select_columns(table, self.predictors_[name])[gaps])
+        gaps = np.flatnonzero(values.is_null())
+        clues = take_rows(select_columns(table, self.predictors_[name]), gaps)
+        predicted = self.models_[name].predict(clues)
         return values.clone().scatter(gaps, pl.Series(predicted.tolist(), dtype=values.dtype))
 
 
@@ -217,14 +223,15 @@ def _typical(values: Any, strategy: str) -> Any:
 def _with_nulls(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Categorical, pl.Enum):
         return column.cast(pl.String)
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    has_nan = column.dtype.is_float() and math.isnan(column.sum())
+    return column.fill_nan(None) if has_nan else column
 
 
 def _like(table: pl.DataFrame, name: str, fill: object) -> pl.Series:
     """Return a column in the type of its `fill`, whether or not these rows have a gap."""
-    if isinstance(fill, float):
+    column = _with_nulls(unnamed(table, name))
+    if not column.count():
+        return column.cast(pl.Series([fill]).dtype)
+    if isinstance(fill, float) and column.dtype != pl.Float64:
         return require_numbers(table, name)
-    if isinstance(fill, str):
-        return as_levels(table[name])
-    column = _with_nulls(table[name])
-    return column if column.count() else column.cast(pl.Series([fill]).dtype)
+    return as_levels(column) if isinstance(fill, str) else column

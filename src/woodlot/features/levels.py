@@ -6,8 +6,7 @@ from typing import Any
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, Step, as_names
-from woodlot.tables import require_column
+from woodlot.features.base import Feature, Step, as_names, unnamed
 
 
 class MergeLevels(Feature):
@@ -46,7 +45,7 @@ class MergeLevels(Feature):
                     )
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
-        levels = as_levels(table[self.column])
+        levels = as_levels(unnamed(table, self.column))
         if self.others == "keep":
             return levels.replace(self.renamed_)
         others = None if self.others == "missing" else self.others
@@ -78,15 +77,15 @@ class MergeRareLevels(Step):
     def learn(self, table: pl.DataFrame, y: Any) -> None:
         self.common_: dict[str, list[str]] = {}
         for name in category_names(table, self.columns):
-            levels = as_levels(require_column(table, name)).drop_nulls()
+            levels = as_levels(unnamed(table, name)).drop_nulls()
             is_common = levels.unique_counts() >= self.min_rows
             self.common_[name] = sorted(levels.unique(maintain_order=True).filter(is_common))
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        columns = [as_levels(table[name]) for name in self.common_]
+        columns = {name: as_levels(unnamed(table, name)) for name in self.common_}
         return [
-            levels.set(~levels.is_in(self.common_[levels.name]).fill_null(True), self.label)
-            for levels in columns
+            levels.set(~levels.is_in(self.common_[name]).fill_null(True), self.label).alias(name)
+            for name, levels in columns.items()
         ]
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Step, as_names, require_choice, require_numbers
+from woodlot.features.base import Step, as_names, enclosed, require_choice, require_numbers
 
 MAX_OUTPUTS = 10_000
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_SIGNS = {"*": "×"}
 
 
 class Pairwise(Step):
@@ -40,7 +41,9 @@ class Pairwise(Step):
             require_choice("An operation", operation, list(_OPERATIONS))
         numeric = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
         names = numeric if self.columns is None else as_names(self.columns)
-        self.operands_ = [require_numbers(table, name).name for name in dict.fromkeys(names)]
+        self.operands_ = list(dict.fromkeys(names))
+        for name in self.operands_:
+            require_numbers(table.head(1), name)
         n_pairs = len(self.operands_) * (len(self.operands_) - 1) // 2
         n_outputs = n_pairs * (len(self.operations) + ("/" in self.operations))
         if n_outputs > MAX_OUTPUTS:
@@ -61,13 +64,13 @@ class Pairwise(Step):
 
     def _formulas(self) -> dict[str, tuple[str, str, str]]:
         return {
-            f"{_bracketed(left)} {operation} {_bracketed(right)}": (left, operation, right)
+            f"{enclosed(left)} {_SIGNS.get(operation, operation)} {enclosed(right)}": (
+                left,
+                operation,
+                right,
+            )
             for operation in self.operations
             for left, right in (permutations if operation == "/" else combinations)(
                 self.operands_, 2
             )
         }
-
-
-def _bracketed(name: str) -> str:
-    return f"({name})" if any(f" {operation} " in name for operation in _OPERATIONS) else name

@@ -47,11 +47,26 @@ class ReconstructionErrors(Result):
         ]
 
 
-class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class _Network(BaseEstimator):
+    encoder_: DenseEncoder
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the network reads."""
+        return len(self.encoder_.columns_.names_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A network that learns to reproduce its input through a narrow layer.
 
     It takes a table as it is: see `DenseEncoder` for the inputs that it makes of it. Training
-    stops after `patience` epochs without a gain on `validation_fraction` of the rows.
+    stops after `patience` epochs without a gain on `validation_fraction` of the rows; the wait
+    is long because the error falls in steps, with plateaus between.
     """
 
     def __init__(
@@ -62,7 +77,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         learning_rate: float = 0.01,
         l2: float = 1e-4,
         max_epochs: int = 800,
-        patience: int = 20,
+        patience: int = 60,
         validation_fraction: float = 0.1,
         random_state: Any = None,
     ) -> None:
@@ -117,7 +132,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return self.encoder_.transform(X)
 
 
-class _PretrainedNetwork(BaseEstimator):
+class _PretrainedNetwork(_Network):
     def __init__(
         self,
         autoencoder: Autoencoder | None = None,
@@ -238,7 +253,8 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
         shift = -np.log(weights) if len(counts) > 2 else np.log(weights[:1] / weights[1:])
         *hidden, output = self.layers_.biases
         self.layers_ = replace(self.layers_, biases=[*hidden, output + shift])
-        self.threshold_, self.validation_score_ = 0.5, None
+        self.threshold_ = 0.5
+        self.validation_score_: float | None = None
         if held is not None:
             self._choose_threshold(
                 np.exp(self.layers_.log_proba(inputs[held])), target.values[held]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from woodlot import models
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.evaluation.experiment import Blueprint, last_step
+from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.experiment import last_step
 from woodlot.evaluation.result import Result
 from woodlot.evaluation.task import infer_task
 from woodlot.features.base import require_choice
@@ -111,7 +112,7 @@ class SelectByImportance(Selector):
         require_choice("kind", self.kind, _KINDS)
         if not 0 <= self.threshold < 100:
             raise WoodlotError(f"The threshold is {self.threshold}. Give a percentage below 100.")
-        model = Blueprint.of(model_or_forest(self.model, y)).build(self.random_state, None)
+        model = Blueprint.of(model_or_forest(self.model, y)).build(self.random_state)
         if self.kind == "permutation" and hasattr(last_step(model), "permutation_importance"):
             last_step(model).permutation_importance = True
         self.model_ = model.fit(table, y)

@@ -10,7 +10,8 @@ import polars as pl
 from sklearn.base import clone
 
 from woodlot.errors import WoodlotError, counted, suggestion
-from woodlot.evaluation.experiment import Blueprint, Experiment, routed
+from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.experiment import Experiment, routed
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
 from woodlot.selection.scores import fold_means, merits

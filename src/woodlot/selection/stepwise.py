@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.experiment import Blueprint, Experiment
+from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.experiment import Experiment
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
 from woodlot.features.base import require_choice

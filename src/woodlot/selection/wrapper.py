@@ -5,12 +5,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.errors import WoodlotError
+from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.experiment import take_rows
 from woodlot.tables import require_column, to_frame, to_series
 
 
@@ -25,12 +27,17 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
         """The fitted model's classes."""
         return self.model_.classes_
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the fitted model reads."""
+        return self.model_.n_features_in_
+
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict with the fitted model."""
         check_is_fitted(self)
         return self.model_.predict(X)
 
-    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the fitted model's class probabilities."""
         check_is_fitted(self)
@@ -66,8 +73,8 @@ class CompleteRows(Wrapper):
         if not self.n_rows_:
             raise WoodlotError("No row is complete. Name fewer `columns`, or impute instead.")
         rows = np.flatnonzero(complete)
-        kept = X[rows] if isinstance(X, np.ndarray) else table[rows]
-        self.model_ = clone(self.model).fit(kept, to_series(y)[rows])
+        labels = y if isinstance(y, np.ndarray) else to_series(y)
+        self.model_ = Blueprint(self.model).build().fit(take_rows(X, rows), labels[rows])
         return self
 
 
