@@ -67,7 +67,7 @@ def plot_correlations(correlations: "Correlations") -> Figure:
     label_matrix(canvas, correlations.names)
     scale = canvas.figure.colorbar(image, shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
     scale.ax.tick_params(length=0, labelsize=FONT_SIZE, labelcolor=MUTED)
-    scale.outline.set_visible(False)  # type: ignore[operator]
+    scale.outline.set_visible(False)
     if cell >= 0.4:
         for row, place in np.argwhere(np.isfinite(matrix)):
             value = matrix[row, place]

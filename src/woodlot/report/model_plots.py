@@ -131,7 +131,7 @@ def plot_explanation(explanation: "Explanation", row: int = 0, top: int = 12) ->
 def _draw_curves(canvas: Canvas, effect: Effect) -> list[Any]:
     lines = []
     for place, means in enumerate(effect.means):
-        style = {"color": series_color(place), "ls": DASHES[place % len(DASHES)]}
+        style: dict[str, Any] = {"color": series_color(place), "ls": DASHES[place % len(DASHES)]}
         lines += canvas.axes.plot(effect.values, means, marker="o", ms=3, lw=1.8, **style)
     if all(isinstance(value, int) for value in effect.values):
         canvas.axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))

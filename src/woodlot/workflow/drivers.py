@@ -1,6 +1,7 @@
 """What drives a run's model: importances, mined features, effects and a small tree."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from woodlot.auto.effects import Effect, model_effects
 from woodlot.auto.estimators import AutoModel
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.metrics import METRICS, Scored
+from woodlot.models.training import Floats
 from woodlot.models.tree import TreeClassifier, TreeRegressor
 from woodlot.report.content import Bar, Discovery, Sketch, named
 from woodlot.report.outline import outline
@@ -21,6 +23,12 @@ SKETCH_DEPTH = 3
 SKETCH_ROWS = 3_000
 SKETCH_LEVELS = 30
 MAX_DISCOVERIES = 90
+_SKETCH_SETTINGS: dict[str, Any] = {
+    "max_depth": SKETCH_DEPTH,
+    "min_samples_leaf": 0.01,
+    "cp": 0.002,
+    "random_state": 0,
+}
 
 
 def feature_bars(model: AutoModel) -> list[Bar]:
@@ -68,32 +76,32 @@ def sketch(model: AutoModel, features: pl.DataFrame) -> Sketch | None:
     if not readable.width:
         return None
     outputs = model.outputs_from_features(rows)
-    decided = model.scored(outputs, np.empty(0), None).predicted
-    settings = {"max_depth": SKETCH_DEPTH, "min_samples_leaf": 0.01, "cp": 0.002, "random_state": 0}
-    target = named(model.target_.name)
-    if model.task_ == "multiclass":
-        labels = model.classes_[decided]
-        tree = TreeClassifier(**settings).fit(readable, labels)
-        agreement = percent(tree.score(readable, labels))
-        caption = Markup(
-            "Each box shows the class that the model most often predicts there. The tree picks "
-            "the model's class for <b>{}</b> of the training rows."
-        ).format(agreement)
-        return Sketch(outline(tree, SKETCH_DEPTH), caption)
-    is_binary = model.task_ == "binary"
+    imitate = _sketch_of_classes if model.task_ == "multiclass" else _sketch_of_one_output
+    return imitate(model, readable, outputs)
+
+
+def _sketch_of_classes(model: AutoModel, rows: pl.DataFrame, outputs: Floats) -> Sketch:
+    labels = model.classes_[model.decide(outputs)]
+    tree = TreeClassifier(**_SKETCH_SETTINGS).fit(rows, labels)
+    caption = Markup(
+        "Each box shows the class that the model most often predicts there. The tree picks the "
+        "model's class for <b>{}</b> of the training rows."
+    ).format(percent(tree.score(rows, labels)))
+    return Sketch(outline(tree, SKETCH_DEPTH), caption)
+
+
+def _sketch_of_one_output(model: AutoModel, rows: pl.DataFrame, outputs: Floats) -> Sketch:
+    is_binary, target = model.task_ == "binary", named(model.target_.name)
     followed = outputs[:, model.positive_ if is_binary else 0]
-    tree = TreeRegressor(**settings).fit(readable, followed)
-    imitated = tree.predict(readable)
+    tree = TreeRegressor(**_SKETCH_SETTINGS).fit(rows, followed)
+    imitated = tree.predict(rows)
     explained = np.nan_to_num(METRICS["r2"].score(Scored(followed, imitated)), nan=1.0)
     shown, agrees = Markup("predicted {}").format(target), Markup()
     if is_binary:
-        shown = Markup("probability of {} = {}").format(
-            target, named(model.classes_[model.positive_])
-        )
-        same = (imitated > model.threshold_) == (decided == model.positive_)
-        agrees = Markup(", and picks the model's class for <b>{}</b> of them").format(
-            percent(same.mean())
-        )
+        positive = named(model.classes_[model.positive_])
+        shown = Markup("probability of {} = {}").format(target, positive)
+        same = percent(np.mean((imitated > model.threshold_) == (followed > model.threshold_)))
+        agrees = Markup(", and picks the model's class for <b>{}</b> of them").format(same)
     caption = Markup(
         "Each box shows the model's mean {}. The tree accounts for <b>{}</b> of the variance in "
         "the model's predictions for the training rows{}."

@@ -95,7 +95,7 @@ def _facts(result: "RunResult") -> list[str]:
 
 def _score_line(result: "RunResult", name: str) -> ScoreLine:
     baseline = result.baseline.get(name)
-    return ScoreLine(METRICS[name], result.scores[name], baseline and baseline.mean)
+    return ScoreLine(METRICS[name], result.scores[name], baseline.mean if baseline else None)
 
 
 def _results(result: "RunResult") -> ClassResults | AmountResults | None:
