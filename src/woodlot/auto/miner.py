@@ -18,7 +18,7 @@ from woodlot.auto.audit import audit
 from woodlot.auto.mining.evidence import MinedFeature, describe
 from woodlot.auto.mining.export import Restorer, TrainingRows
 from woodlot.display import html_summary
-from woodlot.errors import WoodlotError, notify
+from woodlot.errors import NoUsableColumn, WoodlotError, notify
 from woodlot.evaluation.task import Target, TaskChoice
 from woodlot.features.base import as_names, typed, without
 from woodlot.features.recipe import Recipe, named_columns
@@ -180,7 +180,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _require_columns(self) -> None:
         if not self.sources_:
-            raise WoodlotError(
+            raise NoUsableColumn(
                 f"No column is left to learn from. {' '.join(self.audit_.sentences()[:3])} "
                 "To use a column anyway, name it in keep (--keep)."
             )

@@ -11,12 +11,13 @@ from woodlot.errors import WoodlotError
 from woodlot.features.base import (
     Formula,
     as_names,
+    divided,
     enclosed,
     finite,
     require_choice,
     require_numbers,
 )
-from woodlot.features.dates import in_days, is_date
+from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.tables import col, require_column
 
 OPERATIONS = {
@@ -54,11 +55,12 @@ class Arithmetic(Formula):
         self.of_dates_ = is_gap and all(map(is_date, columns))
         if not self.of_dates_:
             for name in self.inputs():
-                require_numbers(table.head(0), name)
+                require_numbers(table, name)
 
     def formula(self) -> pl.Expr:
         if self.of_dates_:
-            return operator.sub(*(in_days(col(name)) for name in self.inputs()))
+            later, earlier = (col(name).dt.epoch("us") for name in self.inputs())
+            return divided(later - earlier, MICROSECONDS_PER_DAY)
         values = [col(name).cast(pl.Float64).fill_nan(None) for name in self.inputs()]
         if self.operation != "sum":
             return finite(reduce(OPERATIONS[self.operation][1], values))

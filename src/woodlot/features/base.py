@@ -131,10 +131,15 @@ def as_names(columns: str | Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns)
 
 
+def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
+    """Return a column without its name, which many Series methods could read as a pattern."""
+    return tables.require_column(table, name).alias("")
+
+
 def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
     """Return a column as floats, with null for missing, or refuse one that holds no numbers."""
-    column = tables.require_column(table, name)
-    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+    column = unnamed(table, name)
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
         raise WoodlotError(
             f"Column {name!r} does not hold numbers. Read the table with woodlot.read_table, "
             "or take the numbers out of it first with ExtractNumber."
@@ -159,9 +164,15 @@ def finite(values: pl.Expr) -> pl.Expr:
     return pl.when(values.is_finite()).then(values)
 
 
+def divided(values: pl.Expr, divisor: float) -> pl.Expr:
+    """Divide exactly. In a batch, Polars would multiply by a constant's rounded reciprocal."""
+    return values / (values * 0.0 + divisor)
+
+
 def enclosed(name: str) -> str:
-    """Bracket the name of a derived column, for use inside another feature's name."""
-    return f"({name})" if any(sign in name for sign in (": ", " + ", " - ", " / ", " × ")) else name
+    """Spell a column's name for use inside another feature's name."""
+    name = name.replace(": ", " ")
+    return f"({name})" if any(f" {sign} " in name for sign in "+-/×&") else name
 
 
 def typed(column: pl.Series) -> pl.Series:
@@ -172,7 +183,7 @@ def typed(column: pl.Series) -> pl.Series:
     if kind == pl.Boolean or kind.is_integer():
         return column.cast(pl.Int64)
     if kind.is_numeric() or kind in (pl.Duration, pl.Null):
-        numbers = column.dt.total_days(fractional=True) if kind == pl.Duration else column
+        numbers = column.alias("").dt.total_days(fractional=True) if kind == pl.Duration else column
         values = numbers.cast(pl.Float64).to_numpy()
         return pl.Series(column.name, np.where(np.isinf(values), np.nan, values), nan_to_null=True)
     return column.cast(pl.Datetime("us") if kind in (pl.Date, pl.Datetime) else pl.String)

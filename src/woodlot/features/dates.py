@@ -57,8 +57,3 @@ class DatePart(Formula):
 def is_date(column: pl.Series) -> bool:
     """Tell whether a column holds dates, with or without a time."""
     return isinstance(column.dtype, pl.Datetime | pl.Date)
-
-
-def in_days(moment: pl.Expr) -> pl.Expr:
-    """Express dates as days since 1970."""
-    return moment.dt.epoch("us") / MICROSECONDS_PER_DAY

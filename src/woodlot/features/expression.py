@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError, suggestion
@@ -63,7 +64,10 @@ class Expression(Feature):
         formula, names = self._parsed
         arguments = {f"c{i}": _widened(require_column(table, name)) for i, name in enumerate(names)}
         try:
-            return typed(pl.DataFrame(arguments).with_columns(value=formula)["value"])
+            rows = pl.DataFrame(arguments | {"one": np.ones(table.height)})
+            # Polars rounds some operations differently on a single row.
+            rows = rows.vstack(rows).rechunk() if table.height == 1 else rows
+            return typed(rows.with_columns(value=formula)["value"].head(table.height))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             reason = re.sub(r"\bc([0-9]+)\b", lambda m: _nth(names, m), _first_line(error))
             raise WoodlotError(f"Cannot compute {_quoted(self.sql)}: {reason}") from None
@@ -174,7 +178,9 @@ def _translate(
     if kind == "number":
         # With an exponent, a fraction is a float. Without, Polars rounds it as a decimal.
         is_whole = text.isdigit() and len(text) < 19
-        return (text if is_whole else f"{float(text):.17e}".replace("inf", "1e999")), True
+        number = text if is_whole else f"{float(text):.17e}".replace("inf", "1e999")
+        # By a column, division is exact. By a constant, it multiplies by a rounded reciprocal.
+        return (f"(one * {number})" if previous == "/" else number), True
     if kind in ("string", "sign"):
         return text, kind == "string"
     if previous == "AS":

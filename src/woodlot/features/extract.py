@@ -5,8 +5,8 @@ from functools import cached_property
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Formula, enclosed, require_choice, require_positive
-from woodlot.tables import col, require_column
+from woodlot.features.base import Formula, enclosed, require_choice, require_positive, unnamed
+from woodlot.tables import col
 
 # From this many rows on, finding the distinct values costs less than it saves.
 _MIN_ROWS_FOR_DISTINCT = 2_000
@@ -37,7 +37,7 @@ class TextFeature(Formula):
     def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
         if table.height < _MIN_ROWS_FOR_DISTINCT:
             return self._formula
-        text = require_column(table, self.column).cast(pl.String)
+        text = unnamed(table, self.column).cast(pl.String)
         if text.approx_n_unique() > table.height / 4:  # type: ignore[operator]
             return self._formula
         distinct = text.unique()

@@ -44,7 +44,7 @@ def distinct_keys(keys: pl.DataFrame) -> pl.DataFrame:
 
 def level_codes(column: pl.Series) -> Codes:
     """Number the distinct values from 0, in order, with -1 for missing."""
-    return (column.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy(writable=True)
+    return (column.alias("").rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy(writable=True)
 
 
 def row_digests(table: pl.DataFrame) -> NDArray[np.uint64]:
@@ -64,6 +64,7 @@ def row_digests(table: pl.DataFrame) -> NDArray[np.uint64]:
 
 
 def _comparable(column: pl.Series) -> pl.Series:
+    column = column.alias("")
     if column.dtype == pl.String:
         return column
     if column.dtype.is_numeric():

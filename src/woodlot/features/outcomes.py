@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from woodlot.features.base import as_names, enclosed, require_numbers, require_positive
+from woodlot.features.base import as_names, enclosed, require_numbers, require_positive, unnamed
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
 from woodlot.features.keys import Codes, KeyIndex
 from woodlot.features.probe import unexplained
 from woodlot.features.training import N_FOLDS, Floats, Training
-from woodlot.tables import require_column
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 MAX_WORDS = 50_000
@@ -149,7 +148,7 @@ class NearbyOutcome(Outcome, Keyed):
         return self._around(self._places(table)) + self.prior_
 
     def _values(self, table: pl.DataFrame) -> Floats:
-        column = require_column(table, self.column)
+        column = unnamed(table, self.column)
         if is_date(column):
             return column.dt.epoch("us").to_numpy() / MICROSECONDS_PER_DAY
         return require_numbers(table, self.column).to_numpy()
@@ -195,7 +194,7 @@ class WordOutcome(Outcome):
 
     def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
         require_positive("smoothing", self.smoothing)
-        rows, words = split_words(require_column(table, self.column).gather(training.reference))
+        rows, words = split_words(unnamed(table, self.column).gather(training.reference))
         counts = words.value_counts(name="n")
         self.words_ = counts.sort("n", "word", descending=True)["word"].head(MAX_WORDS)
         rows, codes = self._occurrences(table)
@@ -212,7 +211,7 @@ class WordOutcome(Outcome):
         return training.scores
 
     def _occurrences(self, table: pl.DataFrame) -> tuple[Codes, Codes]:
-        rows, words = split_words(require_column(table, self.column))
+        rows, words = split_words(unnamed(table, self.column))
         codes = self._vocabulary.find(words.to_frame())
         return rows[codes >= 0], codes[codes >= 0]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import finite, require_choice
+from woodlot.features.base import divided, finite, require_choice
 from woodlot.features.extract import TextFeature, ordinal, position_index
 
 CLOCK = r"(?i)([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9]))?\s*([ap]\.?m\b)?"
@@ -95,7 +95,7 @@ class ClockTime(TextFeature):
         hours, minutes, seconds = (text.str.extract(CLOCK, i).cast(pl.Float64) for i in (1, 2, 3))
         afternoon = text.str.extract(CLOCK, 4).str.contains("^[pP]")
         hours = (hours % 12 + 12 * afternoon.cast(pl.Float64)).fill_null(hours)
-        return hours + minutes / 60 + seconds.fill_null(0) / 3600
+        return divided(3600 * hours + 60 * minutes + seconds.fill_null(0), 3600)
 
 
 def number_pattern(decimal: str) -> str:

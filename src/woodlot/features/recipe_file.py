@@ -227,8 +227,8 @@ def _step(entry: dict[str, Any]) -> Step:
     parameters = inspect.signature(types[wanted]).parameters
     hints = get_type_hints(types[wanted].__init__)
     required = [key for key, item in parameters.items() if item.default is item.empty]
-    # An estimator is code, so no file can give one.
-    allowed = {key: hints[key] for key in parameters if key != "estimator"}
+    # An argument of any type is a model, which is code, so no file can give one.
+    allowed = {key: hints[key] for key in parameters if hints[key] is not Any}
     _check_settings(entry, allowed, wanted, required)
     return types[wanted](**entry)
 

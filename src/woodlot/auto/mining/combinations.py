@@ -31,10 +31,10 @@ def totals(raw: list[Item], outcome: Floats) -> Iterator[MinedStep]:
         yield Arithmetic([item.name for item in family])
         # Parts that pull the outcome in opposite directions would cancel in the whole sum.
         rises = [_rises_with(item, outcome) for item in family]
-        for side in (True, False):
-            names = [item.name for item, rise in zip(family, rises, strict=True) if rise == side]
-            if 2 <= len(names) < len(family):
-                yield Arithmetic(names)
+        if 2 <= sum(rises) <= len(family) - 2:
+            for side in (True, False):
+                pairs = zip(family, rises, strict=True)
+                yield Arithmetic([item.name for item, rise in pairs if rise == side])
     dates = [item.name for item in raw if item.values.dtype.is_temporal()]
     for earlier, later in combinations(dates[:5], 2):
         yield Arithmetic([later, earlier], "difference")
@@ -113,12 +113,27 @@ def _families(amounts: list[Item]) -> list[list[Item]]:
             candidates[-1].append(item)
         for word in dict.fromkeys(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", item.name)):
             by_word[word.lower()].append(item)
+    runs = [run for group in (*by_word.values(), *candidates) for run in _runs_of_one_scale(group)]
     families: list[list[Item]] = []
-    for candidate in [*candidates, *by_word.values()]:
-        for family in _runs_of_one_scale(candidate):
-            if 2 <= len(family) <= _MAX_TERMS and family not in families:
-                families.append(family)
-    return sorted(families, key=len, reverse=True)
+    for run in sorted(runs, key=len, reverse=True):
+        is_new = all(len(set(run) & set(family)) <= len(run) / 2 for family in families)
+        if 2 <= len(run) <= _MAX_TERMS and is_new:
+            families.append(run)
+    return [terms for family in families if len(terms := _without_subtotalled(family)) > 1]
+
+
+def _without_subtotalled(family: list[Item]) -> list[Item]:
+    """Leave out the columns that the next one already adds up."""
+    terms: list[Item] = []
+    for item in family:
+        rest = item.values.fill_null(0).to_numpy().astype(float)
+        for start in reversed(range(len(terms))):
+            rest = rest - terms[start].values.fill_null(0).to_numpy()
+            if np.mean(np.abs(rest) < 1e-6 * _scale(item)) > 0.99:
+                del terms[start:]
+                break
+        terms.append(item)
+    return terms
 
 
 def _runs_of_one_scale(items: list[Item]) -> list[list[Item]]:

@@ -48,7 +48,7 @@ def find_features(
     choose_again = given.origin is not None and given.origin.may_have_seen_more_of(raw)
     if not choose_again and (raw.height < MIN_ROWS or time.monotonic() > deadline):
         return Findings(given)
-    rows = _sample(raw, training.seed)
+    rows = _sample(raw, training)
     sample, training = raw[rows], training.take(rows)
     fitted = clone(given)
     with no_notices():
@@ -102,8 +102,9 @@ def _choose_again(
     return Findings(recipe, search.gains(), list(given.mined))
 
 
-def _sample(raw: pl.DataFrame, seed: int) -> Codes:
+def _sample(raw: pl.DataFrame, training: Training) -> Codes:
     size = int(min(np.clip(raw.height // 10, *SAMPLE_ROWS), _MAX_SAMPLE_CELLS // raw.width))
-    if size >= raw.height:
-        return np.arange(raw.height)
-    return np.sort(np.random.default_rng(seed).choice(raw.height, size, replace=False))
+    rows = training.reference
+    if size >= len(rows):
+        return rows
+    return np.sort(np.random.default_rng(training.seed).choice(rows, size, replace=False))

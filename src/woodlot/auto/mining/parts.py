@@ -17,6 +17,7 @@ from woodlot.features.extract import (
     HasWord,
     TextLength,
     TextShape,
+    ordinal,
 )
 from woodlot.features.keys import Codes
 from woodlot.features.outcomes import split_words
@@ -77,7 +78,7 @@ def word_flags(item: Item) -> list[MinedStep]:
     n_rows = min(len(item.values), 2_000)
     frequent = counts.filter(pl.col("n").is_between(max(5, n_rows / 100), 0.95 * n_rows))
     words = frequent.sort("n", "word", descending=True)["word"].head(_N_FLAGS)
-    return [HasWord(item.name, word) for word in words]
+    return [HasWord(item.name, word) for word in words if not word[0].isdigit()]
 
 
 def has_phrases(item: Item) -> bool:
@@ -100,26 +101,36 @@ def _number_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
     totals = list(_quantity_steps(column, units, decimal))
     if _share(texts, CLOCK) > with_digits / 2:
         totals.insert(0, ClockTime(column))
-    yield from ((step, True) for step in totals)
-    # A few levels, or a number that is already part of a total, seldom have more to give.
-    is_open = not totals and item.n_levels > 3
+    yield from ((step, True) for step in (*totals, *_labelled_amounts(column, found, decimal)))
+    is_few = item.n_levels <= FEW_LEVELS
+    if totals or (is_few and _share(texts, r"^\W*[0-9]") < 0.5):
+        return
     for unit, count in units.most_common(4):
-        if count > _OCCASIONAL * len(texts):
-            is_usual = count > 0.9 * with_digits * len(texts) or len(unit) > 1
-            step = ExtractNumber(column, unit=unit, decimal=decimal)
-            yield step, is_open and is_usual and count > 2 * _COMMON * len(texts)
-    # The word after a unit may say what is measured, as in `2 kg flour + 500 g sugar`.
-    for (unit, word), count in found.most_common(4):
-        if word and _COMMON * len(texts) < count < 0.9 * units[unit]:
-            alike = Counter({other: n for (other, after), n in found.items() if after == word})
-            scaled = list(_quantity_steps(column, alike, decimal, f" {word}"))
-            for total in scaled or [ExtractNumber(column, unit=f"{unit} {word}", decimal=decimal)]:
-                yield total, True
+        step = ExtractNumber(column, unit=unit, decimal=decimal)
+        # A unit touches its number or ends the phrase, which `and` in `4 and up` does not.
+        as_unit = _share(texts, rf"[0-9]{unit}\b|[0-9] ?{unit}(?! ?\w)")
+        if as_unit > 0.8 * with_digits and (len(unit) > 1 or len(units) == 1):
+            yield step.set_params(name=f"{enclosed(column)} in {unit}"), with_digits > _COMMON
+        elif count > _OCCASIONAL * len(texts) and not is_few:
+            yield step, False
     counts = np.array([len(_NUMBER.findall(text)) for text in texts])
-    yield ExtractNumber(column, decimal=decimal), is_open and with_digits > _COMMON
+    name = f"{enclosed(column)}: number" if np.mean(counts > 1) < _OCCASIONAL else None
+    yield ExtractNumber(column, decimal=decimal, name=name), with_digits > _COMMON
     for position in (-1, 2, 3):
         if (share := np.mean(counts >= max(position, 2))) > _COMMON:
-            yield ExtractNumber(column, position, decimal=decimal), is_open and bool(share > 0.8)
+            yield ExtractNumber(column, position, decimal=decimal), bool(share > 0.8)
+
+
+def _labelled_amounts(
+    column: str, found: Counter[tuple[str, str]], decimal: str
+) -> Iterator[MinedStep]:
+    """The word after a unit may say what is measured, as in `2 kg flour + 500 g sugar`."""
+    for (unit, word), count in found.most_common(4):
+        with_unit = sum(n for (other, _), n in found.items() if other == unit)
+        if word and _COMMON * found.total() < count < 0.9 * with_unit:
+            alike = Counter({other: n for (other, after), n in found.items() if after == word})
+            scaled = list(_quantity_steps(column, alike, decimal, f" {word}"))
+            yield from scaled or [ExtractNumber(column, unit=f"{unit} {word}", decimal=decimal)]
 
 
 def _quantity_steps(
@@ -134,7 +145,7 @@ def _quantity_steps(
     }
     if len(set(minutes.values())) > 1 and _dominate(minutes, units):
         minutes = {unit.lower() + suffix: worth for unit, worth in minutes.items()}
-        yield ExtractQuantity(column, minutes, decimal, f"{enclosed(column)}: minutes{suffix}")
+        yield ExtractQuantity(column, minutes, decimal, f"{enclosed(column)} in minutes{suffix}")
     families: dict[str, dict[str, float]] = defaultdict(dict)
     for unit in {unit.lower(): unit for unit, _ in reversed(units.most_common())}.values():
         families[unit.lower()][unit] = 1
@@ -169,11 +180,14 @@ def _token_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
     is_code = np.mean(n_words > 1) < 0.5 and _share(texts, "[0-9]") > _COMMON
     signs = Counter(sign for text in texts for sign in sorted(set(_SIGN.findall(text))))
     common = [sign for sign, count in signs.most_common(4) if count > _COMMON * len(texts)]
+    if ":" in common and _share(texts, CLOCK) > _COMMON:
+        common.remove(":")
     if np.mean(n_words > 1) > 0.5:
         yield from ((step, is_open) for step in _marked_words(column, texts, common))
     for sign in common:
         is_usual = signs[sign] > 0.8 * len(texts) and (sign != "." or is_code)
-        yield from ((step, is_open and is_usual) for step in _delimited(column, texts, sign))
+        steps = _delimited(column, texts, sign, is_only=len(common) == 1)
+        yield from ((step, is_open and is_usual) for step in steps)
     if np.mean(n_words > 1) > _COMMON:
         yield ExtractToken(column), is_open and not is_code
         yield from ((ExtractToken(column, position), False) for position in (-1, 2))
@@ -198,13 +212,14 @@ def _marked_words(column: str, texts: list[str], signs: list[str]) -> Iterator[M
                 yield Extract(column, pattern, f"{enclosed(column)}: word {side} '{sign}'")
 
 
-def _delimited(column: str, texts: list[str], sign: str) -> Iterator[MinedStep]:
+def _delimited(column: str, texts: list[str], sign: str, is_only: bool) -> Iterator[MinedStep]:
     if sign in "([":
         yield Extract(column, rf"\{sign}([^)\]]*)", f"{enclosed(column)}: text in brackets")
     elif sign not in ")]":
         has_middle = np.mean([text.count(sign) > 1 for text in texts]) > _COMMON
         for position in (1, 2, -1) if has_middle else (1, -1):
-            yield ExtractToken(column, position, sign)
+            name = f"{enclosed(column)}: {ordinal('part', position)}" if is_only else None
+            yield ExtractToken(column, position, sign, name=name)
 
 
 def _sample(item: Item) -> list[str]:

@@ -34,8 +34,8 @@ class Item:
 
     @property
     def values(self) -> pl.Series:
-        """The first column."""
-        return self.columns[0]
+        """The first column, without a name that Polars could read as a pattern."""
+        return self.columns[0].alias("")
 
     @property
     def is_text(self) -> bool:
@@ -100,7 +100,7 @@ class Pool:
         name = self.propose(step)
         if name not in self.items:
             inputs = [self.items[column] for column in dict.fromkeys(step.inputs())]
-            table = pl.DataFrame([item.values for item in inputs])
+            table = pl.DataFrame([item.columns[0] for item in inputs])
             if isinstance(step, CrossFitted):
                 columns = step.fit_with(table, self.training)
             else:

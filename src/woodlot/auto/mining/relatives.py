@@ -15,13 +15,17 @@ from woodlot.features.keys import Codes
 from woodlot.features.outcomes import GroupOutcome, NearbyOutcome, Outcome, WordOutcome
 from woodlot.features.training import Floats
 
+MODE = "plain"
 N_KEYS = 12
 N_PARTNERS = 6
 N_PICKS = 6
 THRESHOLD = 3.0
+HANDICAP = 0.7
 SMOOTHINGS = (1.0, 4.0, 16.0)
 NEIGHBOURS = (2, 16)
 _BEAM = 3
+_SMALL_GROUP = 5
+_MAX_PARTNER_VALUES = 60
 _MAX_CROSSED = 4
 _MAX_TWIN_COLUMNS = 30
 
@@ -35,7 +39,8 @@ def group_facts(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
     """Propose the sizes of groups, and the most useful numbers against their group's mean."""
     numbers = [item for item in ranked if item.is_number and item.n_levels > FEW_LEVELS][:3]
     for key in keys[:N_KEYS]:
-        yield GroupSize(key.name)
+        if key.is_text or np.median(key.counts) <= _SMALL_GROUP:
+            yield GroupSize(key.name)
     for key in [key for key in keys if key.is_text][:4]:
         for number in numbers:
             if number.sources != key.sources:
@@ -52,6 +57,7 @@ class _Lead:
     score: float
     # Of two leads that explain about as much, the one that is easier to read should win.
     appeal: float = 1.0
+    handicap: float = 0.0
 
 
 class OutcomeSearch:
@@ -65,37 +71,48 @@ class OutcomeSearch:
 
     def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
         """Return outcome steps worth a trial, each plain and adjusted."""
-        partners = [item for item in ranked if _recurs(item.counts)][:N_PARTNERS]
+        partners = [item for item in ranked if _is_discrete(item)][:N_PARTNERS]
         leads = [
-            *self._groups(keys, [*partners, *self._subgroups(ranked)]),
+            *self._groups(keys, partners, self._subgroups(ranked)),
             *self._twins(raw),
             *self._neighbours(ranked),
             *(self._computed(WordOutcome(item.name, adjusted=True)) for item in _texts(raw)),
         ]
         picked = pick_in_turn(
             leads,
-            lambda lead: lead.appeal * self.screen.slope_score(lead.values),
+            lambda lead: lead.appeal * self.screen.slope_score(lead.values) - lead.handicap,
             lambda lead: self.screen.explain_by_slope(lead.values),
             THRESHOLD,
             N_PICKS,
         )
         steps = [lead.step for lead in picked]
         plain = {"adjusted": False, "name": None}
-        return steps + [type(step)(**step.get_params() | plain) for step in steps]
+        if MODE == "adj":
+            return steps
+        if MODE == "plain":
+            steps, s2 = [], steps
+        else:
+            s2 = [s for s in steps if MODE != "nonear" or not isinstance(s, NearbyOutcome)]
+        return steps + [type(step)(**step.get_params() | plain) for step in s2]
 
     def _subgroups(self, ranked: list[Item]) -> list[Item]:
         """Split the rows by the commonest level of the most useful categories."""
-        categories = [item for item in ranked if item.is_text and item.n_levels > 2][:2]
+        categories = [item for item in ranked if item.is_text and item.n_levels > 2][:1]
         modes = [
             item.values[int(np.argmax(item.codes == item.counts.argmax()))] for item in categories
         ]
         return self.pool.add_all(map(CountValue, [item.name for item in categories], modes))
 
-    def _groups(self, keys: list[Item], partners: list[Item]) -> list[_Lead]:
+    def _groups(self, keys: list[Item], partners: list[Item], subgroups: list[Item]) -> list[_Lead]:
         """Try each key, then cross the best keys with one more column at a time."""
         found = self._by_keys([(key,) for key in keys[: 3 * N_KEYS]])
         beam = sorted(found, key=lambda key: -found[key].score)[: 2 * _BEAM]
-        partners = list(dict.fromkeys([*partners, *(key[0] for key in beam[:_BEAM])]))
+        partners = list(
+            dict.fromkeys([*partners, *(key for (key,) in beam[:_BEAM] if _is_discrete(key))])
+        )
+        found |= self._by_keys(
+            [(key, flag) for (key,) in beam if key.is_text for flag in subgroups]
+        )
         trials = [*combinations(partners[:N_PARTNERS], 2)]
         for _ in range(_MAX_CROSSED - 1):
             trials += [(*key, other) for key in beam for other in partners if other not in key]
@@ -126,7 +143,13 @@ class OutcomeSearch:
             best = int(np.argmax(scores))
             step = GroupOutcome([item.name for item in key], SMOOTHINGS[best], adjusted=True)
             self.pool.propose(GroupOutcome(step.keys))
-            leads[key] = _Lead(step, options[best], scores[best], _appeal(key))
+            leads[key] = _Lead(
+                step,
+                options[best],
+                scores[best],
+                _appeal(key),
+                HANDICAP * (not all(map(_is_discrete, key)) or len(key) > 1),
+            )
         return leads
 
     def _neighbours(self, ranked: list[Item]) -> Iterator[_Lead]:
@@ -147,10 +170,14 @@ class OutcomeSearch:
         return _Lead(step, values, self.screen.slope_score(values))
 
 
+def _is_discrete(item: Item) -> bool:
+    return (not item.is_number or item.n_levels <= _MAX_PARTNER_VALUES) and _recurs(item.counts)
+
+
 def _appeal(key: tuple[Item, ...]) -> float:
     if len(key) > _MAX_CROSSED:
         return 1.0
-    return float(0.96 ** (len(key) - 1 + sum(item.step is not None for item in key)))
+    return float(0.94 ** (len(key) - 1 + sum(item.step is not None for item in key)))
 
 
 def _texts(raw: list[Item]) -> list[Item]:

@@ -18,6 +18,7 @@ from woodlot.features.training import Floats, Training
 # z-scores. A screen looks at hundreds of candidates, a trial at the few that are left.
 SCREEN_THRESHOLD = 3.5
 TRIAL_THRESHOLD = 2.0
+MIN_GAIN = 0.001
 MAX_TRIAL_PARTS = 48
 MAX_TEXT_COLUMNS = 30
 N_COMBINATIONS = 8
@@ -133,6 +134,7 @@ class Search:
             item
             for item in candidates
             if self._z_score(gains[item]) > (0.5 if item in screened else TRIAL_THRESHOLD)
+            and gains[item].sum() > MIN_GAIN * verdict.losses.sum()
             and (item in screened or self._z_score(gains[item]) > 3 or self._strength(item) > 3.5)
         ]
         first = verdict.losses.mean()
