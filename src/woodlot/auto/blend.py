@@ -17,10 +17,11 @@ from woodlot.models.training import (
     Trial,
     apply_link,
 )
+from woodlot.parallel import map_threads
 
 _MIN_WEIGHT = 0.05
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
-_PULL_TO_EQUAL = 20.0
+_PULL_TO_EQUAL = 200.0
 
 
 @dataclass
@@ -71,11 +72,9 @@ def fit_blend(
         held_out = np.tensordot(weights, stacked, 1)
     if metric.name == "roc_auc":
         weights = _climb(problem, stacked, weights, metric)
-    members = [
-        Member(name, trial.finish(), float(weight))
-        for (name, trial), weight in zip(trials.items(), weights, strict=True)
-        if weight > 0
-    ]
+    kept = {name: float(weight) for name, weight in zip(trials, weights, strict=True) if weight}
+    models = map_threads(lambda name: trials[name].finish(), kept, problem.n_jobs)
+    members = [Member(name, model, kept[name]) for name, model in zip(kept, models, strict=True)]
     return Blend(members), trials, np.tensordot(weights, stacked, 1)
 
 

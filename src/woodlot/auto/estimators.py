@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from woodlot.auto.association import source_shares
 from woodlot.auto.calibration import Calibration, ErrorBands, choose_leanings
 from woodlot.auto.examples import Examples
 from woodlot.auto.learning import Learned, learn
@@ -42,6 +43,8 @@ class FeatureImportance:
 
     name: str
     sources: tuple[str, ...]
+    shares: tuple[float, ...]
+    """Each source's part in the feature."""
     importance: float
     sd: float
 
@@ -170,12 +173,15 @@ class AutoModel(BaseEstimator):
         """The steps that make the features."""
         return self.miner_.recipe_
 
-    def explain(self, rows: Any) -> "Explanation":
-        """Return each source column's contribution to the prediction for each of `rows`."""
+    def explain(self, rows: Any, of: Any = None) -> "Explanation":
+        """Return each source column's contribution to the prediction for each of `rows`.
+
+        `of` names the class whose probability is explained.
+        """
         from woodlot.auto.explanation import explain
 
         check_is_fitted(self)
-        return explain(self, rows)
+        return explain(self, rows, of)
 
     def outputs(self, X: Any, options: ReadOptions | None = None) -> Floats:
         """Return class probabilities, or amounts in one column, for a path or frame."""
@@ -358,8 +364,11 @@ def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImporta
     means = estimates.sum(axis=0).clip(0)
     spreads = np.sqrt(((estimates - estimates.mean(axis=0)) ** 2).sum(axis=0))
     total = means.sum() or 1.0
-    ranked = [
-        FeatureImportance(name, tuple(miner.sources_[name]), float(mean / total), float(sd / total))
-        for name, mean, sd in zip(learned.features.columns, means, spreads, strict=True)
-    ]
+    ranked = []
+    for feature, mean, sd in zip(learned.features, means / total, spreads / total, strict=True):
+        sources = miner.sources_[feature.name]
+        shares = source_shares(feature, [learned.examples.table[name] for name in sources])
+        ranked.append(
+            FeatureImportance(feature.name, sources, tuple(shares), float(mean), float(sd))
+        )
     return sorted(ranked, key=lambda feature: -feature.importance)

@@ -38,16 +38,27 @@ def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
     logs = _log_link_suits(problem)
     positive = logs and bool(problem.rows.y.min() > 0)
     n_trees = 200 if n_rows < 5_000 else 100 if n_rows < 50_000 else 60
-    entries = [Entry("forest", lambda p, _: try_forest(p, n_trees), 0.25)]
-    if problem.n_classes <= _MAX_CLASSES_TO_BOOST:
-        entries.append(Entry("boosted trees", lambda p, _: try_boosting(p, *_deep(p)), 0.7))
-    entries.append(Entry("linear", lambda p, _: try_linear(p, positive), 0.5))
-    if n_rows <= similarity.MAX_ROWS:
-        entries.append(Entry("similarity", lambda p, seen: _try_similarity(p, seen, positive), 0.5))
-    if problem.n_classes <= 2 and (logs or len(problem.folds) > 1):
-        name = "boosted trees, log scale" if logs else "boosted trees, shallow"
-        entries.append(Entry(name, lambda p, _: try_boosting(p, *_shallow(p), log_link=logs)))
-    return entries
+    is_small = len(problem.folds) > 1
+    boosts = problem.n_classes <= _MAX_CLASSES_TO_BOOST
+    candidates = [
+        (True, Entry("forest", lambda p, _: try_forest(p, n_trees), 0.25)),
+        (boosts, Entry("boosted trees", lambda p, _: try_boosting(p, *_greedy(p)), 0.7)),
+        (True, Entry("linear", lambda p, _: try_linear(p, positive), 0.5)),
+        (
+            n_rows <= similarity.MAX_ROWS,
+            Entry("similarity", lambda p, seen: _try_similarity(p, seen, positive), 0.5),
+        ),
+        (
+            is_small and not problem.n_classes,
+            Entry("extra trees", lambda p, _: try_forest(p, n_trees, random_cuts=True), 0.3),
+        ),
+        (
+            boosts and is_small,
+            Entry("boosted extra trees", lambda p, _: try_boosting(p, *_random(p)), 0.7),
+        ),
+        (logs, Entry("boosted log trees", lambda p, _: try_boosting(p, *_by_sets(p), True))),
+    ]
+    return [entry for applies, entry in candidates if applies]
 
 
 def _log_link_suits(problem: Problem) -> bool:
@@ -65,25 +76,36 @@ def _try_similarity(problem: Problem, seen: Mapping[str, Trial], log_link: bool)
     return similarity.try_similarity(problem, guide.mean(axis=0), log_link)
 
 
-def _deep(problem: Problem) -> tuple[dict[str, Any], int]:
+def _greedy(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Return LightGBM's settings and the most rounds. Levels split off one at a time."""
     n_rows = len(problem.rows.y)
+    is_small = len(problem.folds) > 1
     settings = {
-        "num_leaves": int(np.clip(n_rows**0.5 / 3, 8, 127)),
-        "learning_rate": 0.07 if n_rows < 50_000 else 0.12,
-        "feature_fraction": 0.4 if len(problem.n_levels) > 8 else 0.8,
-        "min_data_in_leaf": int(np.clip(n_rows // 1000, 3, 40)),
+        "num_leaves": int(np.clip(n_rows**0.5 / 5, 8, 127)),
+        "learning_rate": 0.08 if is_small else 0.12,
+        "feature_fraction": float(np.clip(6 / len(problem.n_levels), 0.3, 1.0)),
+        "min_data_in_leaf": int(np.clip(n_rows // 2000, 3, 40)),
         "lambda_l2": 3.0,
-        "max_cat_to_onehot": 1 << 20,
+        "max_cat_to_onehot": 1 << 20 if is_small else 32,
     }
-    return settings, 600 if problem.n_classes <= 2 else max(1200 // problem.n_classes, 50)
+    rounds = 1000 if is_small else 500
+    return settings, rounds if problem.n_classes <= 2 else max(rounds // problem.n_classes, 40)
 
 
-def _shallow(problem: Problem) -> tuple[dict[str, Any], int]:
-    settings, rounds = _deep(problem)
+def _random(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Random thresholds give a smoother fit, and levels split in sets."""
+    settings, rounds = _greedy(problem)
     return settings | {
-        "num_leaves": max(settings["num_leaves"] // 3, 4),
+        "extra_trees": True,
+        "num_leaves": settings["num_leaves"] * 3 // 2,
         "learning_rate": 0.12,
+        "feature_fraction": max(settings["feature_fraction"], 0.6),
         "max_cat_to_onehot": 32,
         "min_data_per_group": 10,
-        "cat_smooth": 20,
-    }, rounds
+    }, rounds * 2 // 3
+
+
+def _by_sets(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Best thresholds, with levels split in sets."""
+    settings, rounds = _greedy(problem)
+    return settings | {"learning_rate": 0.1, "max_cat_to_onehot": 32}, rounds * 2 // 3

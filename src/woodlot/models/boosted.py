@@ -1,4 +1,4 @@
-"""Boosted trees: LightGBM fits one model a fold, and the engine stores and runs their average."""
+"""Boosted trees: LightGBM fits them, and the engine stores and runs them."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,9 @@ from woodlot.parallel import map_threads, thread_count
 from woodlot.trees import Ensemble, Tree
 
 _ROUNDS_A_CHECK = 10
-_MIN_IMPROVEMENT = 3e-4
+_MIN_IMPROVEMENT = 2e-4
+# All the rows bear somewhat more rounds than a fold's do.
+_REFIT_ROUNDS = 1.2
 # Converting a leaf takes about this long, which a time limit must allow for.
 _SECONDS_A_LEAF = 6e-6
 
@@ -46,26 +48,23 @@ def try_boosting(
         _Run(whole.subset(train), whole.subset(test), params | {"seed": problem.seed + index})
         for index, (train, test) in enumerate(problem.folds)
     ]
-    started = time.monotonic()
-    rounds, held_out = _boost(runs, problem, objective, max_rounds)
-    seconds_a_fold = (time.monotonic() - started) / len(runs)
-    n_leaves = len(runs) * rounds * params["num_leaves"] * params["num_class"]
-
-    refit = problem.forward and not problem.more_rows
+    # A large table's one booster has seen nearly every row, unless it lacks just the latest.
+    refits = len(runs) > 1 or (problem.forward and not problem.more_rows)
+    rounds, held_out, seconds_to_finish = _boost(runs, problem, objective, max_rounds, refits)
+    gains = np.array([run.booster.feature_importance("gain", rounds) for run in runs])
 
     def finish() -> BoostedTrees:
-        boosters = [run.booster for run in runs]
-        if refit:
-            import lightgbm
+        if not refits:
+            return objective.convert(runs[0].booster, rounds, problem.n_levels)
+        import lightgbm
 
-            boosters = [lightgbm.train(params, whole, rounds)]
-        return objective.convert(boosters, rounds, problem.n_levels)
+        booster = lightgbm.train(params, whole, round(_REFIT_ROUNDS * rounds))
+        return objective.convert(booster, None, problem.n_levels)
 
     if problem.more_rows:
         model, held_out = _boost_further(finish(), held_out, problem, objective, params, max_rounds)
-        return Trial(held_out, lambda: model)
-    gains = np.array([run.booster.feature_importance("gain", rounds) for run in runs])
-    return Trial(held_out, finish, gains, n_leaves * _SECONDS_A_LEAF + 2 * seconds_a_fold * refit)
+        return Trial(held_out, lambda: model, gains)
+    return Trial(held_out, finish, gains, seconds_to_finish)
 
 
 @dataclass(frozen=True)
@@ -111,15 +110,10 @@ class _Objective:
         """Return a and b such that our raw score is a * LightGBM's + b."""
         return (1.0, float(np.log(self.scale))) if self.link == "log" else (self.scale, self.centre)
 
-    def convert(self, boosters: list[Any], rounds: int, n_levels: NDArray[Any]) -> BoostedTrees:
-        """Return the mean of the boosters' first `rounds`."""
+    def convert(self, booster: Any, rounds: int | None, n_levels: NDArray[Any]) -> BoostedTrees:
         factor, offset = self.raw_terms()
-        n_scores = boosters[0].num_model_per_iteration()
-        trees = [
-            tree
-            for booster in boosters
-            for tree in read_trees(booster.model_to_string(rounds), factor / len(boosters))
-        ]
+        n_scores = booster.num_model_per_iteration()
+        trees = list(read_trees(booster.model_to_string(rounds), factor))
         ensembles = [
             Ensemble.from_trees(trees[score::n_scores], n_levels, average=False)
             for score in range(n_scores)
@@ -173,25 +167,26 @@ def _params(problem: Problem, objective: _Objective) -> dict[str, Any]:
 
 
 def _boost(
-    runs: list[_Run], problem: Problem, objective: _Objective, max_rounds: int
-) -> tuple[int, Floats]:
-    """Return the best number of rounds, and the held-out predictions there."""
-    best_loss, best_rounds, best = np.inf, 0, np.empty(0)
+    runs: list[_Run], problem: Problem, objective: _Objective, max_rounds: int, refits: bool = False
+) -> tuple[int, Floats, float]:
+    """Return the best number of rounds, its held-out predictions, and the seconds to finish."""
+    best_loss, best_rounds, best, to_finish = np.inf, 0, np.empty(0), 0.0
     params = runs[0].booster.params
-    leaves_a_round = len(runs) * params["num_leaves"] * params["num_class"]
+    to_convert_a_round = params["num_leaves"] * params["num_class"] * _SECONDS_A_LEAF
+    n_turns = -(-len(runs) // thread_count(problem.n_jobs))
+    started = time.monotonic()
     for rounds in range(_ROUNDS_A_CHECK, max_rounds + _ROUNDS_A_CHECK, _ROUNDS_A_CHECK):
-        started = time.monotonic()
         outputs = map_threads(lambda run: run.advance(problem), runs, problem.n_jobs)
         held_out = objective.prediction(np.concatenate(outputs))
-        loss = problem.loss(held_out)
+        loss, spent = problem.loss(held_out), time.monotonic() - started
+        to_finish_here = rounds * to_convert_a_round + refits * 1.5 * spent / n_turns
         if loss < best_loss * (1 - _MIN_IMPROVEMENT):
-            best_loss, best_rounds, best = loss, rounds, held_out
+            best_loss, best_rounds, best, to_finish = loss, rounds, held_out, to_finish_here
         elif rounds - best_rounds >= 2 * _ROUNDS_A_CHECK + best_rounds // 10:
             break
-        next_check = time.monotonic() - started
-        if problem.seconds_left() < next_check + rounds * leaves_a_round * _SECONDS_A_LEAF:
+        if problem.seconds_left() < to_finish_here + 2 * spent * _ROUNDS_A_CHECK / rounds:
             break
-    return best_rounds, best
+    return best_rounds, best, to_finish
 
 
 def _boost_further(
@@ -220,10 +215,10 @@ def _boost_further(
             break
         train = resumed(load())
         run = _Run(train, resumed(tested, train), params)
-        rounds, improved = _boost([run], problem, objective, rounds_a_part)
+        rounds, improved, _ = _boost([run], problem, objective, rounds_a_part)
         if problem.loss(improved) >= problem.loss(held_out):
             break
-        more = objective.convert([run.booster], rounds, problem.n_levels)
+        more = objective.convert(run.booster, rounds, problem.n_levels)
         pairs = zip(model.ensembles, more.ensembles, strict=True)
         model = BoostedTrees([Ensemble.merge(list(pair)) for pair in pairs], offset, model.link)
         held_out = apply_link(model.raw(tested.matrix, problem.n_jobs), model.link)

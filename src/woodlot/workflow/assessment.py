@@ -65,7 +65,7 @@ def evaluate(model: AutoModel, source: Any, *, options: ReadOptions | None = Non
     else:
         scored = model.scored(outputs, np.array(answers, dtype=np.float64), None)
     baseline = constant_scored(scored, np.tile(constant, (len(answers), 1)))
-    replicates = Replicates.of_one_set(len(answers))
+    replicates = Replicates.of([len(answers)])
     scores, base = (replicates.scores(each, model.task_) for each in (scored, baseline))
     return Assessment(source_name(source), len(answers), model.metric_, scores, base, confusion)
 

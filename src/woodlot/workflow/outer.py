@@ -81,10 +81,8 @@ def score_outside(
     outcomes = _run_variants(variants, examples, folds, deadline, advance)
     rows = np.concatenate([test for _, test in folds])
     tested = examples.take(rows)
-    if len(folds) > 1:
-        replicates = Replicates.of_folds([len(test) for _, test in folds])
-    else:
-        replicates = Replicates.of_one_set(len(rows), tested.groups)
+    sizes = [len(test) for _, test in folds]
+    replicates = Replicates.of(sizes, tested.groups, drifts=tested.times is not None)
 
     def scored(variant: str) -> Scored:
         outcome = outcomes[variant]
@@ -103,20 +101,16 @@ def score_outside(
         replicates.scores(baseline, model.task_),
     )
     if "raw" in outcomes:
-        gains = replicates.values(main, metric) - replicates.values(scored("raw"), metric)
         outer = replace(
             outer,
             without_mining=replicates.score(scored("raw"), metric),
-            mining_gain=replicates.summarise(gains if metric.greater_is_better else -gains),
+            mining_gain=replicates.gain(main, scored("raw"), metric),
         )
     if "no suspects" in outcomes:
         outer = replace(outer, without_suspects=replicates.score(scored("no suspects"), metric))
     is_new = ~outcomes["as it is"].has_twin
     if is_new.any() and not is_new.all():
-        new, every = (
-            replicates.take(is_new).score(main.take(is_new), metric),
-            scores.get(metric.name),
-        )
+        new, every = replicates.score(main, metric, is_new), scores.get(metric.name)
         if new and every and abs(new.mean - every.mean) > _NOTICEABLE * abs(every.mean):
             outer = replace(outer, without_twins=new, n_twins=int((~is_new).sum()))
     return outer

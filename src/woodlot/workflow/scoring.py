@@ -1,6 +1,7 @@
 """Scores with intervals, from several folds or from one set of held-out rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,62 +15,73 @@ from woodlot.evaluation.task import Task
 
 _N_BLOCKS = 20
 
+Mask = NDArray[np.bool_]
+
 
 @dataclass(frozen=True)
 class Replicates:
-    """Divides scored rows into parts, whose scores' spread gives the interval.
+    """Divides scored rows into folds, for a score's mean and sd, and into blocks, for its interval.
 
-    With folds, a part is a fold. With one set of rows, the parts are random blocks, and each
-    gives a jackknife value: unlike a block's own RMSE or AUC, these centre on the whole set's.
+    Five fold scores say little about their own spread, so the standard error comes from a
+    jackknife over twenty blocks of rows, or of whole groups. Nadeau and Bengio's factor then widens
+    it for the training rows that folds share. Without blocks, the folds' own spread is used.
     """
 
-    part: NDArray[np.intp]
-    test_share: float
+    fold: NDArray[np.intp]
+    block: NDArray[np.intp] | None
 
     @classmethod
-    def of_folds(cls, sizes: list[int]) -> Self:
-        """For rows that come one fold after another."""
-        return cls(np.repeat(np.arange(len(sizes)), sizes), 1 / len(sizes))
-
-    @classmethod
-    def of_one_set(cls, n_rows: int, groups: pl.Series | None = None) -> Self:
-        """For independent rows, or rows in independent groups."""
-        unit = np.arange(n_rows)
+    def of(cls, sizes: list[int], groups: pl.Series | None = None, drifts: bool = False) -> Self:
+        """For rows that come one fold after another. `drifts`: the folds are periods of time."""
+        fold = np.repeat(np.arange(len(sizes)), sizes)
+        if drifts and len(sizes) > 1:
+            return cls(fold, None)
+        unit = np.arange(len(fold))
         if groups is not None:
             unit = groups.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-        return cls(np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _N_BLOCKS, 0.0)
+        return cls(fold, np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _N_BLOCKS)
 
-    def take(self, rows: NDArray[np.bool_]) -> "Replicates":
-        """Return the parts of some rows."""
-        return Replicates(self.part[rows], self.test_share)
-
-    def values(self, scored: Scored, metric: Metric) -> NDArray[np.float64]:
-        """Return one value a part; NaN where the metric is not defined."""
-        parts = np.unique(self.part)
-        if self.test_share:
-            return np.array([metric.score(scored.take(self.part == part)) for part in parts])
-        whole = metric.score(scored)
-        if len(parts) == 1 or np.isnan(whole):
-            return np.array([whole])
-        rest = np.array([metric.score(scored.take(self.part != part)) for part in parts])
-        rest = np.where(np.isnan(rest), whole, rest)
-        return whole + (len(parts) - 1) * (rest.mean() - rest)
-
-    def summarise(
-        self, values: NDArray[np.float64], bounds: tuple[float, float] = (-np.inf, np.inf)
-    ) -> Score | None:
-        """Return the mean and interval, or None if no value is defined."""
-        values = values[np.isfinite(values)]
-        return corrected_interval(values, self.test_share, bounds) if len(values) else None
-
-    def score(self, scored: Scored, metric: Metric) -> Score | None:
-        """Return one metric with its interval."""
-        return self.summarise(self.values(scored, metric), metric.bounds)
+    def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:
+        """Return one metric with its interval, or None where it is not defined."""
+        return self._summarise(lambda rows: metric.score(scored.take(rows)), metric.bounds, among)
 
     def scores(self, scored: Scored, task: Task) -> dict[str, Score]:
         """Return every metric that is defined."""
         found = {metric.name: self.score(scored, metric) for metric in metrics_for(task)}
         return {name: score for name, score in found.items() if score is not None}
+
+    def gain(self, scored: Scored, other: Scored, metric: Metric) -> Score | None:
+        """Return how much better `scored` is than `other` on the same rows."""
+        sign = 1 if metric.greater_is_better else -1
+
+        def difference(rows: Mask) -> float:
+            return sign * (metric.score(scored.take(rows)) - metric.score(other.take(rows)))
+
+        return self._summarise(difference, (-np.inf, np.inf), None)
+
+    def _summarise(
+        self, measure: Callable[[Mask], float], bounds: tuple[float, float], among: Mask | None
+    ) -> Score | None:
+        def defined(masks: Iterable[Mask]) -> NDArray[np.float64]:
+            masks = masks if among is None else (mask & among for mask in masks)
+            values = np.array([measure(mask) for mask in masks if mask.any()])
+            return values[np.isfinite(values)]
+
+        n_folds = int(self.fold.max()) + 1
+        by_fold = defined(self.fold == fold for fold in range(n_folds))
+        if not len(by_fold):
+            return None
+        test_share = 1 / n_folds if n_folds > 1 else 0.0
+        plain = corrected_interval(by_fold, test_share, bounds)
+        if self.block is None:
+            return plain
+        left_out = defined(self.block != block for block in np.unique(self.block))
+        if len(left_out) < 2:
+            return plain
+        widening = np.sqrt(1 + n_folds * test_share / (1 - test_share))
+        pseudo_values = plain.mean + widening * (len(left_out) - 1) * (left_out.mean() - left_out)
+        jackknife = corrected_interval(pseudo_values, 0.0, bounds)
+        return replace(plain, low=jackknife.low, high=jackknife.high)
 
 
 def confusion_of(scored: Scored, classes: list[object]) -> ConfusionMatrix:
