@@ -87,6 +87,7 @@ def tune(study, kept, test):
     space = {"max_features": randint(root, root + 3), "min_samples_split": randint(9, 46)}
     drawn = RandomSearch(forest, space, 9, folds="oob").fit(kept, study.y)
     study.section("Grid search and random search, out of bag", search.table_, drawn.table_)
+    print("\nThese scores flatter: the same rows chose the columns. The ones below are sound.")
     study.submit("5-submission", search.predict(test))
 
 

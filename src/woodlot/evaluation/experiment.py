@@ -100,10 +100,6 @@ class Experiment:
         sizes = [(len(train), 0 if test is None else len(test)) for train, test in self.folds]
         return float(np.mean([n_test / (n_train + n_test) for n_train, n_test in sizes]))
 
-    def first_metric_only(self) -> Self:
-        """Return the same experiment without the cost of the metrics that decide nothing."""
-        return replace(self, metrics=self.metrics[:1])
-
     def trials(self, blueprint: Blueprint, columns: Sequence[str] | None = None) -> list[Trial]:
         """Return one trial per fold. A fold gives each model the same seed, so results pair up."""
         return [

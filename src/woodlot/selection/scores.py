@@ -1,10 +1,22 @@
-"""Turning fold scores into an order of merit."""
+"""Scoring the candidates of a search or a selector, and putting them in order of merit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
+from woodlot.evaluation.experiment import Experiment
 from woodlot.evaluation.metrics import Metric
+
+
+def experiment_for(judge: Any, models: Sequence[Any], X: Any, y: Any, **by_row: Any) -> Experiment:
+    """Set up the folds that a search or selector asks for, with only the metric that decides."""
+    options = {name: getattr(judge, name) for name in ("folds", "n_jobs", "random_state")}
+    experiment = Experiment.of(models, X, y, metrics=judge.metric, **options, **by_row)
+    return replace(experiment, metrics=experiment.metrics[:1])
 
 
 def fold_means(scores: NDArray[np.float64]) -> NDArray[np.float64]:

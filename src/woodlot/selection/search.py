@@ -11,10 +11,10 @@ from sklearn.base import clone
 
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.blueprint import Blueprint
-from woodlot.evaluation.experiment import Experiment, routed
+from woodlot.evaluation.experiment import routed
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
-from woodlot.selection.scores import fold_means, merits
+from woodlot.selection.scores import experiment_for, fold_means, merits
 from woodlot.selection.wrapper import Wrapper
 from woodlot.tables import to_series
 
@@ -50,18 +50,15 @@ class _Search(Wrapper):
         """Score each candidate on the same folds, and refit the best on all rows."""
         candidates = self._candidates()
         blueprints = [Blueprint.of(self._configured(settings)) for settings in candidates]
-        experiment = Experiment.of(
+        experiment = experiment_for(
+            self,
             [blueprint.model for blueprint in blueprints],
             X,
             y,
-            folds=self.folds,
+            sample_weight=sample_weight,
             groups=groups,
             times=times,
-            sample_weight=sample_weight,
-            metrics=self.metric,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
-        ).first_metric_only()
+        )
         metric = experiment.metrics[0]
         scores = experiment.score_each([experiment.trials(one) for one in blueprints])[0]
         means = fold_means(scores)

@@ -17,7 +17,7 @@ from woodlot.evaluation.result import Result
 from woodlot.features.base import require_choice
 from woodlot.features.columns import Selector
 from woodlot.selection.importance import model_or_forest
-from woodlot.selection.scores import fold_means, merits
+from woodlot.selection.scores import experiment_for, fold_means, merits
 from woodlot.tables import to_frame
 
 Move = tuple[str | None, list[str], float]
@@ -100,18 +100,9 @@ class SelectStepwise(Selector):
         if self.max_steps is not None and self.max_steps < 1:
             raise WoodlotError(f"max_steps is {self.max_steps}. Allow at least one step.")
         table, model = to_frame(X), model_or_forest(self.model, y)
-        experiment = Experiment.of(
-            [model],
-            table,
-            y,
-            folds=self.folds,
-            groups=groups,
-            times=times,
-            sample_weight=sample_weight,
-            metrics=self.metric,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
-        ).first_metric_only()
+        experiment = experiment_for(
+            self, [model], table, y, sample_weight=sample_weight, groups=groups, times=times
+        )
         self.path_ = self._walk(experiment, Blueprint.of(model))
         self.selected_ = self.path_.selected
         return super().fit(table, y)
