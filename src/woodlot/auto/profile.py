@@ -104,7 +104,8 @@ def _levels(present: pl.Series) -> list[tuple[Any, int]]:
 
 
 def _quantiles(present: pl.Series) -> list[Any]:
-    return [present.quantile(share, interpolation="linear") for share in QUANTILES]
+    between: Any = "nearest" if present.dtype == pl.Datetime else "linear"
+    return [present.quantile(share, interpolation=between) for share in QUANTILES]
 
 
 def _bars(present: pl.Series, levels: list[tuple[Any, int]]) -> list[float]:

@@ -149,7 +149,8 @@ def _fallback_fonts(characters: frozenset[str]) -> list[str]:
     upright = {
         entry.name
         for entry in font_manager.fontManager.ttflist
-        if entry.style == "normal" and "last resort" not in entry.name.lower()
+        if (entry.style, entry.weight) == ("normal", 400)
+        and "last resort" not in entry.name.lower()
     }
     for family in sorted(upright, key=lambda name: (name != FONT, "Sans" not in name, name)):
         if not lacking:

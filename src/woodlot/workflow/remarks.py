@@ -89,6 +89,8 @@ def mining_note(result: "RunResult") -> str:
     n_kept = sum(feature.mined for feature in miner.features_)
     if not result.model.mine and not n_kept:
         return "Mining was switched off."
+    if not miner.proposed_:
+        return "Mining had nothing to try, or too few rows or too little time."
     tried = counted(len(miner.proposed_), "candidate")
     if not n_kept:
         return f"Of {tried}, none helped on rows that it was not chosen on, so none was kept."
