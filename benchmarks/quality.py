@@ -21,6 +21,7 @@ from peers import PEERS
 from suite import add_suite_arguments, loss, tables_from
 
 import woodlot as wl
+from woodlot.errors import no_notices
 
 OURS = {
     "auto": {},
@@ -92,7 +93,8 @@ def main():
     parser.add_argument("--folds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--autogluon-python", type=Path, help="a Python that has AutoGluon")
     args = parser.parse_args()
-    results = measure(tables_from(args), args)
+    with no_notices():
+        results = measure(tables_from(args), args)
     if not args.unseen:
         recorded = pl.read_csv(args.data / "suite" / "peer-scores.csv")
         recorded = recorded.filter(~pl.col("system").is_in(args.systems))

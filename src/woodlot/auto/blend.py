@@ -108,7 +108,8 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
         if problem.n_classes:
             return -2 * shares @ np.log(mixed), -2 * parts @ (shares / mixed)
         if problem.absolute_error:
-            return shares @ np.abs(mixed), parts @ (shares * np.sign(mixed))
+            size = shares @ np.abs(mixed)  # Squared, to be on the scale of the other losses.
+            return size**2, 2 * size * parts @ (shares * np.sign(mixed))
         return shares @ mixed**2, 2 * parts @ (shares * mixed)
 
     unit = min(loss_and_slope(alone)[0] for alone in np.eye(n_members)) or 1.0

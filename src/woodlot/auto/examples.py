@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.evaluation.folds import Fold, make_folds, make_holdout, most_folds
 from woodlot.evaluation.task import Target, TaskChoice
-from woodlot.tables import to_series
+from woodlot.tables import nameless, to_series
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Examples:
                 raise WoodlotError(
                     f"There are {len(column):,} {name} for {counted(table.height, 'row')}."
                 )
+        y = nameless(y)
         kept = (y.is_finite() if y.dtype.is_float() else y.is_not_null()).fill_null(False)
         if kept.any() and not kept.all():
             notify(f"Left out {counted(int((~kept).sum()), 'row')} without a target.")
@@ -62,7 +63,7 @@ class Examples:
         values, classes = self.target.values, self.target.classes
         if classes is None:
             return pl.Series(self.target.name, values)
-        return pl.Series(self.target.name, classes.tolist()).gather(values)
+        return pl.Series(classes.tolist())[values].alias(self.target.name)
 
     def take(self, rows: NDArray[np.intp]) -> "Examples":
         """Return some rows. The target keeps all its classes."""
@@ -102,7 +103,7 @@ class Examples:
 
 
 def _has_weight(weights: pl.Series, needed: pl.Series) -> pl.Series:
-    numbers = weights.cast(pl.Float64, strict=False)
+    numbers = nameless(weights).cast(pl.Float64, strict=False)
     is_bad = needed & ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)
     if is_bad.any():
         row = is_bad.arg_true()[0]

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted
-from woodlot.tables import to_series
+from woodlot.tables import nameless, to_series
 
 Rows = NDArray[np.intp]
 Fold = tuple[Rows, Rows]
@@ -85,7 +85,7 @@ def _folds(
 
 def _ranks(column: Any) -> NDArray[np.int64]:
     """Number the distinct values from 0, in order; each missing value gets a number of its own."""
-    series = to_series(column)
+    series = nameless(to_series(column))
     ranks = series.rank("dense").cast(pl.Int64) - 1
     after_the_rest = series.is_null().cum_sum().cast(pl.Int64) + ranks.drop_nulls().n_unique() - 1
     return ranks.fill_null(after_the_rest).to_numpy()

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted, suggestion
+from woodlot.tables import nameless
 
 Task = Literal["binary", "multiclass", "regression"]
 TaskChoice = Task | Literal["classification"]
@@ -19,6 +20,7 @@ _MIN_ROWS_PER_CODED_CLASS = 5
 
 def infer_task(y: pl.Series) -> Task:
     """Text, two values, and repeated codes 0..k or 1..k are classes; other numbers are amounts."""
+    y = nameless(y)
     distinct = y.drop_nulls().unique()
     if len(distinct) <= 2:
         return "binary"
@@ -43,7 +45,7 @@ class Target:
     @classmethod
     def of(cls, y: pl.Series, task: TaskChoice | None = None) -> Self:
         """Encode `y`, inferring the task unless it is given."""
-        name = y.name or "target"
+        name, y = y.name or "target", nameless(y)
         if task not in (None, "classification", *get_args(Task)):
             raise WoodlotError(
                 f"There is no task {task!r}. Choose classification, binary, multiclass or "

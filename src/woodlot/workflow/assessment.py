@@ -13,7 +13,7 @@ from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.result import Result
 from woodlot.evaluation.task import class_position
 from woodlot.models.training import MIN_PROBABILITY
-from woodlot.tables import ReadOptions, Schema, iter_tables
+from woodlot.tables import ReadOptions, Schema, col, iter_tables
 from woodlot.workflow.scoring import Replicates, confusion_of, constant_scored
 from woodlot.workflow.summary import score_rows
 from woodlot.workflow.training_file import source_name
@@ -44,7 +44,7 @@ def evaluate(model: AutoModel, source: Any, *, options: ReadOptions | None = Non
     name = model.target_.name
     answers, batches, n_rows = [], [], 0
     for _, table in iter_tables(source, Schema((*model.schema_, model.target_)), options):
-        known = table.filter(table[name].is_not_null())
+        known = table.filter(col(name).is_not_null())
         n_rows += table.height
         answers += known[name].to_list()
         with no_notices():

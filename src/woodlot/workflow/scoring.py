@@ -12,6 +12,7 @@ from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import Metric, Scored, metrics_for
 from woodlot.evaluation.task import Task
+from woodlot.tables import nameless
 
 _N_BLOCKS = 20
 
@@ -38,7 +39,7 @@ class Replicates:
             return cls(fold, None)
         unit = np.arange(len(fold))
         if groups is not None:
-            unit = groups.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+            unit = nameless(groups).rank("dense").fill_null(0).to_numpy().astype(np.intp)
         return cls(fold, np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _N_BLOCKS)
 
     def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:

@@ -1,0 +1,64 @@
+"""Whether the reported score and the prediction intervals hold on new rows.
+
+    python benchmarks/honesty.py
+
+Each table's first two folds are fitted and scored as `woodlot fit` would, and the third is the
+test. The gap is log(test loss / reported loss). The test loss has noise of its own, about twice the
+variance of a score on twice the rows, so even a right interval misses it more often than 1 in 20.
+"""
+
+import argparse
+import math
+
+import numpy as np
+from suite import add_suite_arguments, tables_from
+
+from woodlot.auto.examples import Examples
+from woodlot.errors import no_notices
+from woodlot.workflow import evaluate
+from woodlot.workflow.outer import outer_folds, score_outside
+
+
+def check(table, n_jobs):
+    """Return the reported score, the test score, and which test amounts lie in 90% intervals."""
+    features, y = table.typed()
+    train, test = table.folds()[0]
+    model = table.estimator(n_jobs=n_jobs).fit(features[train], y[train])
+    examples, _ = Examples.of(features[train], y[train], table.task)
+    folds = outer_folds(examples, None, seed=0)
+    outer = score_outside(model, examples, folds, math.inf, lambda *_: None, compare=False)
+    tested = evaluate(model, features[test].with_columns(y[test])).scores[model.metric_]
+    covered = np.empty(0, dtype=bool)
+    if table.task == "regression":
+        low, high = model.predict_interval(features[test], 0.9).T
+        covered = (low <= y[test].to_numpy()) & (y[test].to_numpy() <= high)
+    return outer.scores[model.metric_], tested.mean, covered
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add_suite_arguments(parser)
+    args = parser.parse_args()
+    gaps, inside, all_covered = [], [], []
+    print("| table | reported | 95% interval | on new rows | 90% intervals cover |")
+    print("|---|--:|--:|--:|--:|")
+    for table in tables_from(args):
+        with no_notices():
+            reported, tested, covered = check(table, args.jobs)
+        gaps.append(math.log(tested / reported.mean))
+        inside.append(reported.low <= tested <= reported.high)
+        all_covered.extend(covered)
+        print(
+            f"| {table.name} | {reported.mean:.6g} | {reported.low:.6g} to {reported.high:.6g} "
+            f"| {tested:.6g} | {f'{covered.mean():.1%}' if len(covered) else ''} |",
+            flush=True,
+        )
+    print(
+        f"\nMean gap {np.mean(gaps):+.1%}, standard error "
+        f"{np.std(gaps, ddof=1) / len(gaps) ** 0.5:.1%}. The interval holds the new rows' loss on "
+        f"{sum(inside)} of {len(inside)}. Prediction intervals cover {np.mean(all_covered):.1%}."
+    )
+
+
+if __name__ == "__main__":
+    main()
