@@ -95,6 +95,7 @@ def test_the_same_run_gives_the_same_page():
     [
         (200, 2, {"folds": 0}, "There is no score"),
         (200, 2, {"folds": 1}, "a holdout of"),
+        (200, 2, {"keep": ["shop"]}, "Kept on request"),
         (6, 2, {}, "Add rows of the rarest classes"),
         (300, 40, {}, "29 others"),
     ],

@@ -140,7 +140,7 @@ def _about_the_columns(
         worst = slices.worst[0]
         text = Markup(
             "The error is {:.1f} times the average where {} is {} ({}). A column that tells those "
-            "rows apart would help more than tuning."
+            "rows apart may help most."
         ).format(
             worst.error / slices.overall,
             named(worst.column),

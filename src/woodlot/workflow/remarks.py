@@ -38,6 +38,10 @@ def summary(result: "RunResult", columns: list[Bar], shifts: list[Shift]) -> lis
     if suspects := model.audit_.suspects:
         text = "Alone, {} can predict the target almost perfectly, which may be a leak."
         found.append(Markup(text).format(listed(suspects)))
+    if kept := result.train.keep:
+        found.append(
+            Markup("Kept on request, whatever the audit would say: {}.").format(listed(kept))
+        )
     if not found:
         found.append(Markup("The audit found no leak, id or constant column."))
     if n_duplicates := model.audit_.n_duplicates:
@@ -165,7 +169,10 @@ def _column_checks(result: "RunResult") -> Iterator[Remark]:
         yield Remark(Markup("Left out {}").format(listed(names, 12)), reason)
     if rest := [name for names in list(by_reason.values())[_MAX_EXCLUSIONS:] for name in names]:
         yield Remark(Markup("Also left out {}").format(listed(rest, 12)), "metrics.json says why.")
-    if not audit.excluded and not audit.suspects:
+    if kept := result.train.keep:
+        text = "If a kept column gives the outcome away, the score will not hold on new rows."
+        yield Remark(Markup("Kept on request: {}").format(listed(kept)), text, "warning")
+    elif not audit.excluded and not audit.suspects:
         text = "No column copies the target, gives it away by being filled, or just names the row."
         yield Remark("No leak was found", text, "good")
 
@@ -193,7 +200,7 @@ def _row_checks(result: "RunResult", shifts: list[Shift]) -> Iterator[Remark]:
         title = f"The test file differs in {counted(len(shifts), 'column')}"
         yield Remark(title, text.format(named(shifts[0].column)), "warning")
     elif result.test is not None:
-        text = "No column that the model uses is spread differently by more than chance."
+        text = "No column that the model uses is clearly spread differently."
         yield Remark("The test file looks like the training file", text, "good")
 
 
