@@ -75,3 +75,12 @@ def test_a_step_survives_the_model_file(step, tmp_path):
 def test_a_missing_input_is_named(step):
     with pytest.raises(wl.WoodlotError, match="has no column"):
         step.transform({"unrelated": [1]})
+
+
+def test_the_input_is_left_as_it_was(step):
+    table = TABLE.clone()
+
+    step.transform(table)
+
+    assert table.null_count().row(0) == (1, 1, 0)
+    assert table.schema == TABLE.schema

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
 
 from woodlot import models
 from woodlot.errors import WoodlotError, notify
@@ -15,6 +16,7 @@ from woodlot.evaluation.experiment import select_columns, take_rows
 from woodlot.features.base import Step, as_names, require_choice, require_numbers, unnamed
 from woodlot.features.levels import as_levels
 from woodlot.models.dense import DenseEncoder
+from woodlot.tables import to_frame
 
 _STRATEGIES = ("mean", "median", "mode")
 
@@ -63,6 +65,17 @@ class Impute(Step):
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
         return [self._fill(table, name).alias(name) for name in self.fills_]
+
+    def transform(self, X: Any) -> pl.DataFrame:
+        """Return the table with its gaps filled."""
+        if not hasattr(self, "fills_"):
+            raise NotFittedError("This Impute is not fitted yet. Call fit first.")
+        table = to_frame(X).clone()
+        self._require_inputs(table)
+        # Swapping columns in skips the query planner: a tenth of a small model's whole trial.
+        for column in self.derive(table):
+            table.replace_column(table.get_column_index(column.name), column)
+        return table
 
     def _fill(self, table: pl.DataFrame, name: str) -> pl.Series:
         fill = self.fills_[name]
