@@ -224,3 +224,7 @@ def test_public_tables_agree_with_pandas(data_dir):
         for name, column in theirs.select_dtypes("number").items():
             np.testing.assert_allclose(ours[name].to_numpy(), column, err_msg=name)
         assert read_table(ours).equals(ours)
+
+
+def test_a_row_of_white_space_is_skipped_late_in_a_file_too(file):
+    assert len(read_cells(file(CLEAN + BODY * 99 + ",\t,\n" + BODY))) == 303

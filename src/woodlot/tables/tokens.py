@@ -66,12 +66,11 @@ def _read_regular(block: str, separator: str, header: Row) -> pl.DataFrame | Non
         frame = pl.read_csv(f"{names}\n{block}".encode(), separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    first, every = frame.to_series(), pl.all().fill_null("")
+    first = frame.to_series().fill_null("")
     if (first == header[0]).any() or _has_short_row(frame, block, separator):
         return None
-    if (first.fill_null("") == "").any() and frame.select(
-        pl.all_horizontal(every == "").any()
-    ).item():
+    is_blank = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
+    if frame.filter(first == "").select(is_blank.any()).item():
         return None
     longest = frame.select(pl.max_horizontal(pl.all().str.len_bytes().max())).item()
     return frame if (longest or 0) <= MAX_CELL_CHARACTERS else None
