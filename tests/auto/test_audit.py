@@ -52,7 +52,7 @@ LEAKS = {
 
 @pytest.mark.parametrize(("values", "y"), LEAKS.values(), ids=LEAKS)
 def test_a_leak_is_excluded_and_not_mined_unless_kept(values, y):
-    assert [(item.column, item.minable) for item in run(values, y).excluded] == [("x", False)]
+    assert [(item.minable, item.is_leak) for item in run(values, y).excluded] == [(False, True)]
     assert run(values, y, keep=["x"]).excluded == []
 
 

@@ -74,6 +74,7 @@ def test_the_page_states_the_runs_own_figures_and_findings():
     page = gather(result)
     assert f"{result.scores['accuracy'].mean:.1%}" in page.summary[0]
     assert f"{result.baseline['accuracy'].mean:.1%}" in page.summary[0]
+    assert page.summary[2].striptags().startswith("The audit left out copy, which would give")
     assert (page.roles["copy"], page.roles["size"]) == ("left out", "suspect")
     assert f"{result.outer.without_suspects.mean:.3f} without" in page.checks[0].text
     assert "--drop size" in page.advice[0].text

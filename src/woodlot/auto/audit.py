@@ -33,6 +33,7 @@ class Exclusion:
     column: str
     reason: str
     minable: bool = False
+    is_leak: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,10 +137,10 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
         return None  # The user chose this one column on purpose.
     if screened.target is not None and judged.target is not None:
         if reason := presence_leak(many, judged.target):
-            return Exclusion(name, reason)
+            return Exclusion(name, reason, is_leak=True)
         found = recoding(few, screened.target) and not _counts_periods(many, judged.target)
         if found and (reason := recoding(many, judged.target)):
-            return Exclusion(name, reason)
+            return Exclusion(name, reason, is_leak=True)
     if _is_distinct(few, named) and (reason := _identifier(column, many, judged.target, named)):
         return Exclusion(name, reason, minable=True)
     return None

@@ -42,7 +42,8 @@ class Explanation:
     Attributes:
         values: The rows' values, in the order of the columns of `contributions`.
         contributions: (rows, columns), in the prediction's units.
-        base: For each row, the model's average prediction.
+        base: For each row, the starting point: a forest's or tree's average prediction, or a
+            blend's prediction at its members' average scores.
         prediction: An amount, or the probability of one class.
         outputs: For each row, what `prediction` is, in words.
         method: How the contributions were found, and whether they are exact or approximate.
@@ -108,7 +109,7 @@ class Explanation:
 
 @dataclass(frozen=True, repr=False)
 class _Account(Result):
-    """One row's sum, from the average down to its prediction."""
+    """One row's sum, from the starting point down to its prediction."""
 
     explanation: Explanation
     row: int
@@ -117,7 +118,7 @@ class _Account(Result):
     def table(self) -> pl.DataFrame:
         whole, row = self.explanation, self.row
         lines = [
-            ("(average)", "", whole.format(whole.base[row])),
+            ("(starting point)", "", whole.format(whole.base[row])),
             *(
                 (column, value or "", whole.format(contribution, signed=True))
                 for column, value, contribution in whole.reasons(row, _REASONS_SHOWN)

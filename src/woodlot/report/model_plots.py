@@ -103,7 +103,7 @@ def draw_effect(effect: Effect, *, titled: bool) -> Figure:
 
 
 def plot_explanation(explanation: "Explanation", row: int = 0, top: int = 12) -> Figure:
-    """Draw the steps from the average prediction to one row's. `row` counts from 0."""
+    """Draw the steps from the starting point to one row's prediction. `row` counts from 0."""
     steps = explanation.reasons(row, top)
     sizes = np.array([step.contribution for step in steps])
     base, prediction = float(explanation.base[row]), float(explanation.prediction[row])
@@ -123,7 +123,10 @@ def plot_explanation(explanation: "Explanation", row: int = 0, top: int = 12) ->
         canvas.axes.axvline(prediction, ls="--", color=MUTED, lw=1, zorder=0.9),
     ]
     canvas.list_rows([step.label for step in steps], room=44)
-    ends = [f"average {explanation.format(base)}", f"this row {explanation.format(prediction)}"]
+    ends = [
+        f"starting point {explanation.format(base)}",
+        f"this row {explanation.format(prediction)}",
+    ]
     canvas.legend(lines, ends, room=40)
     return canvas.finish(canvas.name(explanation.outputs[row], 56))
 

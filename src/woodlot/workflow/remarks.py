@@ -20,7 +20,7 @@ _MAX_EXCLUSIONS = 8
 
 def summary(result: "RunResult", columns: list[Bar], shifts: list[Shift]) -> list[str]:
     """Say how good the model is, how that was measured, what drives it and what the audit found."""
-    outer, model = result.outer, result.model
+    outer = result.outer
     if outer is None:
         opening = ["The model has no score, since cross-validation was skipped."]
     else:
@@ -32,24 +32,7 @@ def summary(result: "RunResult", columns: list[Bar], shifts: list[Shift]) -> lis
     driving = [bar.name for bar in columns[:3] if bar.share >= 0.05]
     if driving and (outer is None or beats_baseline(result)):
         opening[-1] += Markup(" The model relies most on {}.").format(listed(driving))
-    found = []
-    if excluded := [each.column for each in model.audit_.excluded]:
-        found.append(Markup("The audit left out {}.").format(listed(excluded)))
-    if suspects := model.audit_.suspects:
-        text = "Alone, {} can predict the target almost perfectly, which may be a leak."
-        found.append(Markup(text).format(listed(suspects)))
-    if kept := result.train.keep:
-        found.append(
-            Markup("Kept on request, whatever the audit would say: {}.").format(listed(kept))
-        )
-    if not found:
-        found.append(Markup("The audit found no leak, id or constant column."))
-    if n_duplicates := model.audit_.n_duplicates:
-        found.append(Markup("The table has {}.").format(counted(n_duplicates, "duplicate row")))
-    if shifts:
-        names = listed([shift.column for shift in shifts], 3)
-        found.append(Markup("The test file differs from the training file in {}.").format(names))
-    return [*opening, Markup(" ").join(found)]
+    return [*opening, _audit_summary(result, shifts)]
 
 
 def headline_metrics(result: "RunResult") -> list[Metric]:
@@ -126,6 +109,35 @@ def _verdict(result: "RunResult", outer: OuterScore) -> Markup:
     if not beats_baseline(result):
         sentence += Markup(" <b>The model is not clearly better than that.</b>")
     return sentence
+
+
+def _audit_summary(result: "RunResult", shifts: list[Shift]) -> Markup:
+    audit, found = result.model.audit_, []
+    if leaks := [each.column for each in audit.excluded if each.is_leak]:
+        text = "The audit left out {}, which would give the outcome away."
+        found.append(Markup(text).format(listed(leaks)))
+    if idle := [each for each in audit.excluded if not each.is_leak]:
+        kinds = {"an id" if each.minable else "constant" for each in idle}
+        start = "It also" if leaks else "The audit"
+        names = listed([each.column for each in idle])
+        found.append(
+            Markup("{} left out {} for being {}.").format(start, names, " or ".join(sorted(kinds)))
+        )
+    if suspects := audit.suspects:
+        text = "Alone, {} can predict the target almost perfectly, which may be a leak."
+        found.append(Markup(text).format(listed(suspects)))
+    if kept := result.train.keep:
+        found.append(
+            Markup("Kept on request, whatever the audit would say: {}.").format(listed(kept))
+        )
+    if not found:
+        found.append(Markup("The audit found no leak, id or constant column."))
+    if n_duplicates := audit.n_duplicates:
+        found.append(Markup("The table has {}.").format(counted(n_duplicates, "duplicate row")))
+    if shifts:
+        names = listed([shift.column for shift in shifts], 3)
+        found.append(Markup("The test file differs from the training file in {}.").format(names))
+    return Markup(" ").join(found)
 
 
 def _score_checks(result: "RunResult") -> Iterator[Remark]:
