@@ -1,24 +1,34 @@
 """Running independent tasks on threads or on a Dask cluster, with results in task order."""
 
+import math
 import os
+import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import copy_context
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from woodlot.errors import WoodlotError
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
+_on_worker = ContextVar("on_worker", default=False)
+
 
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None and -1 mean every core, -2 all but one, and so on."""
     if n_jobs == 0:
         raise WoodlotError("n_jobs cannot be 0. Give a number of threads, or -1 for all cores.")
+    if _on_worker.get():
+        return 1  # Dask gives each of a worker's threads a task of its own.
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     affinity = getattr(os, "sched_getaffinity", None)
@@ -72,16 +82,33 @@ def one_blas_thread() -> Iterator[None]:
 def active_client() -> Any:
     """Return the user's Dask client, or None. On a worker, work stays on that worker."""
     distributed = sys.modules.get("distributed")
-    if distributed is None:
+    if distributed is None or _on_worker.get():
         return None
-    try:
+    with suppress(ValueError):
         distributed.get_worker()
-    except ValueError:
-        try:
-            return distributed.default_client()
-        except ValueError:
-            return None
+        return None
+    with suppress(ValueError):
+        return distributed.Client.current()
     return None
+
+
+def share(client: Any, work: Callable[..., Any]) -> Any:
+    """Send `work`, with the data that it holds, to the cluster once, for `work_alone` to call.
+
+    It goes as a task, which the scheduler can run again. Scattered data dies with its worker.
+    """
+    import cloudpickle
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(pickle.loads, cloudpickle.dumps(work), pure=False)
+
+
+def work_alone(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    """Call `work` as a task of a cluster: on one thread, and with no tasks of its own."""
+    context = copy_context()
+    context.run(_on_worker.set, True)
+    return context.run(work, *arguments)
 
 
 def map_jobs(
@@ -100,7 +127,71 @@ def map_jobs(
     client = active_client()
     if client is None:
         return map_threads(work_and_tell, tasks, n_jobs)
-    futures = client.map(work, list(tasks), pure=False)
-    for _ in sys.modules["distributed"].as_completed(futures):
-        on_done()
-    return client.gather(futures)
+    shared = share(client, work)
+    futures = [client.submit(work_alone, shared, task, pure=False) for task in tasks]
+    try:
+        for future in sys.modules["distributed"].as_completed(futures):
+            if future.status != "finished":
+                future.result()
+            on_done()
+        return client.gather(futures)
+    finally:
+        client.cancel(futures)
+
+
+@dataclass(frozen=True)
+class RemotePart(Generic[Task]):
+    """A part of a table that lies on a cluster in pieces. Calling it fetches and joins them."""
+
+    pieces: list[Any]
+    join: Callable[[list[Any]], Task]
+
+    def __call__(self) -> Task:
+        return self.join(active_client().gather(self.pieces))
+
+
+def map_parts(
+    work: Callable[[int, Task], Outcome], parts: Sequence[Callable[[], Task]], deadline: float
+) -> list[Outcome]:
+    """Run `work` on each part's position and contents, as far as `deadline` allows.
+
+    Remote parts are worked on where they lie. Others are loaded one at a time, to spare memory.
+    """
+    if remote := [part for part in parts if isinstance(part, RemotePart)]:
+        return _map_remote_parts(work, remote, deadline)
+    outcomes, part_seconds = [], 0.0
+    for position, load in enumerate(parts):
+        started = time.monotonic()
+        if deadline - started <= 2 * part_seconds:
+            break
+        outcomes.append(work(position, load()))
+        part_seconds = time.monotonic() - started
+    return outcomes
+
+
+def _map_remote_parts(
+    work: Callable[[int, Task], Outcome], parts: list[RemotePart[Task]], deadline: float
+) -> list[Outcome]:
+    client = active_client()
+    shared = share(client, partial(_join_and_work, parts[0].join, work))
+    futures = [
+        client.submit(work_alone, shared, position, part.pieces, pure=False)
+        for position, part in enumerate(parts)
+    ]
+    try:
+        if deadline == math.inf:
+            return client.gather(futures)
+        with suppress(TimeoutError):
+            sys.modules["distributed"].wait(futures, max(deadline - time.monotonic(), 0) / 2)
+        return client.gather([future for future in futures if future.done()])
+    finally:
+        client.cancel(futures)
+
+
+def _join_and_work(
+    join: Callable[[list[Any]], Task],
+    work: Callable[[int, Task], Outcome],
+    position: int,
+    pieces: list[Any],
+) -> Outcome:
+    return work(position, join(pieces))

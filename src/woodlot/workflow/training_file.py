@@ -42,6 +42,11 @@ class TrainingFile:
     set_aside: list[Exclusion]
     """The columns that are no features because of their role."""
 
+    @property
+    def n_rows(self) -> int:
+        """The rows to learn from, of which `examples` may be a sample."""
+        return len(self.examples)
+
 
 def source_name(source: Any) -> str:
     """Name a path, standard input or a frame in a sentence."""
