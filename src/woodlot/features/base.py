@@ -133,7 +133,7 @@ def as_names(columns: str | Sequence[str]) -> list[str]:
 
 def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
     """Return a column without its name, which many Series methods could read as a pattern."""
-    return tables.require_column(table, name).alias("")
+    return tables.nameless(tables.require_column(table, name))
 
 
 def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:

@@ -9,7 +9,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.task import Target
-from woodlot.features.base import Step, as_names, enclosed, require_choice, require_numbers
+from woodlot.features.base import Step, as_names, enclosed, require_choice, require_numbers, unnamed
 from woodlot.features.keys import Codes, KeyIndex, distinct_keys, key_frame
 from woodlot.features.training import N_FOLDS, Floats, Training
 from woodlot.tables import to_frame, to_series
@@ -141,7 +141,7 @@ class GroupSize(Keyed):
         return self._where_keyed(table, super().look_up(table))
 
     def _where_keyed(self, table: pl.DataFrame, sizes: Floats) -> Floats:
-        sizes[table[self.inputs()[0]].is_null().to_numpy()] = np.nan
+        sizes[unnamed(table, self.inputs()[0]).is_null().to_numpy()] = np.nan
         return sizes
 
 

@@ -11,7 +11,6 @@ from woodlot.features.base import as_names, enclosed, require_numbers, require_p
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
 from woodlot.features.keys import Codes, KeyIndex
-from woodlot.features.probe import unexplained
 from woodlot.features.training import N_FOLDS, Floats, Training
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
@@ -20,13 +19,9 @@ _RIDGE_ITERATIONS = 12
 
 
 class Outcome(CrossFitted):
-    """A feature made of the target. With more than two classes, the largest get a column each.
-
-    If `adjusted`, it is made of what a quick model of the table's other columns leaves unexplained.
-    """
+    """A feature made of the target. With more than two classes, the largest get a column each."""
 
     uses_target = True
-    adjusted: bool
 
     def describe(self) -> str:
         """Say whose outcome the feature holds."""
@@ -41,7 +36,7 @@ class Outcome(CrossFitted):
 
     def name_for(self, target: str) -> str:
         """Describe the feature, given the target's name."""
-        return f"{target}{' above expected' if self.adjusted else ''} {self.describe()}"
+        return f"{target} {self.describe()}"
 
     def outputs(self) -> list[str]:
         stem = self.name or self.default_name()
@@ -52,15 +47,9 @@ class Outcome(CrossFitted):
         self.target_, self.labels_ = target.name, []
         if target.task == "multiclass" and target.classes is not None:
             self.labels_ = [str(label) for label in target.classes[training.classes]]
-        if self.adjusted:
-            if training.residuals is None:
-                training.residuals = unexplained(table, training)
-            deviations = training.residuals
-            priors = np.zeros(deviations.shape[1:])
-        else:
-            outcomes = self._outcomes(training)
-            priors = training.means(outcomes)
-            deviations = outcomes[:, None] - priors
+        outcomes = self._outcomes(training)
+        priors = training.means(outcomes)
+        deviations = outcomes[:, None] - priors
         self.prior_ = priors[-1]
         return self.spread(table, training, training.weighted(deviations)) + priors[training.fold]
 
@@ -79,12 +68,10 @@ class GroupOutcome(Outcome, Keyed):
         self,
         keys: str | Sequence[str],
         smoothing: float = 1.0,
-        adjusted: bool = False,
         name: str | None = None,
     ) -> None:
         self.keys = keys
         self.smoothing = smoothing
-        self.adjusted = adjusted
         self.name = name
 
     def describe(self) -> str:
@@ -110,13 +97,11 @@ class NearbyOutcome(Outcome, Keyed):
         column: str,
         neighbours: int = 5,
         keys: str | Sequence[str] = (),
-        adjusted: bool = False,
         name: str | None = None,
     ) -> None:
         self.column = column
         self.neighbours = neighbours
         self.keys = keys
-        self.adjusted = adjusted
         self.name = name
 
     def describe(self) -> str:
@@ -178,12 +163,9 @@ class WordOutcome(Outcome):
     is skewed.
     """
 
-    def __init__(
-        self, column: str, smoothing: float = 5.0, adjusted: bool = False, name: str | None = None
-    ) -> None:
+    def __init__(self, column: str, smoothing: float = 5.0, name: str | None = None) -> None:
         self.column = column
         self.smoothing = smoothing
-        self.adjusted = adjusted
         self.name = name
 
     def describe(self) -> str:

@@ -13,6 +13,7 @@ from woodlot.features.boosting import N_BINS, boost
 from woodlot.features.keys import level_codes
 from woodlot.features.training import Floats, Training
 from woodlot.parallel import map_threads
+from woodlot.tables import nameless
 
 N_TREES = 48
 N_QUANTILES = 63
@@ -32,6 +33,7 @@ class Binned:
     @classmethod
     def of(cls, column: pl.Series) -> "Binned":
         """Cut numbers and dates at quantiles, and number a category's most frequent levels."""
+        column = nameless(column)
         if column.dtype.is_numeric() or column.dtype.is_temporal():
             return cls.of_numbers(column.to_physical().cast(pl.Float64).to_numpy())
         codes = level_codes(column.cast(pl.String))
@@ -63,14 +65,14 @@ class Verdict:
     """How the probe did on the reference rows, each predicted by a fit that never saw it.
 
     `residuals` and `curvatures` are (rows, outputs), and 0 where no fit could serve the row.
-    `gains` (rows, columns) is how much a row's loss rises without the column's contribution.
+    `contributions` (rows, columns) is how much a row's loss rises without the column's contribution.
     `residuals_by_fold` (rows, by fold, outputs) are those of the fit that serves each fold.
     """
 
     losses: Floats
     residuals: Floats
     curvatures: Floats
-    gains: Floats
+    contributions: Floats
     residuals_by_fold: Floats
 
 
@@ -86,14 +88,14 @@ class Probe:
             for block in range(training.block.max() + 1)
         ]
 
-    def judge(self, columns: Sequence[Binned], with_gains: bool = True) -> Verdict:
+    def judge(self, columns: Sequence[Binned]) -> Verdict:
         """Cross-validate `columns`, which hold the reference rows."""
         training, scores = self.training, self.training.scores
         columns = columns or [Binned(np.zeros(len(scores), dtype=np.uint8))]
         bins = np.stack([column.codes for column in columns])
         is_category = np.array([column.is_category for column in columns])
         fits = map_threads(
-            lambda block: self._fit(bins, is_category, block, with_gains),
+            lambda block: self._fit(bins, is_category, block),
             range(len(self.weights)),
             training.n_jobs,
         )
@@ -111,23 +113,25 @@ class Probe:
         else:
             losses, curvatures = by_block[own] ** 2 / 2, weights * np.ones_like(scores)
         residuals = weights * by_block[own]
-        gains = np.zeros((len(scores), len(bins) * with_gains))
-        for block, (_, credits) in enumerate(fits if with_gains else []):
+        contributions = np.zeros((len(scores), len(bins)))
+        for block, (_, credits) in enumerate(fits):
             rows = self.home == block
             rises = credits * (residuals[rows, None] + credits * curvatures[rows, None] / 2)
-            gains[rows] = rises.sum(axis=2)
+            contributions[rows] = rises.sum(axis=2)
         by_fold = np.concatenate([by_block[:, training.block], for_new_rows], axis=1)
-        return Verdict((weights * losses).sum(axis=1), residuals, curvatures, gains, by_fold)
+        return Verdict(
+            (weights * losses).sum(axis=1), residuals, curvatures, contributions, by_fold
+        )
 
     def _fit(
-        self, bins: NDArray[np.uint8], is_category: NDArray[np.bool_], block: int, with_gains: bool
+        self, bins: NDArray[np.uint8], is_category: NDArray[np.bool_], block: int
     ) -> tuple[Floats, NDArray[np.float32]]:
         scores, weights = self.training.scores, self.weights[block]
         start = (weights[:, None] * scores).sum(axis=0) / max(weights.sum(), 1e-300)
         if self.is_logistic:
             start = logit(start.clip(1e-4, 1 - 1e-4))
         margins = np.tile(start, (len(scores), 1))
-        held_out = np.flatnonzero((self.home == block) & with_gains)
+        held_out = np.flatnonzero(self.home == block)
         credits = np.zeros((len(held_out), len(bins), len(start)), dtype=np.float32)
         # A column's draws depend on its position alone, so adding columns changes no other's.
         chances = np.random.default_rng([self.training.seed, block]).random((len(bins), N_TREES))
@@ -143,9 +147,3 @@ class Probe:
     def _drawn_rows(self) -> NDArray[np.bool_]:
         rng = np.random.default_rng(self.training.seed)
         return rng.random((N_TREES, len(self.home)), dtype=np.float32) < ROW_SHARE
-
-
-def unexplained(table: pl.DataFrame, training: Training) -> Floats:
-    """Return the reference rows' residuals by fold, from fits that never saw the fold."""
-    columns = [Binned.of(column) for column in table[training.reference]]
-    return Probe(training).judge(columns, with_gains=False).residuals_by_fold

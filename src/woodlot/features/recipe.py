@@ -16,7 +16,6 @@ from woodlot.features.expression import Expression
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
 from woodlot.features.outcomes import Outcome
-from woodlot.features.probe import unexplained
 from woodlot.features.recipe_file import read_recipe, references, spell_recipe
 from woodlot.features.training import Training
 from woodlot.tables import to_frame, to_series
@@ -106,19 +105,13 @@ class Recipe(Step):
         lineage = {name: [name] for name in table.columns}
         self.derived_: list[str] = []
         self.cross_fitted_: list[str] = []
-        from_target: set[str] = set()
         read: set[str] = set()
         for position, unfitted in enumerate(self.steps):
             with self.blaming(position):
                 step = _copy(unfitted)
-                if isinstance(step, Outcome) and step.adjusted and training.residuals is None:
-                    known = without(table, [*self.drop, *from_target])
-                    training.residuals = unexplained(known, training)
                 table = self._fit_step(step, table, training, y)
             self.steps_.append(step)
             read.update(source for name in step.inputs() for source in lineage[name])
-            if isinstance(step, Outcome) or from_target.intersection(step.inputs()):
-                from_target.update(step.outputs())
             if isinstance(step, CrossFitted) or set(self.cross_fitted_) & set(step.inputs()):
                 self.cross_fitted_ += step.outputs()
             lineage |= {

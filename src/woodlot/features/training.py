@@ -1,6 +1,6 @@
 """What the steps that learn from other rows share: one set of folds, and the target by fold."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ MAX_OUTPUTS = 5
 Floats = NDArray[np.float64]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Training:
     """The training rows, dealt into folds. A row's features come from the rows its fold can see.
 
@@ -40,8 +40,6 @@ class Training:
     seed: int = 0
     n_jobs: int | None = None
     max_reference: int | None = None
-    # By fold, what the probe leaves unexplained. The first step that needs it fills it in.
-    residuals: Floats | None = field(default=None, init=False)
 
     @classmethod
     def of(

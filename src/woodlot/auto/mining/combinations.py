@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from woodlot.auto.mining.parts import FEW_LEVELS
-from woodlot.auto.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep, Pool
+from woodlot.auto.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep
 from woodlot.features.arithmetic import OPERATIONS, Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
@@ -78,13 +78,6 @@ def crosses(ranked: list[Item]) -> Iterator[Sketch]:
         if first.n_levels * second.n_levels <= MAX_PLAIN_LEVELS:
             codes = (first.codes + 1) * (second.n_levels + 1) + second.codes + 1
             yield Cross([first.name, second.name]), Binned(codes.astype(np.uint8), True)
-
-
-def sketched(pool: Pool, steps: Iterator[MinedStep] | list[MinedStep]) -> Iterator[Sketch]:
-    """Compute steps in full, for the same screen as the sketched ones."""
-    for item in pool.add_all(steps):
-        if item.step is not None:
-            yield item.step, item.binned[0]
 
 
 def is_quantity(item: Item) -> bool:

@@ -7,7 +7,8 @@ import polars as pl
 
 from woodlot.display import format_value
 
-_N_EXAMPLES = 3
+_EXAMPLE_QUANTILES = (0.1, 0.5, 0.9)
+_N_EXAMPLES = len(_EXAMPLE_QUANTILES)
 _MAX_SHOWN_SOURCES = 5
 _MAX_SHOWN_CHARACTERS = 80
 
@@ -17,8 +18,9 @@ class MinedFeature:
     """A feature of the model's table, with the evidence for it.
 
     `examples` pairs the source columns' values, as text, with the feature's. `coverage` is the
-    share of training rows that have a value. `gain` is the share of a quick model's held-out loss
-    that the feature's contribution removes. `mined` is False for a user's own feature.
+    share of training rows that have a value. `gain` is the feature's part of the fall in a quick
+    model's held-out loss, as a share of the loss without any feature, so gains add up.
+    `mined` is False for a user's own feature.
     """
 
     name: str
@@ -40,8 +42,11 @@ def describe(
     """Gather the evidence for one column of the training table."""
     seen = values.head(2_000).to_frame("value").with_row_index("row").drop_nulls()
     distinct = seen.group_by("value", maintain_order=True).agg(pl.first("row"), n=pl.len())
-    commonest = distinct.sort("n", descending=True, maintain_order=True).head(_N_EXAMPLES)
-    examples = [(_spelled(raw, sources, row), value) for value, row, _ in commonest.iter_rows()]
+    if values.dtype == pl.String or distinct.height <= _N_EXAMPLES:
+        shown = distinct.sort("n", descending=True, maintain_order=True).head(_N_EXAMPLES)
+    else:
+        shown = distinct.sort("value")[[int(q * distinct.height) for q in _EXAMPLE_QUANTILES]]
+    examples = [(_spelled(raw, sources, row), value) for value, row, _ in shown.iter_rows()]
     return MinedFeature(values.name, sources, examples, values.count() / len(values), gain, mined)
 
 

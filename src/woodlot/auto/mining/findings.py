@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from woodlot.auto.mining.pool import Item
+from woodlot.auto.mining.pool import Item, Pool
 from woodlot.auto.mining.search import Search
+from woodlot.auto.mining.trial import Trial
 from woodlot.errors import no_notices
-from woodlot.features.base import typed, without
+from woodlot.features.base import typed, unnamed, without
 from woodlot.features.keys import Codes
 from woodlot.features.origin import Origin
+from woodlot.features.outcomes import Outcome
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
 
@@ -21,11 +23,14 @@ MIN_ROWS = 30
 # A larger table can afford, and make use of, a larger sample: a tenth of it, within these bounds.
 SAMPLE_ROWS = (12_000, 50_000)
 _MAX_SAMPLE_CELLS = 3_000_000
+_ROWS_PER_SECOND = 10_000
+_MIN_HURRIED_ROWS = 2_000
+_AMPLE_ROWS_PER_LEVEL = 100
 
 
 @dataclass
 class Findings:
-    """An unfitted recipe, the gain of each column that it makes, and the names of all candidates."""
+    """An unfitted recipe, the gain of each column that it makes, and every candidate's name."""
 
     recipe: Recipe
     gains: dict[str, float] = field(default_factory=dict)
@@ -48,63 +53,82 @@ def find_features(
     choose_again = given.origin is not None and given.origin.may_have_seen_more_of(raw)
     if not choose_again and (raw.height < MIN_ROWS or time.monotonic() > deadline):
         return Findings(given)
-    rows = _sample(raw, training)
-    sample, training = raw[rows], training.take(rows)
-    fitted = clone(given)
+    rows = _sample(raw.width, training, deadline)
+    training, fitted = training.take(rows), clone(given)
     with no_notices():
-        table = fitted.fit_with(sample, training, training.required_target().values)
-    table = pl.DataFrame([typed(column) for column in table])
-    unused = [name for name in given.drop if name not in ids]
+        table = fitted.fit_with(raw[rows], training, training.required_target().values)
+    usable = without(table, [name for name in given.drop if name not in ids])
+    pool = Pool([typed(column) for column in usable], training, [*raw.columns, *table.columns])
     if choose_again:
-        return _choose_again(given, fitted, without(table, given.drop), training)
-    search = Search(without(table, unused), training, ids, fitted.cross_fitted_, keep, deadline)
-    if not mine or given.origin is not None:
-        return Findings(given, search.gains(), list(given.mined))
-    search.run(taken=raw.columns)
-    found = search.pool.with_helpers(search.model)
-    hidden = [item.name for item in (*search.set_aside(), *found) if item not in search.model]
-    recipe = clone(given).set_params(
+        return _choose_again(given, fitted, pool)
+
+    modelled = [item for item in pool.items.values() if item.name not in given.drop]
+    own = [item for item in modelled if item.name in fitted.derived_]
+    searching = mine and given.origin is None
+    others = [item for item in modelled if item not in own]
+    left_out = [item for item in others if searching and _is_better_left_out(item, raw, keep)]
+    trial = Trial([item for item in others if item not in left_out], training)
+    if own:
+        trial.admit(own)
+    if not searching:
+        return Findings(given, trial.gains, list(given.mined))
+    minable = [item for item in modelled if item.name not in fitted.cross_fitted_]
+    id_items = [item for item in pool.items.values() if item not in modelled]
+    if not (Search(pool, trial, minable, id_items, deadline).run() and trial.items):
+        left_out = []
+    recipe = _extended(given, pool.with_helpers(trial.items), left_out, trial.items)
+    recipe.origin = Origin.of(without(raw, given.drop) if others else raw)
+    return Findings(recipe, trial.gains, list(pool.proposed))
+
+
+def _extended(given: Recipe, found: list[Item], left_out: list[Item], model: list[Item]) -> Recipe:
+    return clone(given).set_params(
         steps=[*given.steps, *(clone(item.step) for item in found)],
-        drop=[*given.drop, *hidden],
+        drop=[*given.drop, *(item.name for item in (*left_out, *found) if item not in model)],
         mined=[item.name for item in found],
-        origin=Origin.of(without(raw, unused) if len(unused) < raw.width else raw),
     )
-    return Findings(recipe, search.gains(), list(search.pool.proposed))
 
 
-def _choose_again(
-    given: Recipe, fitted: Recipe, table: pl.DataFrame, training: Training
-) -> Findings:
+def _is_better_left_out(item: Item, raw: pl.DataFrame, keep: Collection[str]) -> bool:
+    """Levels that are rare in a sample may have ample rows in the whole table."""
+    if item.name in keep or not item.is_scattered:
+        return False
+    n_levels = unnamed(raw, item.name).approx_n_unique()
+    return bool(raw.height < _AMPLE_ROWS_PER_LEVEL * n_levels)  # type: ignore[operator]
+
+
+def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Findings:
     """Hold the mined features to the search's tests on these rows, which may be a fold's."""
+    items = {name: item for name, item in pool.items.items() if name not in given.drop}
     candidates = [
-        Item(step.name, [table[name] for name in step.outputs()], (), step)
+        Item(step.name, [items.pop(name).columns[0] for name in step.outputs()], (), step)
         for step in fitted.steps_
-        if getattr(step, "name", None) in given.mined and set(step.outputs()) <= set(table.columns)
+        if getattr(step, "name", None) in given.mined and set(step.outputs()) <= set(items)
     ]
-    others = without(table, [column.name for item in candidates for column in item.columns])
-    search = Search(others, training, (), (), others.columns, np.inf)
-    search.choose_among(candidates)
-    needed = {item.name for item in search.model}
+    trial = Trial(list(items.values()), pool.training)
+    of_target = [item for item in candidates if isinstance(item.step, Outcome)]
+    for family in ([item for item in candidates if item not in of_target], of_target):
+        trial.hold(family, trial.screened(family, len(family)))
+    needed = {item.name for item in trial.items}
     positions: list[int] = []
     for position, step in reversed(list(enumerate(given.steps))):
         name = getattr(step, "name", None)
         if name in needed or name not in given.mined:
             positions.insert(0, position)
             needed.update(named_columns(step))
-    hidden = [item.name for item in candidates if item not in search.model]
-    if not search.model:
-        return Findings(given, {}, list(given.mined))
     recipe = clone(given).set_params(
         steps=[given.steps[position] for position in positions],
         places=[given.places[position] for position in positions if position < len(given.places)],
-        drop=[*given.drop, *hidden],
+        drop=[*given.drop, *(item.name for item in candidates if item not in trial.items)],
     )
-    return Findings(recipe, search.gains(), list(given.mined))
+    return Findings(recipe, trial.gains, list(given.mined))
 
 
-def _sample(raw: pl.DataFrame, training: Training) -> Codes:
-    size = int(min(np.clip(raw.height // 10, *SAMPLE_ROWS), _MAX_SAMPLE_CELLS // raw.width))
-    rows = training.reference
+def _sample(n_columns: int, training: Training, deadline: float) -> Codes:
+    wanted = min(np.clip(training.n_rows // 10, *SAMPLE_ROWS), _MAX_SAMPLE_CELLS // n_columns)
+    # In whole seconds, so that a generous limit draws the same rows each time.
+    affordable = max(np.floor(deadline - time.monotonic()) * _ROWS_PER_SECOND, _MIN_HURRIED_ROWS)
+    size, rows = int(min(wanted, affordable)), training.reference
     if size >= len(rows):
         return rows
     return np.sort(np.random.default_rng(training.seed).choice(rows, size, replace=False))

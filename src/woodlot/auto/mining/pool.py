@@ -79,40 +79,45 @@ class Item:
 class Pool:
     """Computes candidates on the search's rows, and remembers how each was made."""
 
-    def __init__(self, table: pl.DataFrame, training: Training) -> None:
+    def __init__(self, columns: list[pl.Series], training: Training, taken: Iterable[str]) -> None:
         self.training = training
-        self.items = {column.name: Item(column.name, [column], (column.name,)) for column in table}
+        self.items = {
+            column.name: Item(column.name, [column], (column.name,)) for column in columns
+        }
+        self.taken = set(taken)
         self.proposed: dict[str, None] = {}
-        self.taken: set[str] = set()
 
     def propose(self, step: MinedStep) -> str:
-        """Name a step, and note that it was considered."""
-        if step.name is None:
-            target = self.training.required_target().name
-            step.name = step.name_for(target) if isinstance(step, Outcome) else step.default_name()
-            while step.name in self.taken:
-                step.name += " (mined)"
-        self.proposed[step.name] = None
-        return step.name
+        """Give a step a name that is not taken, and note that it was considered."""
+        target = self.training.required_target().name
+        name = step.name or (
+            step.name_for(target) if isinstance(step, Outcome) else step.default_name()
+        )
+        while name in self.taken:
+            name += " (mined)"
+        step.name, self.proposed[name] = name, None
+        return name
+
+    def inputs_of(self, step: MinedStep) -> pl.DataFrame:
+        """Return the columns that a step reads."""
+        return pl.DataFrame([self.items[name].columns[0] for name in dict.fromkeys(step.inputs())])
 
     def add(self, step: MinedStep) -> Item:
         """Compute a step, or return the item that already has its name."""
         name = self.propose(step)
         if name not in self.items:
-            inputs = [self.items[column] for column in dict.fromkeys(step.inputs())]
-            table = pl.DataFrame([item.columns[0] for item in inputs])
+            table = self.inputs_of(step)
             if isinstance(step, CrossFitted):
                 columns = step.fit_with(table, self.training)
             else:
                 columns = [table.with_columns(step.fit(table).derive(table))[name]]
-            sources = dict.fromkeys(source for item in inputs for source in item.sources)
-            self.items[name] = Item(name, columns, tuple(sources), step)
+            sources = (source for item in table.columns for source in self.items[item].sources)
+            self.items[name] = Item(name, columns, tuple(dict.fromkeys(sources)), step)
         return self.items[name]
 
     def add_all(self, steps: Iterable[MinedStep]) -> list[Item]:
-        """Compute steps, and return those that vary and whose name no raw column has."""
-        items = dict.fromkeys(self.add(step) for step in steps)
-        return [item for item in items if item.step is not None and _varies(item)]
+        """Compute steps, and return those that vary."""
+        return list(filter(_varies, dict.fromkeys(map(self.add, steps))))
 
     def with_helpers(self, items: Iterable[Item]) -> list[Item]:
         """Return the candidates among `items` and those that they read, each after its inputs."""
