@@ -228,3 +228,9 @@ def test_public_tables_agree_with_pandas(data_dir):
 
 def test_a_row_of_white_space_is_skipped_late_in_a_file_too(file):
     assert len(read_cells(file(CLEAN + BODY * 99 + ",\t,\n" + BODY))) == 303
+
+
+def test_an_empty_cell_is_null_quoted_or_not(file):
+    cells = read_cells(file("a,b,c\n" + 'x,"",\n' * 300))
+
+    assert cells.null_count().row(0) == (0, 300, 300)

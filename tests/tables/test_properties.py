@@ -74,7 +74,7 @@ def test_the_quick_parser_agrees_with_the_csv_module_or_declines(pieces):
 
     if frame is not None:
         rows = csv.reader(io.StringIO(block, newline=""), skipinitialspace=True, strict=True)
-        assert frame.fill_null("").rows() == list(map(tuple, rows))
+        assert frame.rows() == [tuple(cell or None for cell in row) for row in rows]
 
 
 @settings(max_examples=150)

@@ -124,3 +124,14 @@ def test_ids_are_kept_as_typed_and_skipped_columns_are_not_read(file):
 
     assert cells["id"].to_list() == ["1.0", "2.50"]
     assert schema.names == typed.columns == ["id"]
+
+
+def test_blanks_are_counted_apart_from_other_trouble(schema, notices):
+    schema.conform({"Age": ["x", None, None], "home_town": ["new", None, "a"]})
+
+    assert [notice.split(" (first")[0] for notice in notices] == [
+        "Column 'Age' has 1 cell that could not be read as a number, now missing",
+        "Column 'Age' has 2 cells left blank, where training had none",
+        "Column 'home_town' has 1 cell with a value that training did not have",
+        "Column 'home_town' has 1 cell left blank, where training had none",
+    ]

@@ -24,7 +24,7 @@ BLANK_VALUE = re.compile(
     rf"|{_SPREADSHEET_ERRORS}){_SPACES}$"
 )
 
-_NO_ROWS = pl.Series(dtype=pl.UInt32)
+NO_ROWS = pl.Series(dtype=pl.UInt32)
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Parsed:
     values: pl.Series
     unread: pl.Series
     """The positions of the cells that hold something, but nothing that could be read."""
-    style: str
+    style: str = ""
     """The style in which `values` has the doubtful cells."""
     votes: Counter[str] = field(default_factory=Counter)
     doubt: str | None = None
@@ -85,6 +85,12 @@ def recode(cells: pl.Series, mapping: dict[str, Any], dtype: type[pl.DataType]) 
     return cells.replace_strict(pl.Series(list(mapping)), new, default=None, return_dtype=dtype)
 
 
+def respell(cells: pl.Series, spelling_of: dict[str, str | None]) -> pl.Series:
+    """Like `recode` for text, but free when nothing changes."""
+    is_same = all(old == new for old, new in spelling_of.items())
+    return cells if is_same else recode(cells, spelling_of, pl.String)
+
+
 def map_distinct(
     cells: pl.Series, function: Callable[[str], Any], dtype: type[pl.DataType]
 ) -> pl.Series:
@@ -95,7 +101,7 @@ def map_distinct(
 def unread_rows(cells: pl.Series, values: pl.Series) -> pl.Series:
     """Return the positions where a value is missing though its cell does not say "missing"."""
     if values.null_count() == cells.null_count():
-        return _NO_ROWS
+        return NO_ROWS
     if len(cells) <= SHORT:
         pairs = enumerate(zip(cells.to_list(), values.to_list(), strict=True))
         rows = [i for i, (cell, value) in pairs if value is None and not is_blank(cell)]

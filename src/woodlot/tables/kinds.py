@@ -24,11 +24,12 @@ def read_if_typed(
     """Return text as numbers or as dates if that is what it holds, else None."""
     present = cells.drop_nulls()
     sample = present.gather_every(len(present) // _SAMPLE_SIZE + 1)
-    filled = [cell for cell in sample.to_list() if not is_blank(cell)]
+    is_plain = not sample.cast(pl.Float64, strict=False).has_nulls()
+    filled = [] if is_plain else [cell for cell in sample.to_list() if not is_blank(cell)]
     if 2 * sum(bool(_DIGIT.search(cell)) for cell in filled) < len(filled):
         return None
     is_sample = len(sample) < len(present)
-    if not is_sample or 2 * len(read_numbers(sample).unread) <= len(filled):
+    if is_plain or not is_sample or 2 * len(read_numbers(sample).unread) <= len(filled):
         numbers = read_numbers(cells, decimal)
         if _is_mostly_read(numbers):
             return None if _are_codes(cells, numbers) else ("number", numbers)

@@ -105,6 +105,10 @@ def _split_head(
     return header, below
 
 
+def _column(cells: list[str]) -> pl.Series:
+    return pl.Series([cell or None for cell in cells] if "" in cells else cells, dtype=pl.String)
+
+
 class _Body:
     """Collects the cells of data rows, and counts the rows that needed care."""
 
@@ -159,12 +163,12 @@ class _Body:
         self._cells += row[: self.width] + [""] * (self.width - len(row))
 
     def take(self, n_rows: int) -> pl.DataFrame:
-        """Remove and return the first rows, with null for an empty cell."""
+        """Remove and return the first rows."""
         cells = pl.concat(
             self._frames or [pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))]
         )
         self._frames, self.n_taken = [cells.slice(n_rows)], self.n_taken + n_rows
-        return cells.head(n_rows).select(pl.when(pl.all() != "").then(pl.all()))
+        return cells.head(n_rows)
 
     def finish(self, tell: Tell) -> pl.DataFrame:
         """Return the last rows without any footer, and tell what was done."""
@@ -191,9 +195,9 @@ class _Body:
 
     def _flush(self) -> None:
         if self._cells:
-            columns = {name: self._cells[i :: self.width] for i, name in enumerate(self.names)}
-            self._frames.append(
-                pl.DataFrame({n: pl.Series(c, dtype=pl.String) for n, c in columns.items()})
-            )
+            columns = {
+                name: _column(self._cells[i :: self.width]) for i, name in enumerate(self.names)
+            }
+            self._frames.append(pl.DataFrame(columns))
             self.n_rows += len(self._cells) // self.width
             self._cells.clear()

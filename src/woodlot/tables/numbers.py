@@ -64,19 +64,26 @@ def finite(values: pl.Series) -> pl.Series:
     return values.set(~values.is_finite().fill_null(True), None)
 
 
-def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series | None:
-    """Return Float64 `values` as Int64 if that loses nothing. `cells` is where they came from."""
+def largest_size(values: pl.Series) -> float:
+    """Return the largest absolute value, or 0 if there is none."""
+    return max(abs(float(bound or 0)) for bound in (values.min(), values.max()))  # type: ignore[arg-type]
+
+
+def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:
+    """Return `values` as Int64 if that loses nothing. `cells` is where they came from."""
+    if values.dtype == pl.Int64:
+        return values
     whole = values.cast(pl.Int64, strict=False)
     if not whole.cast(pl.Float64).equals(values):
-        return None
-    if max(whole.max() or 0, -(whole.min() or 0)) < _EXACT_IN_FLOAT:  # type: ignore[operator]
+        return values
+    if largest_size(whole) < _EXACT_IN_FLOAT:
         return whole
-    if cells.dtype != pl.String:
-        return None
+    if cells.dtype.is_float():
+        return values
     # A float has already rounded these, so go back to their digits.
-    exact = cells.str.strip_chars().cast(pl.Int64, strict=False)
+    exact = cells.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
     is_large = values.abs() >= _EXACT_IN_FLOAT
-    return None if (exact.is_null() & is_large).any() else exact.zip_with(is_large, whole)
+    return values if (exact.is_null() & is_large).any() else exact.zip_with(is_large, whole)
 
 
 def _read_dressed(cells: pl.Series, mark: str | None) -> Parsed:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.conversion import Converter
+from woodlot.tables.conforming import Conformer
 from woodlot.tables.names import find_column
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.schema import Schema, conform_cells, settle_cells
@@ -85,11 +85,11 @@ def iter_tables(
     Notices come after the last batch, and count the whole table.
     """
     with open_source(source, options) as opened:
-        converter = Converter(opened)
+        conformer = Conformer(opened, schema.columns)
         batches = opened.batches(batch_rows)
         ahead = list(islice(batches, 2))
         is_batch, batches = len(ahead) > 1, chain(iter(ahead), batches)
         del ahead
         for cells in batches:
-            yield cells, converter.conform(schema.columns, cells, is_batch)
-        converter.report(schema.columns)
+            yield cells, conformer.conform(cells, is_batch)
+        conformer.report()

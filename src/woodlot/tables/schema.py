@@ -9,9 +9,10 @@ import polars as pl
 
 from woodlot.display import html_summary
 from woodlot.tables.column import Column
-from woodlot.tables.conversion import Converter
+from woodlot.tables.conforming import Conformer
 from woodlot.tables.names import find_column
 from woodlot.tables.options import ReadOptions
+from woodlot.tables.settling import Settler
 from woodlot.tables.sources import Source, open_source
 
 
@@ -89,15 +90,13 @@ class Schema:
 
 def settle_cells(source: Source, cells: pl.DataFrame) -> tuple[Schema, pl.DataFrame]:
     """Settle a schema on the cells that were read from `source`."""
-    converter = Converter(source)
-    columns, typed = converter.settle(cells)
-    converter.report(columns)
-    return Schema(tuple(columns)), typed
+    columns, typed = Settler(source).settle(cells)
+    return Schema(columns), typed
 
 
 def conform_cells(source: Source, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """Conform the cells that were read from `source` to `schema`."""
-    converter = Converter(source)
-    typed = converter.conform(schema.columns, cells)
-    converter.report(schema.columns)
+    conformer = Conformer(source, schema.columns)
+    typed = conformer.conform(cells)
+    conformer.report()
     return typed

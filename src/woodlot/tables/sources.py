@@ -52,29 +52,26 @@ class Source:
         """Whether the table is a file's, not a frame's."""
         return bool(self.label)
 
-    def about(self, message: str) -> str:
-        """Put the file's name before a message."""
-        return f"{self.label}: {message}" if self.label else message
-
     def read(self) -> pl.DataFrame:
         """Return all the cells."""
         [cells] = self.batches(None)
-        return drop_unnamed_empty(cells, self._tell) if self.is_file else cells
+        return drop_unnamed_empty(cells, self.tell) if self.is_file else cells
 
     def batches(
         self, n_rows: int | None = BATCH_ROWS, quiet: bool = False
     ) -> Iterator[pl.DataFrame]:
         """Yield the cells, about `n_rows` at a time."""
         is_empty = True
-        for cells in self.reader(n_rows, (lambda message: None) if quiet else self._tell):
+        for cells in self.reader(n_rows, (lambda message: None) if quiet else self.tell):
             if len(cells) or not self.is_file:
                 is_empty = False
                 yield cells
         if is_empty:
             raise WoodlotError("It has no rows of data. Check that the export finished.")
 
-    def _tell(self, message: str) -> None:
-        notify(self.about(message))
+    def tell(self, message: str) -> None:
+        """Give a notice, after the file's name."""
+        notify(f"{self.label}: {message}" if self.label else message)
 
 
 @contextmanager

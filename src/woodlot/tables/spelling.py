@@ -30,8 +30,10 @@ class Spelling:
     or a comma-separated file, but not in a file with semicolons or in a workbook's text.
     """
 
-    def __init__(self, options: ReadOptions, point_is_usual: bool, tell: Callable[[str], None]):
-        self._options, self._point_is_usual, self._tell = options, point_is_usual, tell
+    def __init__(
+        self, options: ReadOptions, point_is_usual: bool, remark: Callable[[Column, str], None]
+    ) -> None:
+        self._options, self._point_is_usual, self._remark = options, point_is_usual, remark
         self._votes: dict[str, Counter[str]] = defaultdict(Counter)
         self._voters: dict[str, Column] = {}
 
@@ -68,10 +70,8 @@ class Spelling:
                 f"nothing shows whether {doubt!r} {_QUESTIONS[column.kind]}"
             )
         if style != "." or "," in doubt or column.whole:
-            self._tell(
-                f"Column {column.name!r} has values such as {doubt!r}, "
-                f"read with {_MEANINGS[style]}, {reason}."
-            )
+            meaning = _MEANINGS[style]
+            self._remark(column, f"has values such as {doubt!r}, read with {meaning}, {reason}")
         return style
 
     def _infer(self, column: Column, doubt: str) -> tuple[str | None, str]:

@@ -44,7 +44,9 @@ class TextGrid:
 
     def stretches(self, header: Row) -> Iterator[Iterable[Row] | pl.DataFrame]:
         """Yield the rest of the file block by block, as a frame where the block is regular."""
-        while block := self._text.read(BLOCK_CHARACTERS) + self._text.readline():
+        # Polars has a cost per column and block, so a wide table gets longer blocks.
+        size = BLOCK_CHARACTERS * min(8, 1 + len(header) // 1_000)
+        while block := self._text.read(size) + self._text.readline():
             frame = _read_regular(block, self._separator, header)
             if frame is None:
                 yield self.rows(block)
@@ -63,14 +65,16 @@ def _read_regular(block: str, separator: str, header: Row) -> pl.DataFrame | Non
     # A header of our own fixes the width, and keeps Polars from looking for a compressed file.
     names = separator.join(map(str, range(len(header))))
     try:
-        frame = pl.read_csv(f"{names}\n{block}".encode(), separator=separator, infer_schema=False)
+        frame = pl.read_csv(
+            f"{names}\n{block}".encode(), separator=separator, infer_schema=False, null_values=""
+        )
     except pl.exceptions.PolarsError:
         return None
     first = frame.to_series().fill_null("")
     if (first == header[0]).any() or _has_short_row(frame, block, separator):
         return None
     is_blank = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
-    if frame.filter(first == "").select(is_blank.any()).item():
+    if (first == "").any() and frame.filter(first == "").select(is_blank.any()).item():
         return None
     longest = frame.select(pl.max_horizontal(pl.all().str.len_bytes().max())).item()
     return frame if (longest or 0) <= MAX_CELL_CHARACTERS else None

@@ -1,0 +1,100 @@
+"""Typing a training table, and keeping what later tables will need to be read alike."""
+
+from collections import Counter
+from dataclasses import replace
+
+import polars as pl
+
+from woodlot.tables.cells import as_text, respell
+from woodlot.tables.column import Column
+from woodlot.tables.conversion import Conversion, Draft, assemble, map_columns, plain
+from woodlot.tables.dates import FIRST_SHORT_YEAR
+from woodlot.tables.kinds import count_levels, is_category, may_be_serial_dates, read_if_typed
+from woodlot.tables.levels import code_width, has_curly, merge_spellings, tidy
+from woodlot.tables.limits import check_width
+from woodlot.tables.numbers import largest_size, whole_numbers
+
+_MERGES_LISTED = 5
+
+
+class Settler(Conversion):
+    """Decides each column's kind from all its cells."""
+
+    def settle(self, cells: pl.DataFrame) -> tuple[tuple[Column, ...], pl.DataFrame]:
+        """Return the columns and the typed frame, and give the notices."""
+        check_width(cells.width)
+        drafts = self.observe(map_columns(self._draft, cells.get_columns(), len(cells)))
+        settled = map_columns(self._settle, drafts, len(cells))
+        columns = tuple(column for column, _ in settled)
+        self.findings.report(columns, self.source.tell)
+        return columns, assemble(columns, (values for _, values in settled), len(cells))
+
+    def _draft(self, raw: pl.Series) -> Draft:
+        cells = plain(raw)
+        if cells.dtype == pl.UInt64 and (cells >= 2**63).any():
+            cells = as_text(cells)
+        if cells.dtype.is_numeric():
+            return Draft(Column(raw.name, "number"), cells)
+        if cells.dtype in (pl.Date, pl.Datetime):
+            return Draft(Column(raw.name, "date"), cells)
+        options, cells = self.source.options, as_text(cells)
+        is_declared = raw.dtype in (pl.Categorical, pl.Enum, pl.Binary)
+        typed = None if is_declared else read_if_typed(cells, options.decimal, options.date_order)
+        kind, parsed = typed or ("text", None)
+        return Draft(Column(raw.name, kind), cells, parsed)
+
+    def _settle(self, draft: Draft) -> tuple[Column, pl.Series]:
+        column, cells, _ = draft
+        if column.kind == "text":
+            column, values = self._category(column, cells) or _text(column, cells)
+        else:
+            parsed = self.finish(draft)
+            values = parsed.values
+            if draft.parsed is not None:
+                style = parsed.style if parsed.doubt else self.spelling.shown(column)
+                column = replace(column, style=style, signs=parsed.signs)
+        if column.kind == "number" and values.count():
+            column, values = self._numbers(column, whole_numbers(values, cells))
+        elif column.kind == "date" and values.count():
+            years = values.to_frame().select(
+                a=pl.first().min().dt.year(), z=pl.first().max().dt.year()
+            )
+            first, last = years.row(0)
+            column = replace(column, first_year=max(min(first, FIRST_SHORT_YEAR), last - 99))
+        return replace(column, complete=not values.has_nulls()), values.rechunk()
+
+    def _numbers(self, column: Column, values: pl.Series) -> tuple[Column, pl.Series]:
+        if self.source.is_file and may_be_serial_dates(column.name, values):
+            self.findings.remark(
+                column,
+                "is read as numbers. If they are a spreadsheet's serial numbers, "
+                "format the column as dates and save it again",
+            )
+        return replace(column, whole=values.dtype == pl.Int64, largest=largest_size(values)), values
+
+    def _category(self, column: Column, cells: pl.Series) -> tuple[Column, pl.Series] | None:
+        raw_counts = count_levels(cells)
+        if raw_counts is None:
+            return None
+        spellings = tidy(pl.Series(list(raw_counts), dtype=pl.String))
+        tidied = dict(zip(raw_counts, spellings.to_list(), strict=True))
+        counts: Counter[str] = Counter()
+        for raw, spelling in tidied.items():
+            if spelling is not None:
+                counts[spelling] += raw_counts[raw]
+        if not is_category(len(counts), counts.total()):
+            return None
+        level_of = merge_spellings(counts)
+        if merges := [f"{old!r} as {new!r}" for old, new in level_of.items() if old != new]:
+            listed, n_more = ", ".join(merges[:_MERGES_LISTED]), len(merges) - _MERGES_LISTED
+            more = f", and {n_more:,} more" if n_more > 0 else ""
+            self.findings.remark(column, f"spells some values in several ways. Read {listed}{more}")
+        levels = tuple(dict.fromkeys(level_of.values()))
+        width = code_width(pl.Series(levels, dtype=pl.String))
+        values = respell(cells, {raw: level_of.get(text) for raw, text in tidied.items()})
+        return replace(column, kind="category", levels=levels, code_width=width), values
+
+
+def _text(column: Column, cells: pl.Series) -> tuple[Column, pl.Series]:
+    values = tidy(cells)
+    return replace(column, code_width=code_width(values), curly=has_curly(values)), values
