@@ -86,7 +86,7 @@ def _facts(result: "RunResult") -> list[str]:
     target, members = train.examples.target, model.blend_.members
     return [
         PurePath(train.name).name,
-        counted(len(train.examples), "row"),
+        counted(train.n_rows, "row"),
         counted(train.cells.width, "column"),
         f"{target.n_classes:,} classes" if target.n_classes else "regression",
         f"blend of {len(members)} models" if len(members) > 1 else members[0].name,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from woodlot.workflow.result import RunResult
 
 _MAX_EXCLUSIONS = 8
+# With fewer rows, finding no difference says nothing.
+_MIN_TEST_ROWS = 30
 
 
 def summary(result: "RunResult", columns: list[Bar], shifts: list[Shift]) -> list[str]:
@@ -211,7 +213,7 @@ def _row_checks(result: "RunResult", shifts: list[Shift]) -> Iterator[Remark]:
         )
         title = f"The test file differs in {counted(len(shifts), 'column')}"
         yield Remark(title, text.format(named(shifts[0].column)), "warning")
-    elif result.test is not None:
+    elif result.test is not None and result.test.height >= _MIN_TEST_ROWS:
         text = "No column that the model uses is clearly spread differently."
         yield Remark("The test file looks like the training file", text, "good")
 
