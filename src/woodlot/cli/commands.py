@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _STARTED = time.monotonic()
 
+Scheduler = Annotated[str | None, text_option("ADDRESS", "A Dask scheduler, to work on a cluster.")]
+
 
 def main() -> None:
     """Run the command line. A user's mistake exits with 2 and one message."""
@@ -93,6 +95,7 @@ def fit(
     time_limit: Annotated[float | None, text_option("S", "Seconds for the whole run.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Fixes the model and the folds.")] = 0,
     jobs: Annotated[int | None, text_option("N", "Threads; by default all cores.")] = None,
+    scheduler: Scheduler = None,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     verbatim: Verbatim = False,
     options: Any = None,
@@ -115,15 +118,19 @@ def predict(
     interval: Annotated[
         float | None, text_option("0.9", "Add an interval that covers this share of amounts.")
     ] = None,
+    scheduler: Scheduler = None,
     verbatim: Verbatim = False,
     options: Any = None,
 ) -> None:
     """Predict the target for each row of a table."""
+    from woodlot.workflow.cluster import connected
+
     _check_output(output, model, file)
     batches = woodlot.workflow.predictions(
         _load(model), file, proba=proba, interval=interval, options=options
     )
-    woodlot.write_table(batches, output, verbatim=verbatim)
+    with connected(scheduler):
+        woodlot.write_table(batches, output, verbatim=verbatim)
 
 
 @app.command()

@@ -7,19 +7,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from woodlot.auto import learning
 from woodlot.auto.audit import has_twin
 from woodlot.auto.estimators import AutoModel
 from woodlot.auto.examples import Examples
-from woodlot.auto.learning import HOLDOUT_FROM_ROWS, PART_ROWS
+from woodlot.auto.learning import HOLDOUT_FROM_ROWS, Sample
 from woodlot.errors import NoUsableColumn, WoodlotError, counted, no_notices, notify
 from woodlot.evaluation.folds import Fold
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.features.base import without
-from woodlot.parallel import map_jobs, one_blas_thread, thread_count
+from woodlot.parallel import active_client, map_jobs, one_blas_thread, thread_count
 from woodlot.workflow.scoring import Replicates, constant_scored
 
 _N_FOLDS = 5
@@ -70,15 +72,34 @@ def score_outside(
     folds: list[Fold],
     deadline: float,
     advance: Callable[[str, int, int], None],
+    *,
+    compare: bool = True,
 ) -> OuterScore:
-    """Refit copies of the fitted `model` on each fold, also without mining and without suspects."""
+    """Refit copies of `model` on each fold; with `compare`, also without mining or suspects."""
     variants = {"as it is": _Variant(clone(model))}
-    if len(examples) <= PART_ROWS:
+    if compare and not _is_in_parts(examples):
         if model.miner_.features_:
             variants["raw"] = _Variant(clone(model).set_params(mine=False, recipe=None))
         if model.audit_.suspects:
             variants["no suspects"] = _Variant(_without_recipe(model), model.audit_.suspects)
     outcomes = _run_variants(variants, examples, folds, deadline, advance)
+    return _summarise(model, examples, folds, outcomes)
+
+
+def score_holdout(model: AutoModel, examples: Examples, fold: Fold) -> OuterScore:
+    """Score a `model` that was fitted on the fold's training rows alone."""
+    with one_blas_thread():
+        outcome = _judge(model, examples.take(fold[0]), examples.table[fold[1]])
+    return _summarise(model, examples, [fold], {"as it is": outcome})
+
+
+def _is_in_parts(examples: Examples) -> bool:
+    return isinstance(examples, Sample) or len(examples) > learning.PART_ROWS
+
+
+def _summarise(
+    model: AutoModel, examples: Examples, folds: list[Fold], outcomes: "dict[str, _Outcome]"
+) -> OuterScore:
     rows = np.concatenate([test for _, test in folds])
     tested = examples.take(rows)
     sizes = [len(test) for _, test in folds]
@@ -149,7 +170,8 @@ def _run_variants(
 ) -> dict[str, _Outcome]:
     """Small fits run side by side. Large or time-limited ones run in turn, on all threads."""
     first = variants["as it is"].model
-    in_turn = first.time_limit is not None or len(examples) > HOLDOUT_FROM_ROWS
+    is_large = len(examples) > HOLDOUT_FROM_ROWS and active_client() is None
+    in_turn = first.time_limit is not None or is_large
     n_fits, n_done = len(variants) * len(folds), 0
     n_workers = 1 if in_turn else min(thread_count(first.n_jobs), n_fits)
     n_threads = thread_count(first.n_jobs) // n_workers
@@ -159,15 +181,25 @@ def _run_variants(
         n_done += 1
         advance("Scoring on held-out rows", n_done, n_fits)
 
-    outcomes, longest = {}, 0.0
+    def fit_all(jobs: list[tuple[_Variant, Fold]]) -> list[_Outcome]:
+        if not _is_in_parts(examples):
+            return map_jobs(partial(_fit_fold, examples, n_threads), jobs, n_workers, count_one)
+        # No worker could hold the table, so each fit runs here and sends its trees out.
+        done = []
+        for job in jobs:
+            done.append(_fit_fold(examples, thread_count(first.n_jobs), job))
+            count_one()
+        return done
+
+    outcomes: dict[str, _Outcome] = {}
+    longest = 0.0
     for names in [[name] for name in variants] if in_turn else [list(variants)]:
         started = time.monotonic()
         if outcomes and started + longest > deadline:
             notify("The time limit left no room to score the model without mining or suspects.")
             break
         jobs = [(variants[name], fold) for name in names for fold in folds]
-        with one_blas_thread():
-            done = map_jobs(partial(_fit_fold, examples, n_threads), jobs, n_workers, count_one)
+        done = fit_all(jobs)
         for position, name in enumerate(names):
             outcomes[name] = _Outcome.join(done[position * len(folds) :][: len(folds)])
         longest = max(longest, time.monotonic() - started)
@@ -179,22 +211,31 @@ def _fit_fold(examples: Examples, n_jobs: int, job: tuple[_Variant, Fold]) -> _O
     variant, (train_rows, test_rows) = job
     examples = replace(examples, table=without(examples.table, variant.dropped))
     train, test = examples.take(train_rows), examples.table[test_rows]
-    constants = np.tile(train.constant(), (len(test_rows), 1))
-    is_classes = train.target.classes is not None
-    constant = constants.argmax(axis=1) if is_classes else constants[:, 0]
-    unlearned = _Outcome(constants, constant, constants, np.zeros(len(test_rows), dtype=np.bool_))
     if not np.ptp(train.target.values) or not train.table.width:
-        return unlearned
+        return _unlearned(train, len(test_rows))
     model = clone(variant.model).set_params(n_jobs=n_jobs)
-    with no_notices():
+    with no_notices(), one_blas_thread():
         try:
             model.fit_examples(train, started)
         except NoUsableColumn:
-            return unlearned
+            return _unlearned(train, test.height)
+        return _judge(model, train, test)
+
+
+def _unlearned(train: Examples, n_rows: int) -> _Outcome:
+    constants = np.tile(train.constant(), (n_rows, 1))
+    constant = constants[:, 0] if train.target.classes is None else constants.argmax(axis=1)
+    return _Outcome(constants, constant, constants, np.zeros(n_rows, dtype=np.bool_))
+
+
+def _judge(model: AutoModel, train: Examples, test: pl.DataFrame) -> _Outcome:
+    unlearned = _unlearned(train, test.height)
+    with no_notices():
         outputs = model.outputs(test)
-    predicted = model.scored(outputs, constant, None).predicted
+    predicted = model.scored(outputs, unlearned.predicted, None).predicted
     excluded = [each.column for each in model.audit_.excluded]
-    return _Outcome(outputs, predicted, constants, has_twin(without(train.table, excluded), test))
+    twins = has_twin(without(train.table, excluded), test)
+    return _Outcome(outputs, predicted, unlearned.constants, twins)
 
 
 def _describe(examples: Examples, folds: list[Fold]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +10,23 @@ import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.tables import ReadOptions, find_column, iter_tables
+from woodlot.parallel import active_client
+from woodlot.tables import ReadOptions, find_column, iter_tables, nameless
+from woodlot.tables.partitions import (
+    Losses,
+    Partitions,
+    conform_counting,
+    is_dask_frame,
+    read_partition,
+    tell_losses,
+)
+from woodlot.workflow.cluster import map_partitions
 
 if TYPE_CHECKING:
     from woodlot.auto.explanation import Explanation
+
+# The typed table, the id column if there is one, and the predicted columns.
+_Batch = tuple[pl.DataFrame | None, list[pl.Series], list[pl.Series]]
 
 
 def predictions(
@@ -27,9 +41,10 @@ def predictions(
 
     `proba` adds a column `p_<class>` for each class. `interval`, a coverage such as 0.9, adds
     `<target>_low` and `<target>_high`. Without an id column, `row` counts the rows from 1.
+    With an active Dask client, the workers predict the partitions of Parquet or of a Dask frame.
     """
     layout = PredictionLayout(model, proba, interval)
-    return (layout.fill(*batch) for batch in iter_tables(source, model.schema_, options))
+    return (predicted for _, predicted in layout.batches(source, options))
 
 
 def feature_tables(
@@ -45,7 +60,8 @@ def feature_tables(
             _optional_column(cells, name) for name in (model.id_column_, model.target_.name)
         )
         with no_notices():
-            features = export(table, target[0].is_not_null().to_numpy() if target else True)
+            labelled = nameless(target[0]).is_not_null().to_numpy() if target else True
+            features = export(table, labelled)
         columns = {column.name: column for column in (*ids, *features, *target)}
         yield pl.DataFrame(columns)
 
@@ -72,7 +88,6 @@ class PredictionLayout:
     model: AutoModel
     proba: bool = False
     interval: float | None = None
-    n_rows_done: int = 0
 
     def __post_init__(self) -> None:
         if self.proba and not isinstance(self.model, AutoClassifier):
@@ -80,14 +95,50 @@ class PredictionLayout:
         if self.interval is not None and not isinstance(self.model, AutoRegressor):
             raise WoodlotError("This model predicts classes, which have no interval.")
 
-    def fill(self, cells: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
-        """Return the predictions for the next rows."""
+    def batches(
+        self, source: Any, options: ReadOptions | None
+    ) -> Iterator[tuple[pl.DataFrame | None, pl.DataFrame]]:
+        """Yield each batch's predictions after its typed table, which only the first must have."""
+        n_done = 0
+        for table, ids, columns in self._predict_all(source, options):
+            if not ids and self.model.id_column_ is not None and not n_done:
+                notify(
+                    f"The table has no id column {self.model.id_column_!r}, so its rows are "
+                    "numbered from 1."
+                )
+            [first] = ids or [pl.Series("row", np.arange(len(columns[0])) + n_done + 1)]
+            n_done += len(first)
+            is_taken = first.name in {column.name for column in columns}
+            yield table, pl.DataFrame([first.alias(first.name + "_id" * is_taken), *columns])
+
+    def _predict_all(self, source: Any, options: ReadOptions | None) -> Iterator[_Batch]:
+        is_spread = active_client() is not None or is_dask_frame(source)
+        partitions = Partitions.of(source) if is_spread else None
+        if partitions is None:
+            for cells, table in iter_tables(source, self.model.schema_, options):
+                yield table, _optional_column(cells, self.model.id_column_), self._predict(table)
+            return
+        all_losses = Losses()
+        for batch, losses in map_partitions(partial(self._predict_part, options), partitions.parts):
+            all_losses += losses
+            yield batch
+        tell_losses(all_losses, "The table" if is_dask_frame(source) else str(source))
+
+    def _predict_part(
+        self, options: ReadOptions | None, position: int, part: Any
+    ) -> tuple[_Batch, Losses]:
+        cells = read_partition(part)
+        table, losses = conform_counting(cells, self.model.schema_, options)
+        ids = _optional_column(cells, self.model.id_column_)
+        return (None if position else table, ids, self._predict(table)), losses
+
+    def _predict(self, table: pl.DataFrame) -> list[pl.Series]:
         model, name = self.model, self.model.target_.name
         with no_notices():  # Reading the file has told of unseen levels.
             outputs = model.outputs(table)
         if isinstance(model, AutoClassifier):
-            labels = model.target_.spell(pl.Series(name, model.classes_.tolist()))
-            columns = [labels.gather(model.decide(outputs))]
+            labels = model.target_.spell(pl.Series(model.classes_.tolist()))
+            columns = [labels.gather(model.decide(outputs)).alias(name)]
             if self.proba:
                 columns += [
                     pl.Series(f"p_{label}", p) for label, p in zip(labels, outputs.T, strict=True)
@@ -97,18 +148,7 @@ class PredictionLayout:
             if self.interval is not None:
                 low, high = model.bands_.around(outputs[:, 0], self.interval).T
                 columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
-        ids = self._ids(cells)
-        self.n_rows_done += cells.height
-        taken = {column.name for column in columns}
-        return pl.DataFrame([ids.alias(f"{ids.name}_id") if ids.name in taken else ids, *columns])
-
-    def _ids(self, cells: pl.DataFrame) -> pl.Series:
-        wanted = self.model.id_column_
-        if found := _optional_column(cells, wanted):
-            return found[0]
-        if wanted is not None and not self.n_rows_done:
-            notify(f"The table has no id column {wanted!r}, so its rows are numbered from 1.")
-        return pl.Series("row", np.arange(cells.height) + self.n_rows_done + 1)
+        return columns
 
 
 def _optional_column(cells: pl.DataFrame, name: str | None) -> list[pl.Series]:

@@ -16,17 +16,19 @@ from woodlot.auto.lineup import ModelChoice
 from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.evaluation.task import TaskChoice
 from woodlot.features.base import as_names
-from woodlot.tables import ReadOptions, iter_tables
-from woodlot.workflow.outer import outer_folds, score_outside
+from woodlot.tables import ReadOptions
+from woodlot.workflow.cluster import connected
+from woodlot.workflow.outer import outer_folds, score_holdout, score_outside
 from woodlot.workflow.outputs import check_folder, write_outputs
 from woodlot.workflow.prediction import PredictionLayout
 from woodlot.workflow.result import RunResult
-from woodlot.workflow.training_file import Roles, TrainingFile, read_training_file
+from woodlot.workflow.training_file import Roles, TrainingFile, read_or_sample
 
 Progress = Callable[[str, int, int], None]
 """Takes the name of a stage, and how many of how many steps of it are done."""
 
 _REPORT_SECONDS = 3.0
+_NO_BEARING = ("out", "n_jobs", "scheduler", "report", "verbatim", "progress", "started")
 
 
 def run(
@@ -51,6 +53,7 @@ def run(
     time_limit: float | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
+    scheduler: str | None = None,
     report: bool = True,
     verbatim: bool = False,
     options: ReadOptions | None = None,
@@ -61,31 +64,40 @@ def run(
 
     `train` and `test` are paths or frames. With `out`, the model, recipe, metrics, report and
     predictions are written into that folder. The other arguments are the options of `woodlot fit`.
-    `time_limit` counts from `started`, in `time.monotonic` seconds, by default now.
+    `time_limit` counts from `started`, in `time.monotonic` seconds, by default now. `scheduler` is
+    the address of a Dask cluster to work on; without it, an active Dask client is used.
     """
     command = _command(dict(locals()))
     deadline = (started or time.monotonic()) + (math.inf if time_limit is None else time_limit)
     _check_before_reading(train, test, out, time_limit, seed)
-    with recorded_notices() as notices:
+    with recorded_notices() as notices, connected(scheduler):
         progress("Reading", 0, 1)
         roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
-        file = read_training_file(train, roles, task, options)
+        file = read_or_sample(train, roles, task, options, seed)
         splits = outer_folds(file.examples, folds, seed)
+        # A long table's model can spare a holdout, unless that is its latest rows.
+        spares_holdout = file.is_long and len(splits) == 1 and time_column is None
+        refits = [] if spares_holdout else splits
         fitted = _estimator(file, positive).set_params(
             model=model, mine=mine, recipe=recipe, metric=metric, n_jobs=n_jobs, random_state=seed
         )
         if time_limit is not None:
             deadline -= min(_REPORT_SECONDS, time_limit / 2) * (report and out is not None)
             # Equal shares, so that the folds score the kind of model that is returned.
-            fitted.time_limit = max(0.95 * (deadline - time.monotonic()) / (1 + len(splits)), 1e-3)
+            fitted.time_limit = max(0.95 * (deadline - time.monotonic()) / (1 + len(refits)), 1e-3)
         progress("Mining and training", 0, 1)
-        learned = fitted.fit_examples(file.examples)
+        learned = fitted.fit_examples(
+            file.examples.take(splits[0][0]) if spares_holdout else file.examples
+        )
         mined, features = learned.examples, learned.features
         del learned
         fitted.adopt_spelling(file.schema, file.schema[file.examples.target.name])
+        fitted.n_rows_ = file.n_rows
         fitted.id_column_ = file.id_column or fitted.id_column_
         test_table, predicted = (None, None) if test is None else _predict(fitted, test, options)
-        outer = score_outside(fitted, file.examples, splits, deadline, progress) if splits else None
+        outer = score_outside(fitted, file.examples, refits, deadline, progress) if refits else None
+        if spares_holdout:
+            outer = score_holdout(fitted, file.examples, splits[0])
     result = RunResult(
         fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
     )
@@ -118,10 +130,10 @@ def _predict(
     model: AutoModel, test: Any, options: ReadOptions | None
 ) -> tuple[pl.DataFrame | None, pl.DataFrame]:
     """Return the test table's first batch, for the report, and all its predictions."""
-    layout, first, batches = PredictionLayout(model), None, []
-    for cells, table in iter_tables(test, model.schema_, options):
+    first, batches = None, []
+    for table, predicted in PredictionLayout(model).batches(test, options):
         first = table if first is None else first
-        batches.append(layout.fill(cells, table))
+        batches.append(predicted)
     return first, pl.concat(batches, how="vertical_relaxed")
 
 
@@ -136,7 +148,7 @@ def _command(arguments: dict[str, Any]) -> str:
     words += ["--no-mine"] * (not arguments.pop("mine"))
     arguments |= asdict(arguments.pop("options") or ReadOptions())
     for name, given in arguments.items():
-        if name in ("out", "n_jobs", "report", "verbatim", "progress", "started") or given is None:
+        if name in _NO_BEARING or given is None:
             continue
         if name in ("model", "seed") and given == defaults[name]:
             continue

@@ -1,18 +1,27 @@
 """A training file and the roles that its user gave to its columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from woodlot.auto import learning
 from woodlot.auto.audit import Exclusion, audit
 from woodlot.auto.examples import Examples
-from woodlot.errors import WoodlotError
+from woodlot.errors import WoodlotError, counted, notices_to, notify
 from woodlot.evaluation.task import TaskChoice
 from woodlot.features.base import without
 from woodlot.tables import ReadOptions, Schema, find_column, read_source
+from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
+from woodlot.workflow.cluster import map_partitions
+from woodlot.workflow.long_table import Decoder, Draw, PartitionedRest, draw_sample
+
+# In units of `PART_ROWS`. A long table's sample has room for a holdout.
+_LONG_FROM = 1.5
+_SAMPLE_SIZE = 1.1
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,14 @@ class TrainingFile:
     @property
     def n_rows(self) -> int:
         """The rows to learn from, of which `examples` may be a sample."""
-        return len(self.examples)
+        is_sample = isinstance(self.examples, learning.Sample)
+        return len(self.examples) + (self.examples.rest.n_rows if is_sample else 0)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the rows are so many that a holdout is not worth a second fit."""
+        is_sample = isinstance(self.examples, learning.Sample)
+        return is_sample or len(self.examples) > _LONG_FROM * learning.PART_ROWS
 
 
 def source_name(source: Any) -> str:
@@ -59,11 +75,74 @@ def read_training_file(
     source: Any, roles: Roles, task: TaskChoice | None, options: ReadOptions | None
 ) -> TrainingFile:
     """Read `source`, and take its target, weights, groups and times apart from its features."""
-    cells, schema, table = read_source(source, options, skip=roles.drop)
+    whole = source.compute() if is_dask_frame(source) else source
+    cells, schema, table = read_source(whole, options, skip=roles.drop)
     try:
         return _assign(source_name(source), cells, schema, table, roles, task)
     except WoodlotError as error:
         raise WoodlotError(f"{source_name(source)}: {error}") from None
+
+
+def read_or_sample(
+    source: Any, roles: Roles, task: TaskChoice | None, options: ReadOptions | None, seed: int
+) -> TrainingFile:
+    """Like `read_training_file`, but of a long Parquet data set or Dask frame read a sample."""
+    partitions, name = Partitions.of(source), source_name(source)
+    if partitions is None or (n_rows := partitions.count_rows()) <= _LONG_FROM * learning.PART_ROWS:
+        return read_training_file(source, roles, task, options)
+    try:
+        target, group, time, weight = (
+            None if typed is None else find_column(partitions.names, typed)
+            for typed in (roles.target, roles.group, roles.time, roles.weight)
+        )
+        dropped = tuple({find_column(partitions.names, typed) for typed in roles.drop})
+    except WoodlotError as error:
+        raise WoodlotError(f"{name}: {error}") from None
+    if time is not None and (group is not None or not _holds_moments(partitions, time)):
+        notify(f"{name} is read whole, since its times are text or come with groups.")
+        return read_training_file(source, roles, task, options)
+    n_wanted = round(_SAMPLE_SIZE * learning.PART_ROWS)
+    cells, draw, n_labelled = draw_sample(
+        partitions, Draw(str(target), group, time, seed, dropped), n_wanted
+    )
+    if n_unlabelled := n_rows - n_labelled:
+        notify(f"Left out {counted(n_unlabelled, 'row')} without a target.")
+    file = _read_sample(name, cells, roles, task, options)
+    file = replace(file, n_left_out=file.n_left_out + n_unlabelled)
+    if n_labelled == cells.height:
+        return file
+    examples = file.examples
+    needed = dict.fromkeys([*examples.table.columns, *filter(None, (target, weight))])
+    no_rows = examples.target.take(np.arange(0))
+    decode = Decoder(file.schema.select(needed), no_rows, weight, options)
+    rest = PartitionedRest(name, partitions, draw, decode, n_labelled - cells.height)
+    return replace(file, examples=learning.Sample(**vars(examples), rest=rest))
+
+
+def _holds_moments(partitions: Partitions, column: str) -> bool:
+    [dtype] = map_partitions(
+        lambda _, part: read_partition(part)[column].dtype, partitions.parts[:1]
+    )
+    return dtype.is_numeric() or dtype.is_temporal()
+
+
+def _read_sample(
+    name: str,
+    cells: pl.DataFrame,
+    roles: Roles,
+    task: TaskChoice | None,
+    options: ReadOptions | None,
+) -> TrainingFile:
+    """Say that it is a sample wherever a message counts or numbers rows."""
+    place, messages = f"{name}, in a sample of {counted(cells.height, 'row')}", list[str]()
+    try:
+        with notices_to(messages.append):
+            file = _assign(name, *read_source(cells, options, skip=roles.drop), roles, task)
+    except WoodlotError as error:
+        raise WoodlotError(f"{place}: {error}") from None
+    for message in messages:
+        notify(f"{place}: {message}")
+    return file
 
 
 def _assign(
