@@ -1,6 +1,7 @@
 """Fitting the learners of a line-up and weighting them by their held-out predictions."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,10 @@ from woodlot.parallel import map_threads
 
 _MIN_WEIGHT = 0.05
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
-_PULL_TO_EQUAL = 200.0
+_PULL_TO_EQUAL = {"classes": 100.0, "amounts": 500.0}
+
+_Loss = Callable[[Floats], tuple[float, Floats]]
+"""Takes the members' weights, and returns the loss and its slope."""
 
 
 @dataclass
@@ -96,25 +100,10 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
     equal = np.full(n_members, 1 / n_members)
     if n_members == 1:
         return equal
-    y = problem.rows.y[problem.tested]
-    shares = problem.rows.weights[problem.tested] / len(y)
-    if problem.n_classes:
-        parts = stacked[:, np.arange(len(y)), y].clip(MIN_PROBABILITY)
-    else:
-        parts = stacked[:, :, 0] - y
-
-    def loss_and_slope(weights: Floats) -> tuple[float, Floats]:
-        mixed = weights @ parts
-        if problem.n_classes:
-            return -2 * shares @ np.log(mixed), -2 * parts @ (shares / mixed)
-        if problem.absolute_error:
-            size = shares @ np.abs(mixed)  # Squared, to be on the scale of the other losses.
-            return size**2, 2 * size * parts @ (shares * np.sign(mixed))
-        return shares @ mixed**2, 2 * parts @ (shares * mixed)
-
-    unit = min(loss_and_slope(alone)[0] for alone in np.eye(n_members)) or 1.0
-    unit = max(unit, 0.2) if problem.n_classes else unit
-    pull = _PULL_TO_EQUAL / len(y)
+    loss_and_slope = (_class_loss if problem.n_classes else _amount_loss)(problem, stacked)
+    least = min(loss_and_slope(alone)[0] for alone in np.eye(n_members))
+    unit = max(least, 0.1) if problem.n_classes else least or 1.0
+    pull = _PULL_TO_EQUAL["classes" if problem.n_classes else "amounts"] / len(problem.tested)
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         loss, slope = loss_and_slope(weights)
@@ -123,6 +112,36 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
     total = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
     bounds = [(1e-9, 1.0)] * n_members
     return minimize(objective, equal, jac=True, bounds=bounds, constraints=total, tol=1e-8).x
+
+
+def _class_loss(problem: Problem, stacked: Floats) -> _Loss:
+    y, shares = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
+    given = stacked[:, np.arange(len(y)), y].clip(MIN_PROBABILITY)
+
+    def loss_and_slope(weights: Floats) -> tuple[float, Floats]:
+        mixed = weights @ given
+        return float(-shares @ np.log(mixed)) / len(y), -given @ (shares / mixed) / len(y)
+
+    return loss_and_slope
+
+
+def _amount_loss(problem: Problem, stacked: Floats) -> _Loss:
+    """Pseudo-Huber loss: under squared error, a handful of rows would choose the weights."""
+    y, shares = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
+    errors = stacked[:, :, 0] - y
+    knee = (0.01 if problem.absolute_error else 0.5) * np.sqrt((errors**2).mean(axis=1).min())
+    errors /= knee or 1.0
+    # Squaring an absolute error puts its changes on the scale of a squared error's.
+    power = 2 if problem.absolute_error else 1
+
+    def loss_and_slope(weights: Floats) -> tuple[float, Floats]:
+        mixed = weights @ errors
+        softened = np.sqrt(1 + mixed**2)
+        loss = float(shares @ (softened - 1)) / len(y)
+        slope = errors @ (shares * mixed / softened) / len(y)
+        return loss**power, power * loss ** (power - 1) * slope
+
+    return loss_and_slope
 
 
 def _climb(problem: Problem, stacked: Floats, weights: Floats, metric: Metric) -> Floats:

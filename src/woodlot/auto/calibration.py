@@ -80,6 +80,30 @@ def choose_leanings(scored: Scored, prior: Floats, metric: Metric) -> Floats:
 
 
 @dataclass
+class Stretch:
+    """A line from predicted to actual amounts. Averaging draws the extremes in; this undoes it."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def fit(cls, predicted: Floats, y: Floats, weights: Floats, to_median: bool) -> Self:
+        """Fit on held-out predictions. `to_median` only shifts, for the least absolute error."""
+        if to_median:
+            shift = np.quantile(y - predicted, 0.5, weights=weights, method="inverted_cdf")
+            return cls(1.0, float(shift))
+        centre, aim = (np.average(each, weights=weights) for each in (predicted, y))
+        spread, errors = predicted - centre, y - aim - (predicted - centre)
+        doubt = 10 * _DOUBT * np.average((y - aim) ** 2, weights=weights)
+        slope = 1 + (weights * spread) @ errors / (weights @ spread**2 + doubt + 1e-300)
+        return cls(float(slope), float(aim - slope * centre))
+
+    def apply(self, amounts: Floats) -> Floats:
+        """Return corrected amounts."""
+        return self.slope * amounts + self.shift
+
+
+@dataclass
 class ErrorBands:
     """Conformal intervals from held-out errors, wider where predictions like it erred more."""
 

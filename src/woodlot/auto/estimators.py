@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.auto.association import source_shares
-from woodlot.auto.calibration import Calibration, ErrorBands, choose_leanings
+from woodlot.auto.calibration import Calibration, ErrorBands, Stretch, choose_leanings
 from woodlot.auto.examples import Examples
 from woodlot.auto.learning import Learned, learn
 from woodlot.auto.lineup import ModelChoice
@@ -320,11 +320,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         assert tested.target.classes is not None
         self.classes_ = tested.target.classes
         self.positive_ = positive_position(self.classes_, self.positive)
-        y = tested.target.values
-        weights = np.ones(len(y)) if tested.weights is None else tested.weights
+        y, weights = tested.target.values, tested.unit_weights
         # A forest's or tree's calibration is linear, which keeps its explanations exact.
         self.calibration_ = Calibration.fit(
-            held_out, y, weights / weights.mean(), self.constant_, bend=self.model == "auto"
+            held_out, y, weights, self.constant_, bend=self.model == "auto"
         )
         scored = Scored(y, y, self.finish(held_out), weights, self.positive_)
         self.leanings_ = choose_leanings(scored, self.constant_, metric)
@@ -346,7 +345,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         return self.bands_.around(predicted, coverage)
 
     def finish(self, blended: Floats) -> Floats:
-        amounts = np.expm1(blended) if self.metric_ == "rmsle" else blended
+        amounts = np.expm1(blended) if self.metric_ == "rmsle" else self.stretch_.apply(blended)
         return amounts if self.floor_ is None else np.maximum(amounts, self.floor_)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
@@ -354,8 +353,15 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
         # A count or a price that is never below zero is not predicted to be.
-        self.floor_ = 0.0 if tested.target.values.min() >= 0 else None
-        self.bands_ = ErrorBands.fit(self.finish(held_out)[:, 0], tested.target.values)
+        y = tested.target.values
+        self.floor_ = 0.0 if y.min() >= 0 else None
+        self.stretch_ = Stretch()
+        # Forward in time, the folds' bias comes from a drift that the final model has seen.
+        if metric.name != "rmsle" and self.model != "tree" and tested.times is None:
+            self.stretch_ = Stretch.fit(
+                held_out[:, 0], y, tested.unit_weights, metric.name == "mae"
+            )
+        self.bands_ = ErrorBands.fit(self.finish(held_out)[:, 0], y)
 
 
 def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImportance]:

@@ -65,6 +65,11 @@ class Examples:
             return pl.Series(self.target.name, values)
         return pl.Series(classes.tolist())[values].alias(self.target.name)
 
+    @property
+    def unit_weights(self) -> NDArray[np.float64]:
+        """A weight for every row, averaging 1."""
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
+
     def take(self, rows: NDArray[np.intp]) -> "Examples":
         """Return some rows. The target keeps all its classes."""
         return Examples(

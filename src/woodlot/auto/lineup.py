@@ -14,7 +14,7 @@ from woodlot.models.training import Abandoned, Problem, Trial
 
 ModelChoice = Literal["auto", "forest", "tree"]
 
-_SKEWED = 1.0
+_SKEWED = 0.5
 _MAX_CLASSES_TO_BOOST = 50
 
 
@@ -56,7 +56,11 @@ def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
             boosts and is_small,
             Entry("boosted extra trees", lambda p, _: try_boosting(p, *_random(p)), 0.7),
         ),
-        (logs, Entry("boosted log trees", lambda p, _: try_boosting(p, *_by_sets(p), True))),
+        (logs, Entry("boosted log trees", lambda p, _: try_boosting(p, *_plain(p), "log"), 0.7)),
+        (
+            logs and is_small,
+            Entry("boosted root trees", lambda p, _: try_boosting(p, *_plain(p), "root")),
+        ),
     ]
     return [entry for applies, entry in candidates if applies]
 
@@ -105,7 +109,12 @@ def _random(problem: Problem) -> tuple[dict[str, Any], int]:
     }, rounds * 2 // 3
 
 
-def _by_sets(problem: Problem) -> tuple[dict[str, Any], int]:
-    """Best thresholds, with levels split in sets."""
+def _plain(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Blind to outcome features, which crowd out the others; so its errors are its own."""
     settings, rounds = _greedy(problem)
-    return settings | {"learning_rate": 0.1, "max_cat_to_onehot": 32}, rounds * 2 // 3
+    return settings | {
+        "feature_contri": [int(i not in problem.from_target) for i in range(len(problem.n_levels))],
+        "learning_rate": 0.12,
+        "max_cat_to_onehot": 32,
+        "min_data_per_group": 10,
+    }, rounds

@@ -57,9 +57,11 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, text_option(*text, "Reading (found from the file)")],
+            annotation=Annotated[
+                kind | None, text_option(metavar, help, "Reading (found from the file)")
+            ],
         )
-        for name, (kind, *text) in _READING.items()
+        for name, (kind, metavar, help) in _READING.items()
     ]
     with_options.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in own + added}

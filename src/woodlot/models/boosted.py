@@ -35,13 +35,14 @@ class BoostedTrees:
 
 
 def try_boosting(
-    problem: Problem, settings: Mapping[str, Any], max_rounds: int, log_link: bool = False
+    problem: Problem, settings: Mapping[str, Any], max_rounds: int, link: Link = "identity"
 ) -> Trial:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
-    One stopping point for all folds flatters the held-out predictions less than one each.
+    One stopping point for all folds flatters the held-out predictions less than one each. `link`
+    is the scale on which the trees add up, for amounts.
     """
-    objective = _Objective.of(problem, log_link)
+    objective = _Objective.of(problem, link)
     params = _params(problem, objective) | dict(settings)
     whole = objective.dataset(problem.rows, problem.n_levels, params)
     runs = [
@@ -77,23 +78,24 @@ class _Objective:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, problem: Problem, log_link: bool) -> "_Objective":
+    def of(cls, problem: Problem, link: Link) -> "_Objective":
         if problem.n_classes:
             name = "binary" if problem.n_classes == 2 else "multiclass"
             return cls(name, class_link(problem.n_classes))
         y = problem.rows.y
-        if log_link:
+        if link == "log":
             # Unlike a logged target, this fits the mean itself and accepts zeros.
             return cls("tweedie", "log", 0.0, float(y.mean()))
         name = "l1" if problem.absolute_error else "l2"
-        return cls(name, "identity", float(y.mean()), float(y.std()) or 1.0)
+        y = np.sqrt(y) if link == "root" else y
+        return cls(name, link, float(y.mean()), float(y.std()) or 1.0)
 
     def dataset(self, rows: Rows, n_levels: NDArray[Any], params: Any, **extra: Any) -> Any:
         import lightgbm
 
         return lightgbm.Dataset(
             rows.matrix,
-            (rows.y - self.centre) / self.scale,
+            ((np.sqrt(rows.y) if self.link == "root" else rows.y) - self.centre) / self.scale,
             weight=rows.weights if np.ptp(rows.weights) else None,
             categorical_feature=np.flatnonzero(n_levels).tolist(),
             params=params,
@@ -104,7 +106,8 @@ class _Objective:
         """Turn LightGBM's output into probabilities or amounts."""
         if self.link == "logit":
             return np.column_stack([1 - output, output])
-        return output.reshape(len(output), -1) * self.scale + self.centre
+        scaled = output.reshape(len(output), -1) * self.scale + self.centre
+        return apply_link(scaled, "root") if self.link == "root" else scaled
 
     def raw_terms(self) -> tuple[float, float]:
         """Return a and b such that our raw score is a * LightGBM's + b."""
@@ -250,7 +253,7 @@ def _read_tree(fields: dict[str, str], factor: float) -> Tree:
     decision = numbers(np.int32, "decision_type", leaves="0 ")
     is_category = (decision & 1) > 0
     missing_left = np.where(decision & 8, (decision & 2) > 0, threshold >= 0) & ~is_category
-    left_levels = {}
+    left_levels: dict[int, NDArray[Any]] = {}
     if is_category.any():
         bits = np.unpackbits(numbers(np.uint32, "cat_threshold").view(np.uint8), bitorder="little")
         starts = 32 * numbers(np.int64, "cat_boundaries")

@@ -73,7 +73,7 @@ class LinearModel:
         """Return the base scores, and what each column adds to them: (rows, columns, scores)."""
         by_term = (self.terms.expand(matrix) - self.centre)[:, :, None] * self.coefficients
         by_column = np.zeros((*matrix.shape, len(self.intercept)))
-        np.add.at(by_column, (slice(None), self.terms.column), by_term)
+        np.add.at(by_column.swapaxes(0, 1), self.terms.column, by_term.swapaxes(0, 1))
         return self.intercept, by_column
 
     def check_loaded(self) -> None:
@@ -152,7 +152,7 @@ def _choose_terms(matrix: Floats, n_levels: NDArray[Any]) -> Terms:
             candidates.append((len(values) - len(present), column, 0.0, 0.0, 0.0, 1.0))
         if levels:
             counts = np.bincount(present.astype(np.int64))
-            common = np.flatnonzero(counts > 1)
+            common = np.flatnonzero(counts > 1).tolist()
             candidates += [(counts[code], column, code, 0.0, 1.0, 0.0) for code in common]
         elif len(present) and np.ptp(present) > 0:
             candidates += _ramps(column, present)

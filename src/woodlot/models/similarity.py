@@ -21,7 +21,7 @@ from woodlot.models.training import (
     class_link,
     require_shapes,
 )
-from woodlot.trees.jit import kernel
+from woodlot.trees.jit import frozen, kernel
 
 MAX_ROWS = 4_000
 _MAX_COLUMNS = 100
@@ -53,8 +53,8 @@ class Space:
     def similarity(self, points: Floats, others: Floats) -> Floats:
         """Return the Laplace kernel between two sets of located rows."""
         distances = np.zeros((points.shape[1], others.shape[1]))
-        arrays = (np.require(array, np.float64, "CW") for array in (points, others, self.mismatch))
-        _add_squared_distances(*arrays, distances)  # type: ignore[call-arg]
+        points, others, mismatch = (frozen(x, np.float64) for x in (points, others, self.mismatch))
+        _add_squared_distances(points, others, mismatch, distances)
         return _decay(distances)
 
 

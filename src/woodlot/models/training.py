@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from woodlot.evaluation.folds import Fold
 
 Floats: TypeAlias = NDArray[np.float64]
-Link = Literal["identity", "log", "logit", "softmax"]
+Link = Literal["identity", "root", "log", "logit", "softmax"]
 
 # Keeps a log loss finite where a learner gives the true class no chance at all.
 MIN_PROBABILITY = 1e-6
@@ -54,6 +54,8 @@ class Problem:
     n_classes: int
     """0 for regression."""
     folds: list[Fold]
+    from_target: tuple[int, ...] = ()
+    """The columns that were made from other rows' outcomes."""
     independent: bool = True
     """False with groups or times, where out-of-bag rows are no fair test."""
     forward: bool = False
@@ -113,6 +115,8 @@ def apply_link(raw: Floats, link: Link) -> Floats:
     """Turn raw scores into class probabilities, or into amounts in one column."""
     if link == "identity":
         return raw
+    if link == "root":
+        return raw.clip(0) ** 2
     if link == "log":
         return np.exp(raw)
     if link == "logit":

@@ -44,7 +44,7 @@ _CLASSES = {
     "selection.wrapper": "CompleteRows",
     "auto.audit": "Audit Exclusion",
     "auto.blend": "Blend Member",
-    "auto.calibration": "Calibration ErrorBands",
+    "auto.calibration": "Calibration ErrorBands Stretch",
     "auto.estimators": "AutoClassifier AutoRegressor FeatureImportance",
     "auto.miner": "FeatureMiner",
     "auto.mining.evidence": "MinedFeature",
