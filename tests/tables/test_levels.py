@@ -95,3 +95,9 @@ def test_a_declared_category_of_numbers_stays_one():
     ]
     for frame in frames:
         assert read_table(frame)["x"].to_list() == ["1", "2", "1", None]
+
+
+def test_line_breaks_in_text_are_one_however_often_it_is_read():
+    typed = read_table({"note": ["a\r\r\nb", "c\r\nd", "e"]})
+
+    assert typed["note"].to_list() == ["a\n\nb", "c\nd", "e"]

@@ -152,3 +152,11 @@ def test_whole_numbers_with_a_point_do_not_settle_a_thousands_point(file):
 
     with pytest.raises(WoodlotError, match="--decimal"):
         schema.conform(file("spent;key\n109;a\n1.889;b\n"))
+
+
+def test_a_point_that_means_missing_is_no_evidence(table):
+    with pytest.raises(WoodlotError, match="--decimal"):
+        read_table(table(x=["1,234"], other=["."], more=["n.a."]))
+    assert (
+        read_table(table(x=["1,234", "2"], other=[".", "7"], more=["n.a.", "0,5"]))["x"][0] == 1.234
+    )

@@ -114,6 +114,8 @@ def _detect_encoding(raw: bytes) -> str:
 
 
 def _detect_separator(sample: str) -> str:
+    if not any(other in sample for other in _SEPARATORS[1:]):
+        return ","
     import clevercsv
 
     # The detector's time grows with the square of a cell's length.

@@ -23,6 +23,8 @@ def to_frame(X: Any) -> pl.DataFrame:
         return X
     if isinstance(X, pl.LazyFrame):
         return X.collect()
+    if hasattr(X, "__dask_graph__"):
+        X = X.compute()
     if _is_pandas(X, "DataFrame"):
         return _from_pandas(X)
     if isinstance(X, Mapping):

@@ -10,7 +10,7 @@ import polars as pl
 from woodlot.tables.cells import BLANK_TEXT, first_match, matches
 
 _UNTIDY = re.compile(rf"^ | $|[^ -~]|{BLANK_TEXT.pattern}")
-_INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\r\n": "\n", "\x00": "", "\u200b": "", "\ufeff": ""}
+_INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\x00": "", "\u200b": "", "\ufeff": ""}
 _STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
 _STRAIGHTEN = str.maketrans(_STRAIGHT)
 _CURLY = re.compile(f"[{''.join(_STRAIGHT)}]")
@@ -25,7 +25,8 @@ def tidy(cells: pl.Series) -> pl.Series:
     """Remove the differences that nobody can see, and make blank cells null."""
     if first_match(cells, _UNTIDY) is None:
         return cells
-    text = pl.first().str.replace_many(_INVISIBLE).str.strip_chars().str.normalize("NFC")
+    visible = pl.first().str.replace_many(_INVISIBLE).str.replace_all("\r\n?", "\n")
+    text = visible.str.strip_chars().str.normalize("NFC")
     tidied = cells.to_frame().select(text).to_series()
     return tidied.set(matches(tidied, BLANK_TEXT), None)
 

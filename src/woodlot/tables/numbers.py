@@ -6,7 +6,7 @@ from collections import Counter
 
 import polars as pl
 
-from woodlot.tables.cells import Parsed, first_match, first_of, unread_rows
+from woodlot.tables.cells import SHORT, Parsed, first_match, first_of, unread_rows
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
 _EXACT_IN_FLOAT = 2**53
@@ -38,23 +38,23 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 _WITH_POINT = _number_pattern(".", ",")
 _WITH_COMMA = _number_pattern(",", ".")
 _PLAIN_POINT = re.compile(r"\.")
+_PLAIN_DECIMAL = re.compile(r"[0-9]\.|\.[0-9]")
+# A point that cannot be a thousands mark.
 _PLAIN_PROOF = re.compile(
-    r"\.(?:[0-9]{0,2}$|[0-9]{4}|[0-9]*[eE])|(?:[0-9]{4}|^[+-]?(?:0[0-9]*)?)\."
+    r"[0-9]\.(?:$|[eE])|\.(?:[0-9]{1,2}$|[0-9]{4}|[0-9]+[eE])"
+    r"|(?:[0-9]{4}|^[+-]?(?:0[0-9]*)?)\.[0-9]"
 )
 
 
 def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
     """Read text as Float64. `mark` is the decimal mark of doubtful cells; by default the votes'."""
-    values = finite(cells.cast(pl.Float64, strict=False))
-    unread = unread_rows(cells, values)
-    if len(unread) or mark == ",":
-        return _read_dressed(cells, mark)
-    pointed = first_match(cells, _PLAIN_POINT)
-    if pointed is None:
-        return Parsed(values, unread, ".")
-    if first_match(cells, _PLAIN_PROOF) is None:
-        return Parsed(values, unread, ".", doubt=pointed, signs=".")
-    return Parsed(values, unread, ".", Counter({".": len(cells)}), signs=".")
+    if mark != "," and (parsed := _read_plain(cells, cells, ".")):
+        return parsed
+    if mark != "." and first_match(cells, _PLAIN_POINT) is None:
+        pointed = cells.str.replace(",", ".", literal=True)
+        if parsed := _read_plain(cells, pointed, ","):
+            return parsed
+    return _read_dressed(cells, mark)
 
 
 def finite(values: pl.Series) -> pl.Series:
@@ -84,6 +84,21 @@ def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:
     exact = cells.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
     is_large = values.abs() >= _EXACT_IN_FLOAT
     return values if (exact.is_null() & is_large).any() else exact.zip_with(is_large, whole)
+
+
+def _read_plain(cells: pl.Series, pointed: pl.Series, mark: str) -> Parsed | None:
+    """Read cells that hold only digits and `mark`, which `pointed` spells as a point; else None."""
+    if len(cells) > SHORT and _read_plain(cells.head(SHORT), pointed.head(SHORT), mark) is None:
+        return None
+    values = finite(pointed.cast(pl.Float64, strict=False))
+    if len(unread := unread_rows(cells, values)):
+        return None
+    example = first_match(pointed, _PLAIN_DECIMAL)
+    if example is None:
+        return Parsed(values, unread, mark)
+    if first_match(pointed, _PLAIN_PROOF) is None:
+        return Parsed(values, unread, mark, doubt=example.replace(".", mark), signs=mark)
+    return Parsed(values, unread, mark, Counter({mark: len(cells)}), signs=mark)
 
 
 def _read_dressed(cells: pl.Series, mark: str | None) -> Parsed:

@@ -14,7 +14,7 @@ from woodlot.tables.limits import MAX_CELL_CHARACTERS, check_width, long_cell_er
 def parquet_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
     """Yield the rows of a Parquet file, or of a folder of them."""
     is_folder = path.is_dir()
-    files = _parquet_files(path.absolute()) if is_folder else [path.absolute()]
+    files = parquet_files(path.absolute()) if is_folder else [path.absolute()]
     if not files:
         raise WoodlotError("It is a folder with no Parquet files. Name the table's file.")
 
@@ -30,7 +30,7 @@ def parquet_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
         for offset in range(0, rows.select(pl.len()).collect().item(), step):
             yield from cut(rows.slice(offset, step).collect(), min(n_rows, step // 4 + 1))
 
-    return _checked(read, "Parquet")
+    return checked_batches(read, "Parquet")
 
 
 def json_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
@@ -56,16 +56,19 @@ def json_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
             while lines := file.readlines(1 << 24):
                 yield from pl.read_ndjson(b"".join(lines), schema=schema.schema).iter_slices(n_rows)
 
-    return _checked(read, "JSON Lines in UTF-8, with one object per line")
+    return checked_batches(read, "JSON Lines in UTF-8, with one object per line")
 
 
-def _parquet_files(folder: Path) -> list[Path]:
+def parquet_files(folder: Path) -> list[Path]:
     """List a data set's files, without the hidden ones that a writer has not finished."""
     files = sorted(folder.rglob("*.parquet"))
     return [f for f in files if not any(p[0] in "._" for p in f.relative_to(folder).parts)]
 
 
-def _checked(read: Callable[[], Iterator[pl.DataFrame]], form: str) -> Iterator[pl.DataFrame]:
+def checked_batches(
+    read: Callable[[], Iterator[pl.DataFrame]], form: str
+) -> Iterator[pl.DataFrame]:
+    """Yield what `read` does within the limits, and explain Polars' errors as not being `form`."""
     try:
         for cells in read():
             check_width(cells.width)
