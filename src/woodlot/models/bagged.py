@@ -3,12 +3,14 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.models.training import Floats, Link, Problem, Rows, Trial
+from woodlot.parallel import map_parts
 from woodlot.trees import Ensemble
 from woodlot.trees.binning import bin_matrix
 from woodlot.trees.growth import Plan, Settings, grow_forest
@@ -130,16 +132,22 @@ def _least_leaf(problem: Problem, n_trees: int) -> int:
 
 
 def _grow_on_more_rows(problem: Problem, settings: Settings, n_trees: int) -> list[Ensemble]:
-    forests, part_seconds = [], 0.0
-    for number, load in enumerate(problem.more_rows, start=1):
-        started = time.monotonic()
-        if problem.seconds_left() <= 2 * part_seconds:
-            break
-        grove = Grove.of(load(), problem.n_levels, problem.seed, problem.n_jobs)
-        trees = range(number * n_trees, (number + 1) * n_trees)
-        forests.append(grove.grow(grove.plan(settings), trees))
-        part_seconds = time.monotonic() - started
-    return forests
+    grow = partial(_grow_on_part, problem.n_levels, problem.seed, problem.n_jobs, settings, n_trees)
+    return map_parts(grow, problem.more_rows, problem.deadline)
+
+
+def _grow_on_part(
+    n_levels: NDArray[Any],
+    seed: int,
+    n_jobs: int | None,
+    settings: Settings,
+    n_trees: int,
+    position: int,
+    rows: Rows,
+) -> Ensemble:
+    grove = Grove.of(rows, n_levels, seed, n_jobs)
+    trees = range(n_trees * (position + 1), n_trees * (position + 2))
+    return grove.grow(grove.plan(settings), trees)
 
 
 def _predict_folds(problem: Problem, models: list[Ensemble]) -> Floats:

@@ -93,8 +93,11 @@ def try_linear(problem: Problem, log_link: bool = False) -> Trial:
     order = rng.permutation(len(rows.y))
     terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels)
     used = np.sort(order[: _MAX_CELLS // len(terms.column) // max(problem.n_classes // 4, 1)])
-    blocks = np.array_split(used, -(-len(used) // _BLOCK_ROWS))
-    design = np.vstack([terms.expand(rows.matrix[block]).astype(np.float32) for block in blocks])
+    design = np.empty((len(used), len(terms.column)), dtype=np.float32)
+    for start in range(0, len(used), _BLOCK_ROWS):
+        problem.check_time()
+        block = slice(start, start + _BLOCK_ROWS)
+        design[block] = terms.expand(rows.matrix[used[block]])
     sets = [np.isin(used, train) for train in training_sets(problem)]
     centre = design.mean(axis=0, dtype=np.float64)
     design -= centre.astype(np.float32)
@@ -104,9 +107,14 @@ def try_linear(problem: Problem, log_link: bool = False) -> Trial:
     def logistic(fold: int, penalty: float) -> LinearModel:
         train = used[sets[fold]]
         starts[fold] = fit_logistic(
-            design[sets[fold]], rows.y[train], rows.weights[train], problem.n_classes, penalty,
+            design[sets[fold]],
+            rows.y[train],
+            rows.weights[train],
+            problem.n_classes,
+            penalty,
             starts.get(fold),
-        )  # fmt: skip
+            problem.check_time,
+        )
         link = class_link(problem.n_classes)
         return LinearModel(terms, centre, starts[fold][:-1], starts[fold][-1], (-30.0, 30.0), link)
 

@@ -76,6 +76,7 @@ def fit_logistic(
     n_classes: int,
     penalty: float,
     start: Floats | None = None,
+    check_time: Callable[[], None] = lambda: None,
 ) -> Floats:
     """Return ridge-penalised coefficients, one column a raw score, with the intercepts last.
 
@@ -87,6 +88,7 @@ def fit_logistic(
     link = class_link(n_classes)
 
     def loss_and_slope(flat: Floats) -> tuple[float, Floats]:
+        check_time()
         terms = flat.reshape(-1, n_scores)
         proba = apply_link(design @ terms[:-1].astype(design.dtype) + terms[-1], link)
         loss = -weights @ np.log(proba[np.arange(len(y)), y] + 1e-300)

@@ -28,6 +28,8 @@ _MAX_COLUMNS = 100
 _N_KNOTS = 33
 _BANDWIDTH = 2.0
 _BLOCK_ROWS = 256
+# A factorisation cannot be interrupted, so one that would pass a time limit is not begun.
+_SECONDS_A_CUBED_ROW = 2e-11
 _PENALTIES = (0.01, 0.1, 0.6, 2.5)
 
 
@@ -117,6 +119,8 @@ class SimilarityModel:
 def try_similarity(problem: Problem, importances: Floats, log_link: bool = False) -> Trial:
     """Fit on at most `MAX_ROWS` rows. `log_link` needs a target above zero."""
     rows = problem.rows
+    if problem.seconds_left() < _SECONDS_A_CUBED_ROW * len(rows.y) ** 3:
+        raise Abandoned
     space = _choose_space(rows.matrix, problem.n_levels, importances)
     points = space.locate(rows.matrix)
     similarities = space.similarity(points, points)

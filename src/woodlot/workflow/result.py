@@ -89,7 +89,7 @@ class RunResult:
             "target": model.target_.name,
             "task": model.task_,
             "metric": model.metric_,
-            "rows": len(self.train.examples),
+            "rows": self.train.n_rows,
             "rows_left_out": self.train.n_left_out,
             "method": outer and outer.method,
             "cv": {name: _plain(score) for name, score in self.scores.items()},

@@ -19,7 +19,7 @@ def headline(result: "RunResult") -> str:
     task = f"classification into {target.n_classes} classes" if target.n_classes else "regression"
     left_out = f" ({train.n_left_out:,} more left out)" if train.n_left_out else ""
     return (
-        f"Predicting {target.name} ({task}) from {counted(len(train.examples), 'row')} of "
+        f"Predicting {target.name} ({task}) from {counted(train.n_rows, 'row')} of "
         f"{train.name}{left_out}."
     )
 
