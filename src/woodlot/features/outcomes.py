@@ -153,7 +153,7 @@ class NearbyOutcome(Outcome, Keyed):
         start, find = places // self._span * self._span, self.places_.searchsorted
         low = np.maximum(find(places) - self.neighbours, find(start))
         high = np.minimum(find(places + 1) + self.neighbours, find(start + self._span))
-        return _shrunken(self.totals_[high] - self.totals_[low], 1.0)
+        return _shrunken(self.totals_[high] - self.totals_[low], 0.0)
 
 
 class WordOutcome(Outcome):

@@ -80,17 +80,21 @@ class Training:
         return self.groups is None and self.times is None
 
     @cached_property
+    def units(self) -> Codes:
+        """The number of each row's group. A row without one is a group of its own."""
+        if self.groups is None:
+            return np.arange(self.n_rows)
+        codes = level_codes(self.groups)
+        return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+    @cached_property
     def fold(self) -> Codes:
         """The fold of each row."""
         n_periods, n_parts = self._layout
         fold = np.zeros(self.n_rows, dtype=np.intp)
         if n_parts > 1:
-            unit = np.arange(self.n_rows)
-            if self.groups is not None:
-                codes = level_codes(self.groups)
-                alone = codes.max() + np.cumsum(codes < 0)
-                unit = np.where(codes < 0, alone, codes)
-            fold += np.random.default_rng(self.seed).permutation(unit.max() + 1)[unit] % n_parts
+            dealt = np.random.default_rng(self.seed).permutation(self.units.max() + 1)
+            fold += dealt[self.units] % n_parts
         if self.times is not None:
             earlier = self.times.rank("min").to_numpy().astype(np.intp) - 1
             fold += earlier * n_periods // self.n_rows * n_parts

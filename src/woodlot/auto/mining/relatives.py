@@ -8,21 +8,22 @@ import numpy as np
 
 from woodlot.auto.mining.parts import FEW_LEVELS, has_phrases
 from woodlot.auto.mining.pool import Item, MinedStep, Pool
-from woodlot.auto.mining.screen import Screen, pick_in_turn
+from woodlot.auto.mining.screen import pick_in_turn
+from woodlot.auto.mining.trial import Trial
 from woodlot.features.arithmetic import CountValue
 from woodlot.features.groups import GroupSize, GroupStatistic
 from woodlot.features.keys import Codes
 from woodlot.features.outcomes import GroupOutcome, NearbyOutcome, Outcome, WordOutcome
-from woodlot.features.probe import Verdict
 from woodlot.features.training import Floats
 
 THRESHOLD = 3.0
-SMOOTHINGS = (1.0, 4.0, 16.0)
-NEIGHBOURS = (2, 16)
+SMOOTHINGS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+RESIDUAL_SMOOTHINGS = (1.0, 4.0, 16.0)
+NEIGHBOURS = (1, 4, 16)
 MAX_KEYS = 40
 N_PARTNERS = 6
 N_PICKS = 6
-N_NEAR_CATEGORIES = 3
+N_NEAR_CATEGORIES = 4
 _BEAM = 3
 _SMALL_GROUP = 5
 _MAX_PARTNER_VALUES = 60
@@ -70,10 +71,10 @@ class OutcomeSearch:
     proposed is their plain outcome, which is easier to read and serves trees as well.
     """
 
-    def __init__(self, pool: Pool, verdict: Verdict) -> None:
+    def __init__(self, pool: Pool, trial: Trial) -> None:
         self.pool, self.training = pool, pool.training
-        self.screen = Screen(verdict.residuals, verdict.curvatures)
-        self.stack = self.training.weighted(verdict.residuals_by_fold)
+        self.screen = trial.screen()
+        self.stack = self.training.weighted(trial.verdict.residuals_by_fold)
         self.tried: set[frozenset[Item]] = set()
 
     def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
@@ -92,7 +93,19 @@ class OutcomeSearch:
             THRESHOLD,
             N_PICKS + sum(item.is_scattered for item in raw[:MAX_KEYS]),
         )
-        return [lead.step for lead in picked]
+        return [self._tuned(lead.step) for lead in picked]
+
+    def _tuned(self, step: Outcome) -> Outcome:
+        """Smooth a group's outcome as much as predicts best, which for near-twins is very little."""
+        if not isinstance(step, GroupOutcome):
+            return step
+        training, key = self.training, tuple(self.pool.items[name] for name in step.inputs())
+        codes, n_groups = _group_codes(key)
+        stack = training.weighted(training.scores[:, None] - training.means(training.scores))
+        sums = training.sums_by_key(codes, n_groups, stack)[codes, training.fold]
+        own = training.scores - training.scores.mean(axis=0)
+        errors = [((own - sums[:, 1:] / (sums[:, :1] + rows)) ** 2).sum() for rows in SMOOTHINGS]
+        return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)])
 
     def _groups(self, keys: list[Item], ranked: list[Item]) -> Iterable[_Lead]:
         """Try each key, then cross the best keys with one more column at a time."""
@@ -134,15 +147,15 @@ class OutcomeSearch:
 
     def _group_lead(self, key: Key, codes: Codes, n_groups: int) -> _Lead:
         sums = self.training.sums_by_key(codes, n_groups, self.stack)[codes, self.training.fold]
-        options = [sums[:, 1:] / (sums[:, :1] + smoothing) for smoothing in SMOOTHINGS]
-        best = int(np.argmax([self.screen.slope_score(values) for values in options]))
-        step = GroupOutcome([item.name for item in key], SMOOTHINGS[best])
+        options = [sums[:, 1:] / (sums[:, :1] + smoothing) for smoothing in RESIDUAL_SMOOTHINGS]
+        best = max(options, key=self.screen.slope_score)
+        step = GroupOutcome([item.name for item in key])
         self.pool.propose(step)
         # Of two keys that explain about as much, the one that is easier to read should win.
         length = len(key) - 1 + sum(item.step is not None for item in key)
         appeal = 1.0 if len(key) > _MAX_CROSSED else _APPEAL_PER_COLUMN**length
         is_plain = len(key) == 1 and _is_discrete(key[0])
-        return _Lead(step, options[best], appeal, 0.0 if is_plain else _HANDICAP)
+        return _Lead(step, best, appeal, 0.0 if is_plain else _HANDICAP)
 
     def _neighbours(self, ranked: list[Item]) -> Iterator[_Lead]:
         """Try the closest rows in a fine-grained number or date, also within a category."""

@@ -20,7 +20,7 @@ _RIDGE_ROWS = 3
 class Screen:
     """Residuals, against which candidates get a z-score: about standard normal on noise."""
 
-    def __init__(self, residuals: Floats, curvatures: Floats) -> None:
+    def __init__(self, residuals: Floats, curvatures: Floats, units: NDArray[np.intp]) -> None:
         self.residuals = residuals.T.copy()
         self.curvatures = curvatures.T.copy()
         total = np.maximum(curvatures.sum(axis=0), 1e-300)
@@ -29,6 +29,9 @@ class Screen:
         expected = self.curvatures * (squares.sum(axis=1) / total)[:, None]
         # The model's variance fails on heavy tails, and the observed one on rare classes.
         self.variances = (squares + expected) / 2 + 1e-300
+        # Rows of one unit that err together count for less.
+        together = (_by_bin(units, self.residuals) ** 2).sum() / (squares.sum() + 1e-300)
+        self.variances *= max(together, 1.0)
 
     def binned_score(self, column: Binned) -> float:
         """Score the best split of a number, or the spread among levels or coarse bins."""

@@ -15,8 +15,7 @@ N_COMBINATIONS = 8
 MAX_TRIAL_PARTS = 48
 MAX_TEXT_COLUMNS = 30
 MAX_FLAGGED_COLUMNS = 6
-PASSES = 1
-REPLACE = False
+_FRUITFUL = 0.02
 
 
 class Search:
@@ -34,12 +33,7 @@ class Search:
 
     def run(self) -> bool:
         """Search, and tell whether the time was enough for every round."""
-        rounds = (
-            self._mine_parts,
-            self._mine_combinations,
-            *[self._mine_outcomes] * PASSES,
-            self._take_back,
-        )
+        rounds = (self._mine_parts, self._mine_combinations, self._mine_outcomes, self._take_back)
         for search_round in rounds:
             if self._is_late():
                 return False
@@ -86,9 +80,14 @@ class Search:
         self._hold(items, items)
 
     def _mine_outcomes(self) -> None:
-        search = relatives.OutcomeSearch(self.pool, self.trial.verdict)
-        items = self.pool.add_all(search.run(self._keys(), self._ranked(), self.raw))
-        self._hold(items, items)
+        """Strong relatives hide weaker ones, so a fruitful pass earns a second."""
+        for _ in range(2):
+            before = self.trial.verdict.losses.sum()
+            search = relatives.OutcomeSearch(self.pool, self.trial)
+            items = self.pool.add_all(search.run(self._keys(), self._ranked(), self.raw))
+            self._hold(items, items)
+            if self._is_late() or self.trial.verdict.losses.sum() > (1 - _FRUITFUL) * before:
+                break
 
     def _take_back(self) -> None:
         """A column that was left out returns if its features have missed some of what it knows."""

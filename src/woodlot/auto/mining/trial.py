@@ -6,7 +6,6 @@ import numpy as np
 
 from woodlot.auto.mining.pool import Item
 from woodlot.auto.mining.screen import Screen, pick_in_turn
-from woodlot.features.keys import level_codes
 from woodlot.features.probe import Probe, Verdict
 from woodlot.features.training import Floats, Training
 
@@ -34,11 +33,11 @@ class Trial:
         self.first_loss = self.verdict.losses.sum() + 1e-300
         self.gains: dict[str, float] = {}
         weights = training.seen[:, -1:] * np.ones_like(training.scores)
-        self._target_screen = Screen(weights * training.scores, weights)
+        self._target_screen = Screen(weights * training.scores, weights, training.units)
 
     def screen(self) -> Screen:
         """Return a screen on what the model leaves unexplained."""
-        return Screen(self.verdict.residuals, self.verdict.curvatures)
+        return Screen(self.verdict.residuals, self.verdict.curvatures, self.training.units)
 
     def screened(self, items: list[Item], limit: int) -> list[Item]:
         """Return those that explain residuals, each beyond the better ones."""
@@ -74,7 +73,11 @@ class Trial:
         ]
         if passed and passed != candidates:
             verdict = self._judge(self.items + passed)
-        if passed and verdict.losses.sum() < self.verdict.losses.sum():
+        if len(passed) > 1 and not self._is_better(verdict):
+            # One misleading feature must not sink its family's best.
+            passed = passed[:1]
+            verdict = self._judge(self.items + passed)
+        if passed and self._is_better(verdict):
             self.admit(passed, verdict)
 
     def admit(self, items: list[Item], verdict: Verdict | None = None) -> None:
@@ -89,15 +92,17 @@ class Trial:
     def _judge(self, items: list[Item]) -> Verdict:
         return self.probe.judge([column for item in items for column in item.binned])
 
+    def _is_better(self, verdict: Verdict) -> bool:
+        return bool(verdict.losses.sum() < self.verdict.losses.sum())
+
     def _threshold(self, item: Item, is_screened: bool) -> float:
         if is_screened:
             return Z_IF_SCREENED
         return Z_IF_RELATED if self.relation(item) > Z_OF_RELATION else Z_OTHERWISE
 
     def _z_score(self, contributions: Floats) -> float:
-        if self.training.groups is not None:
-            # The rows of one group are not independent evidence.
-            contributions = np.bincount(level_codes(self.training.groups) + 1, contributions)
+        # The rows of one group are not independent evidence.
+        contributions = np.bincount(self.training.units, contributions)
         error = contributions.std() / np.sqrt(len(contributions))
         return float(contributions.mean() / (error + 1e-300))
 
