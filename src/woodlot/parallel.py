@@ -64,10 +64,12 @@ class _BlasLimit:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep linear algebra on its caller's thread, so that its bits do not depend on `n_jobs`."""
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import OpenBLASController, threadpool_limits
 
     with _BlasLimit.lock:
         if not _BlasLimit.n_holders:
+            # Otherwise threadpoolctl ignores all but the thread that last set a limit.
+            OpenBLASController.clear_controlling_thread(force=True)
             _BlasLimit.limiter = threadpool_limits(1, "blas")
         _BlasLimit.n_holders += 1
     try:
@@ -76,7 +78,9 @@ def one_blas_thread() -> Iterator[None]:
         with _BlasLimit.lock:
             _BlasLimit.n_holders -= 1
             if not _BlasLimit.n_holders:
+                OpenBLASController.clear_controlling_thread(force=True)
                 _BlasLimit.limiter.restore_original_limits()
+                OpenBLASController.clear_controlling_thread()
 
 
 def active_client() -> Any:
