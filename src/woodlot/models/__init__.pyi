@@ -1,7 +1,6 @@
 from .boosted import BoostedTrees as BoostedTrees
 from .forest import ForestClassifier as ForestClassifier
 from .forest import ForestRegressor as ForestRegressor
-from .matrix import Encoded as Encoded
 from .matrix import MatrixEncoder as MatrixEncoder
 from .networks import Autoencoder as Autoencoder
 from .networks import PretrainedClassifier as PretrainedClassifier

@@ -1,6 +1,5 @@
 """Any table as the matrix of numbers that trees work on."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,22 +10,11 @@ from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.tables.frames import to_frame
-from woodlot.tables.names import require_column
+from woodlot.tables.names import nameless, require_column
 
 # Under this many rows, Python's own lookups beat the fixed cost of a Polars cast.
 _FEW_ROWS = 1_000
 _HANDFUL_OF_ROWS = 16
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """A table that a `MatrixEncoder` has already encoded, to share among several models.
-
-    A model fitted on one takes an `Encoded` or its bare matrix for prediction.
-    """
-
-    matrix: NDArray[Any]
-    n_levels: NDArray[Any]
 
 
 class MatrixEncoder(BaseEstimator):
@@ -51,7 +39,7 @@ class MatrixEncoder(BaseEstimator):
         self.dates_: list[str] = []
         if table.shape[1] == 0:
             raise WoodlotError(
-                f"The table has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+                f"Found 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
             )
         if isinstance(table, np.ndarray):
             self.names_ = [f"x{position}" for position in range(table.shape[1])]
@@ -63,10 +51,7 @@ class MatrixEncoder(BaseEstimator):
                 elif not (_is_plain(dtype) or dtype.is_temporal()):
                     distinct = _as_text(table.to_series(position)).unique().drop_nulls()
                     self.levels_[position] = distinct.sort().to_list()
-        counts = X.n_levels if isinstance(X, Encoded) else [len(x or ()) for x in self.levels_]
-        self.n_levels_ = np.array(counts, np.int64)
-        if self.n_levels_.shape != (table.shape[1],):
-            raise WoodlotError("n_levels must have one entry for each column of the matrix.")
+        self.n_levels_ = np.array([len(levels or ()) for levels in self.levels_], np.int64)
         for cache in ("_codes", "_is_all_numbers"):
             vars(self).pop(cache, None)
         return self
@@ -81,7 +66,7 @@ class MatrixEncoder(BaseEstimator):
 
     def fit_numbers(self, X: Any) -> NDArray[Any]:
         """Like `fit_transform`, but a numeric array keeps its dtype and is not copied."""
-        table = X if isinstance(X, Encoded) else _as_table(X)
+        table = _as_table(X)
         self.fit(table).has_names_ = _has_names(X)
         return self.numbers(table)
 
@@ -114,7 +99,7 @@ class MatrixEncoder(BaseEstimator):
         if not len(self.names_) == len(self.levels_) == len(self.n_levels_):
             raise ValueError("the encoder's columns are damaged")
         for levels, count in zip(self.levels_, self.n_levels_, strict=True):
-            if levels is not None and len(levels) != count:
+            if len(levels or ()) != count:
                 raise ValueError("the encoder's levels are damaged")
 
     @cached_property
@@ -144,9 +129,9 @@ class MatrixEncoder(BaseEstimator):
         return matrix
 
     def _to_numbers(self, column: pl.Series, position: int) -> NDArray[Any]:
-        if column.dtype.is_integer() or column.dtype == pl.Float64:
-            return column.to_numpy() if not column.null_count() else column.cast(float).to_numpy()
-        name = self.names_[position]
+        if isinstance(column.dtype, pl.Int64 | pl.Float64):
+            return column.to_numpy()
+        name, column = self.names_[position], nameless(column)
         if column.dtype.is_temporal():
             if isinstance(column.dtype, pl.Date | pl.Datetime):
                 return column.dt.epoch("us").cast(float).to_numpy() / 1e6
@@ -179,8 +164,6 @@ class MatrixEncoder(BaseEstimator):
 
 
 def _as_table(X: Any) -> pl.DataFrame | NDArray[Any]:
-    if isinstance(X, Encoded):
-        return X.matrix
     if isinstance(X, np.ma.MaskedArray):
         X = X.astype(np.float64).filled(np.nan)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub":
@@ -207,6 +190,7 @@ def _as_text(column: pl.Series) -> pl.Series:
         raise WoodlotError(
             f"Column {column.name!r} holds lists or records. Flatten the column, or drop it."
         )
+    column = nameless(column)
     if column.dtype.is_float():
         # A code such as 3 becomes 3.0 as soon as its column has a missing value.
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")

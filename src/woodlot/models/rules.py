@@ -61,7 +61,7 @@ def _level_conditions(
     name: str, codes: NDArray[Any], encoder: MatrixEncoder, column: int
 ) -> tuple[str, str]:
     count = encoder.n_levels_[column]
-    levels = encoder.levels_[column] or [str(code) for code in range(count)]
+    levels = encoder.levels_[column] or []
     sides = [[levels[code] for code in side] for side in (codes, np.delete(range(count), codes))]
     left, right = (_membership(name, side, "=", "in") for side in sides)
     if len(sides[1]) > _MOST_LEVELS_SHOWN and sides[0]:

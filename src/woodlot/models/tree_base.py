@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from woodlot.models.matrix import MatrixEncoder
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.growth import Settings
 from woodlot.trees.tree import Tree
+
+if TYPE_CHECKING:
+    from woodlot.models.explanation import Explanation
 
 Array = NDArray[Any]
 
@@ -42,6 +45,12 @@ class TreeModel(BaseEstimator):
     def feature_importances_(self) -> Array:
         """Each column's share of the drop in impurity. It favours columns with many values."""
         return self._fitted().impurity_importances()
+
+    def explain(self, X: Any, of: Any = None) -> "Explanation":
+        """Return each column's contribution to each row's prediction; `of` names a class."""
+        from woodlot.models.explanation import explain_trees
+
+        return explain_trees(self, X, of)
 
     def check_loaded(self) -> None:
         """Raise ValueError unless the encoder, the trees and the classes belong together."""
@@ -107,7 +116,7 @@ class TreeModel(BaseEstimator):
 
     def _adopt(self, encoder: MatrixEncoder, classes: Array | None, ensemble: Ensemble) -> None:
         """Replace all that an earlier fit left."""
-        for name in [name for name in vars(self) if name[-1] == "_" or self._is_cache(name)]:
+        for name in [name for name in vars(self) if name[-1] == "_"]:
             del vars(self)[name]
         self.encoder_, self.ensemble_ = encoder, ensemble
         self.n_features_in_, self.n_outputs_ = len(encoder.names_), 1

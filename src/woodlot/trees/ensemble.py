@@ -1,7 +1,8 @@
 """Trees packed for prediction and storage."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from threading import Lock
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from woodlot.trees.tree import Tree
 from woodlot.trees.walking import Packed, walk_block
 
 _WALKS_WORTH_A_THREAD = 20_000
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
 _NO_SKIPS = np.empty((0, 0), np.uint8)
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int64)
@@ -53,31 +54,20 @@ class Ensemble:
         return cls(nodes, stats, values, listed, node_starts, value_starts, n_levels, average)
 
     @classmethod
-    def merge(cls, parts: Sequence["Ensemble"], *, consume: bool = False) -> "Ensemble":
-        """Join ensembles, in order. The result is the same however the trees were divided.
-
-        With `consume`, each part is emptied once it is copied, so that memory does not double.
-        """
+    def merge(cls, parts: Sequence["Ensemble"]) -> "Ensemble":
+        """Join ensembles, in order. The result is the same however the trees were divided."""
         first = parts[0]
         for part in parts[1:]:
             if (part.average, part.n_outputs) != (first.average, first.n_outputs) or not (
                 np.array_equal(part.n_levels, first.n_levels)
             ):
                 raise WoodlotError("Only trees over the same columns and classes can be merged.")
-        if len(parts) == 1:
-            return first
-        node_starts = _join_starts([part.node_starts for part in parts])
-        value_starts = _join_starts([part.value_starts for part in parts])
-        sizes = [(len(part.nodes), len(part.listed_levels)) for part in parts]
-        names = ("nodes", "stats", "values", "listed_levels")
-        nodes, stats, values, listed = (_join(parts, name, consume) for name in names)
-        start = n_before = 0
-        for n_nodes, n_listed in sizes if len(listed) else ():
-            own = nodes[start : start + n_nodes]
-            own[own[:, 1] & LEVEL_LIST != 0, 0] += n_before << 32
-            start, n_before = start + n_nodes, n_before + n_listed
-        starts = node_starts, value_starts
-        return cls(nodes, stats, values, listed, *starts, first.n_levels, first.average)
+        # Keep the statistics that every part has.
+        width = min(part.stats.shape[1] for part in parts)
+        joiner = Joiner(sum(part.n_trees for part in parts))
+        for position, part in enumerate(parts):
+            joiner.add(position, replace(part, stats=part.stats[:, :width]))
+        return joiner.finish()
 
     def __repr__(self) -> str:
         return f"Ensemble({self.n_trees} trees, {len(self.nodes)} nodes)"
@@ -146,7 +136,7 @@ class Ensemble:
     ) -> None:
         if matrix.ndim != 2 or matrix.shape[1] != len(self.n_levels):
             raise WoodlotError(f"The trees need {len(self.n_levels)} columns, not {matrix.shape}.")
-        packed, has_levels, n_rows = self.packed, bool(self.n_levels.any()), len(matrix)
+        packed, n_rows = self.packed, len(matrix)
         n_threads = thread_count(n_jobs) if n_rows * self.n_trees > _WALKS_WORTH_A_THREAD else 1
         # A block should stay in the cache while all trees read it, and end soon after Ctrl-C.
         most = min(_BLOCK_BYTES // (8 * matrix.shape[1]), 4_000_000 // self.n_trees) + 1
@@ -155,9 +145,9 @@ class Ensemble:
 
         def walk(start: int) -> None:
             rows = slice(start, start + step)
-            block = frozen(matrix[rows], np.float64)
+            block = frozen(matrix[rows], np.float64).view(np.int64)
             skips = frozen(skipped[:, start // 8 : rows.stop // 8])
-            walk_block(packed, has_levels, block, skips, sums[rows], leaves[rows])
+            walk_block(packed, block, skips, sums[rows], leaves[rows])
 
         map_threads(walk, range(0, n_rows, step), n_threads)
 
@@ -213,20 +203,62 @@ def _are_starts(starts: Array, stop: int, least: int) -> bool:
     return bool(in_range and np.diff(starts).min() >= least)
 
 
-def _join_starts(starts: list[Array]) -> Array:
-    return np.concatenate([[0], *map(np.diff, starts)]).cumsum()
+class Joiner:
+    """Joins ensembles as threads hand them in, so that a forest is never in memory twice."""
 
+    def __init__(self, n_trees: int) -> None:
+        self._n_trees = n_trees
+        self._lock = Lock()
+        self._early: dict[int, Ensemble] = {}
+        self._n_parts = 0
+        self._whole: Ensemble
+        self._node_starts, self._value_starts, self._n_listed = [0], [0], 0
 
-def _join(parts: Sequence[Ensemble], name: str, consume: bool) -> Array:
-    shapes = [getattr(part, name).shape for part in parts]
-    dtype = np.result_type(*{getattr(part, name).dtype for part in parts})
-    # Of the statistics, keep the columns that every part has.
-    width = min(shape[1:] for shape in shapes)
-    joined = np.empty((sum(shape[0] for shape in shapes), *width), dtype)
-    start = 0
-    for part, (length, *_) in zip(parts, shapes, strict=True):
-        joined[start : start + length] = getattr(part, name)[:, *map(slice, width)]
-        start += length
-        if consume:
-            setattr(part, name, joined[:0])
-    return joined
+    def add(self, position: int, part: Ensemble) -> None:
+        """Take the part that belongs at `position`, counted from 0."""
+        with self._lock:
+            self._early[position] = part
+            while self._n_parts in self._early:
+                self._append(self._early.pop(self._n_parts))
+                self._n_parts += 1
+
+    def finish(self) -> Ensemble:
+        """Return the whole."""
+        whole, n_nodes = self._whole, self._node_starts[-1]
+        return replace(
+            whole,
+            nodes=whole.nodes[:n_nodes],
+            stats=whole.stats[:n_nodes],
+            values=whole.values[: self._value_starts[-1]],
+            listed_levels=whole.listed_levels[: self._n_listed],
+            node_starts=np.array(self._node_starts),
+            value_starts=np.array(self._value_starts),
+        )
+
+    def _append(self, part: Ensemble) -> None:
+        n_nodes, n_values, n_listed = self._node_starts[-1], self._value_starts[-1], self._n_listed
+        self._node_starts += (n_nodes + part.node_starts[1:]).tolist()
+        self._value_starts += (n_values + part.value_starts[1:]).tolist()
+        self._n_listed += len(part.listed_levels)
+        if self._n_parts == 0:
+            self._whole = replace(part)
+            return
+        starts = {"nodes": n_nodes, "stats": n_nodes, "values": n_values, "listed_levels": n_listed}
+        for name, start in starts.items():
+            self._write(name, start, getattr(part, name))
+        if n_listed and len(part.listed_levels):
+            nodes = self._whole.nodes[n_nodes : self._node_starts[-1]]
+            nodes[:, 0] += np.where(nodes[:, 1] & LEVEL_LIST, n_listed << 32, 0)
+
+    def _write(self, name: str, start: int, part: Array) -> None:
+        whole, stop = getattr(self._whole, name), start + len(part)
+        if stop > len(whole):
+            # Room that is never written to takes no memory, so the guess can be generous.
+            still_to_come = self._n_trees / (len(self._node_starts) - 1) - 1
+            larger = np.empty(
+                (stop + int(1.3 * still_to_come * stop), *part.shape[1:]), whole.dtype
+            )
+            larger[:start] = whole[:start]
+            setattr(self._whole, name, whole := larger)
+        if len(part):
+            whole[start:stop] = part

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from woodlot.parallel import active_client, map_threads, thread_count
+from woodlot.parallel import active_client, map_jobs, map_threads, thread_count
 from woodlot.trees.binning import Binned
-from woodlot.trees.ensemble import Ensemble
+from woodlot.trees.ensemble import Ensemble, Joiner
 from woodlot.trees.growing.loop import Source, grow
 from woodlot.trees.growing.state import (
     ABSOLUTE_ERROR,
@@ -22,6 +22,7 @@ from woodlot.trees.growing.state import (
     SQUARED_ERROR,
     STATE,
     Grown,
+    new_exact,
     new_record,
     new_sample,
     new_scratch,
@@ -41,7 +42,7 @@ CRITERIA = {
     "poisson": POISSON,
     "absolute_error": ABSOLUTE_ERROR,
 }
-_ROWS_PER_BATCH = 250_000
+_ROWS_PER_BATCH = 40_000
 _CELLS_WORTH_A_THREAD = 20_000
 
 
@@ -123,26 +124,28 @@ def grow_forest(plan: Plan, trees: range, n_jobs: int | None) -> Ensemble:
     client = active_client()
     if client is not None and len(trees) > 1:
         batches = _batches(trees, 2 * max(1, sum(client.nthreads().values())))
-        [shared] = client.scatter([plan], hash=False)
-        futures = [client.submit(grow_batch, shared, batch, pure=False) for batch in batches]
-        return Ensemble.merge(client.gather(futures))
+        return Ensemble.merge(map_jobs(partial(grow_batch, plan), batches, n_jobs))
     n_rows = len(trees) * plan.n_sampled
     is_small = n_rows * plan.settings.max_features < _CELLS_WORTH_A_THREAD
     n_threads = 1 if is_small else thread_count(n_jobs)
     n_rounds = -(-n_rows // (_ROWS_PER_BATCH * n_threads))
-    stop = threading.Event()
+    joiner, local, stop = Joiner(len(trees)), threading.local(), threading.Event()
+
+    def grow_part(task: tuple[int, range]) -> None:
+        if not hasattr(local, "grower"):
+            local.grower = _Grower(plan, len(task[1]) + 1)
+        joiner.add(task[0], local.grower.grow(task[1], stop))
+
     try:
-        work = partial(_grow_on_thread, plan, threading.local(), stop)
-        parts = map_threads(work, _batches(trees, n_rounds * n_threads), n_threads)
+        map_threads(grow_part, enumerate(_batches(trees, n_rounds * n_threads)), n_threads)
     finally:
         stop.set()
-    del work
-    return Ensemble.merge(parts, consume=True)
+    return joiner.finish()
 
 
 def grow_batch(plan: Plan, trees: range) -> Ensemble:
     """Grow the trees of these numbers on the calling thread."""
-    return _Grower(plan).grow(trees, threading.Event())
+    return _Grower(plan, 1).grow(trees, threading.Event())
 
 
 def _batches(trees: range, count: int) -> list[range]:
@@ -151,18 +154,10 @@ def _batches(trees: range, count: int) -> list[range]:
     return [trees[start:stop] for start, stop in pairwise(bounds)]
 
 
-def _grow_on_thread(
-    plan: Plan, local: threading.local, stop: threading.Event, trees: range
-) -> Ensemble:
-    if not hasattr(local, "grower"):
-        local.grower = _Grower(plan)
-    return local.grower.grow(trees, stop)
-
-
 class _Grower:
     """The memory that one thread grows trees in, kept from batch to batch."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, n_trees: int) -> None:
         settings, n_rows, n_sampled = plan.settings, len(plan.targets), plan.n_sampled
         self.settings = settings
         self.binned = Binned(*map(frozen, plan.binned))
@@ -173,8 +168,9 @@ class _Grower:
         self.rules = _rules(settings, n_sampled)
         self.sample = new_sample(n_sampled)
         self.scratch = new_scratch(plan.binned, n_sampled, settings.n_classes)
+        self.exact = new_exact(n_sampled, settings.n_classes) if self.rules["is_exact"] else None
         self.queue = np.empty(n_sampled + 3, PENDING)
-        n_nodes, n_outputs = 2 * max(n_sampled, _ROWS_PER_BATCH // 8) + 2, settings.n_classes or 1
+        n_nodes, n_outputs = 2 * n_sampled * n_trees + 2, settings.n_classes or 1
         self.buffers = [
             np.empty(n_nodes, NODE),
             np.empty((n_nodes, CENTRE + 1)),
@@ -185,8 +181,9 @@ class _Grower:
     def grow(self, trees: range, stop: threading.Event) -> Ensemble:
         state = new_record(STATE)
         starts = np.empty(len(trees) + 1, np.int64), np.empty(len(trees) + 1, np.int64)
-        given = self.binned, self.bag, self.source, self.rules, self.sample, self.scratch
-        while not grow(*given, self.queue, state, Grown(*self.buffers, *starts), trees.start):
+        given = self.binned, self.bag, self.source, self.rules
+        working = self.sample, self.scratch, self.exact, self.queue
+        while not grow(*given, *working, state, Grown(*self.buffers, *starts), trees.start):
             if stop.is_set():
                 raise InterruptedError
             self._make_room(state)

@@ -4,14 +4,13 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numpy.typing import DTypeLike, NDArray
 
 from woodlot.errors import notify
@@ -20,17 +19,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 # One element of a structured array: kernels share it by reference and use its fields as attributes.
 Record = Any
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, allocates: bool = True) -> Function:
     """Compile `function` at its first call, without the GIL, and keep the result on disk.
 
-    Each dtype, layout and read-only flag compiles anew, so normalise arrays before the call.
+    Each dtype, layout and read-only flag compiles anew, so pass arrays through `frozen`. A kernel
+    that never `allocates` is spared the reference counts on its arrays.
     """
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
-    # Numba raises this when no folder is writable. Each process then compiles for itself.
-    with suppress(RuntimeError):
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", _nrt=allocates)
+    try:
         compiled._cache = _SourceCache(function)
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        compiled._cache = _NoCache()
     return cast(Function, compiled)
 
 
@@ -68,6 +70,11 @@ class _SourceCache(FunctionCache):
         return compiled
 
 
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce_compiling()
+
+
 @functools.cache
 def _digest(path: Path) -> str:
     source = path.read_text(encoding="utf-8")
@@ -78,4 +85,4 @@ def _digest(path: Path) -> str:
 
 @functools.cache
 def _announce_compiling() -> None:
-    notify("Compiling the tree engine for this machine. This takes a few seconds, once.")
+    notify("Compiling the tree engine for this machine, which takes some seconds on first use.")

@@ -79,11 +79,12 @@ def _pack_levels(tree: Tree, n_levels: Array, nodes: Array) -> Array:
     pairs = np.sort(owners[is_known] << 32 | codes[is_known])
     owners, codes, is_small = pairs >> 32, pairs & LOW_HALF, n_levels[tree.feature] <= MASK_LEVELS
     nodes[askers, 0] = 0
-    nodes[askers, 1] |= np.where(is_small[askers], LEVEL_MASK, LEVEL_LIST)
+    nodes[askers, 1] |= LEVEL_MASK
     is_masked = is_small[owners]
     np.bitwise_or.at(nodes[:, 0], owners[is_masked], 1 << codes[is_masked])
     listers, firsts, sizes = np.unique(owners[~is_masked], return_index=True, return_counts=True)
     nodes[listers, 0] = firsts << 32 | sizes
+    nodes[listers, 1] ^= LEVEL_MASK | LEVEL_LIST
     return codes[~is_masked].astype(np.uint32)
 
 
@@ -181,7 +182,7 @@ def are_sound(packed: Packed, n_levels: Array, has_parent: Array) -> bool:
                 return False
             if link & LEVEL_LIST:
                 first, size = test >> 32, test & LOW_HALF
-                if link & LEVEL_MASK or first < 0 or first + size > len(listed):
+                if link & LEVEL_MASK or first < 0 or size == 0 or first + size > len(listed):
                     return False
                 for place in range(first, first + size):
                     if listed[place] >= n_levels[column]:

@@ -10,8 +10,16 @@ import numpy as np
 from woodlot.trees.jit import Array, Record, kernel, subkernel
 from woodlot.trees.nodes import COLUMN_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, MASK_LEVELS
 
-_WALKS = 256
-_NUMBERS, _WITH_MISSING, _WITH_LEVELS = range(3)
+_WALKS = 512
+_TWO_TO_52, _INFINITY = np.array([2.0**52, np.inf]).view(np.int64).tolist()
+_WORDS_PER_CACHE_LINE = 8
+_NODES_MET_PER_ROW = 12
+# One array holds these lists, since fixed offsets show the compiler that they do not overlap:
+# each walk's node, first cell and number; what was last fetched for it; the state of searches in
+# lists of levels; and, by number, the leaf reached. The odd gap spreads them over cache sets.
+_PLACE, _ROW, _NUMBER, _TEST, _LINK, _VALUE, _CHOSEN, _SPAN, _LEVEL, _END, _SIZE = range(
+    0, 11 * (_WALKS + 24), _WALKS + 24
+)
 
 
 class Packed(NamedTuple):
@@ -25,104 +33,134 @@ class Packed(NamedTuple):
 
 
 @subkernel
-def goes_right(node: Record, value: float, listed_levels: Array, kind: int) -> bool:
-    """Answer a node's question. `kind` is a constant that leaves out what cannot occur."""
-    test, link = node.test, node.link
-    right = value > np.int64(test).view(np.float64)
-    if kind == _WITH_LEVELS:
-        if link & LEVEL_LIST:
-            right = not _is_listed(value, listed_levels, test >> 32, test & LOW_HALF)
-        level = int(value if (value >= 0.0) & (value < MASK_LEVELS) else MASK_LEVELS)
-        is_masked = link & LEVEL_MASK != 0
-        right = (is_masked & (test >> level & 1 == 0)) | (right & (not is_masked))
-        right &= value == value
-    if kind != _NUMBERS:
-        right |= (value != value) & (link >> 32 & 1 != 0)
-    return bool(right)
+def _level(value: float) -> int:
+    """Like `int`, but defined for any value: adding 2**52 leaves a level in the lowest bits."""
+    return int(np.float64(value + 2.0**52).view(np.int64) - _TWO_TO_52)
 
 
 @subkernel
-def _is_listed(value: float, levels: Array, first: int, size: int) -> bool:
-    while size > 1:
-        half = size >> 1
-        first += half * (levels[np.uint64(first + half)] <= value)
-        size -= half
-    return size > 0 and levels[first] == value
+def _advance(test: int, link: int, value: float) -> int:
+    """Return how far a row moves from a node, unless it has a list of levels."""
+    # Bits, not conditions, so that this compiles to vector instructions.
+    right = np.int64(value > np.int64(test).view(np.float64))
+    bit = np.int64(min(np.uint64(_level(value)), np.uint64(MASK_LEVELS)))
+    right = ~test >> bit if link & LEVEL_MASK else right
+    right = link >> 32 if value != value else right
+    return int((link & LOW_HALF) + (right & 1))
+
+
+@subkernel
+def _halve(span: int, level: int, levels: Array) -> int:
+    """Take one step of a binary search in the run `start << 32 | length` of `levels`."""
+    half = (span & LOW_HALF) >> 1
+    is_past = np.int64(levels[np.uint64((span >> 32) + half)]) <= level
+    return int(span - half + (half * is_past << 32))
+
+
+@subkernel
+def _as_threshold(span: int, level: int, levels: Array) -> int:
+    """Return a threshold that sends a row left only if the search ended on its level."""
+    is_listed = np.int64(levels[np.uint64(span >> 32)]) == level
+    return int(_INFINITY | np.int64(not is_listed) << 63)
 
 
 @subkernel
 def child_for(node: Record, index: int, value: float, listed_levels: Array) -> int:
     """Return where a row with `value` goes from node `index`."""
-    jump = node.link & LOW_HALF
-    return int(index + jump + goes_right(node, value, listed_levels, _WITH_LEVELS))
+    test = node.test
+    if node.link & LEVEL_LIST:
+        while test & LOW_HALF > 1:
+            test = _halve(test, _level(value), listed_levels)
+        test = _as_threshold(test, _level(value), listed_levels)
+    return index + _advance(test, node.link, value)
 
 
 @subkernel
-def _step(nodes: Array, levels: Array, cells: Array, row: int, at: int, kind: int) -> int:
-    node = nodes[np.uint64(at)]
-    value = cells[np.uint64(row + (node.link >> COLUMN_SHIFT))]
-    return int(at + (node.link & LOW_HALF) + goes_right(node, value, levels, kind))
-
-
-@subkernel
-def _walk(packed: Packed, cells: Array, walks: Array, n_active: int, kind: int) -> None:
+def _walk(packed: Packed, cells: Array, walks: Array, n_active: int) -> None:
     """Take the first `n_active` walks to their leaves."""
     nodes, levels = packed.nodes, packed.listed_levels
-    places, rows, active = walks[0], walks[1], walks[2]
     while n_active:
-        for _ in range(2):
-            for i in range(n_active):
-                walk = np.uint64(active[i])
-                at = _step(nodes, levels, cells, rows[walk], places[walk], kind)
-                places[walk] = _step(nodes, levels, cells, rows[walk], at, kind)
-        n_left = 0
         for i in range(n_active):
-            walk = np.uint64(active[i])
-            active[np.uint64(n_left)] = walk
-            n_left += nodes[np.uint64(places[walk])].link != 0
-        n_active = n_left
+            node = nodes[np.uint64(walks[_PLACE + i])]
+            test, link = node.test, node.link
+            cell = cells[np.uint64(walks[_ROW + i] + (link >> COLUMN_SHIFT))]
+            walks[_TEST + i], walks[_LINK + i], walks[_VALUE + i] = test, link, cell
+        if len(levels):
+            _look_up_lists(walks, n_active, levels)
+        n_moving = 0
+        for i in range(n_active):
+            value = np.int64(walks[_VALUE + i]).view(np.float64)
+            walks[_PLACE + i] += _advance(walks[_TEST + i], walks[_LINK + i], value)
+            n_moving += walks[_LINK + i] != 0
+        if 3 * n_moving <= 2 * n_active:
+            _retire(walks, n_active)
+            n_active = n_moving
 
 
 @subkernel
-def _kind_of_walk(cells: Array, n_columns: int, n_trees: int, has_levels: bool) -> int:
-    if has_levels:
-        return _WITH_LEVELS
-    # Looking for missing values pays only if the trees will read much of each row.
-    if n_columns > 2 * n_trees:
-        return _WITH_MISSING
-    n_missing = 0
-    for i in range(len(cells)):
-        n_missing += cells[i] != cells[i]
-    return _WITH_MISSING if n_missing else _NUMBERS
+def _look_up_lists(walks: Array, n_active: int, levels: Array) -> None:
+    """Run the binary searches of all walks that stand at a list side by side."""
+    count = 0
+    for i in range(n_active):
+        walks[np.uint64(_CHOSEN + count)] = i
+        count += walks[_LINK + i] & LEVEL_LIST != 0
+    longest = 0
+    for k in range(count):
+        i = walks[_CHOSEN + k]
+        walks[_SPAN + k] = walks[np.uint64(_TEST + i)]
+        walks[_LEVEL + k] = _level(np.int64(walks[np.uint64(_VALUE + i)]).view(np.float64))
+        longest = max(longest, walks[_SPAN + k] & LOW_HALF)
+    while longest > 1:
+        for k in range(count):
+            walks[_SPAN + k] = _halve(walks[_SPAN + k], walks[_LEVEL + k], levels)
+        longest -= longest >> 1
+    for k in range(count):
+        threshold = _as_threshold(walks[_SPAN + k], walks[_LEVEL + k], levels)
+        walks[np.uint64(_TEST + walks[_CHOSEN + k])] = threshold
+
+
+@subkernel
+def _retire(walks: Array, n_active: int) -> None:
+    kept = 0
+    for i in range(n_active):
+        place, row, number = walks[_PLACE + i], walks[_ROW + i], walks[_NUMBER + i]
+        walks[np.uint64(_END + number)] = walks[np.uint64(_PLACE + kept)] = place
+        walks[np.uint64(_ROW + kept)], walks[np.uint64(_NUMBER + kept)] = row, number
+        kept += walks[_LINK + i] != 0
 
 
 @kernel
-def walk_block(
-    packed: Packed, has_levels: bool, block: Array, skipped: Array, sums: Array, leaves: Array
-) -> None:
+def walk_block(packed: Packed, block: Array, skipped: Array, sums: Array, leaves: Array) -> None:
     """Add each tree's leaf value to `sums`, in tree order, or else note the leaf in `leaves`.
 
     Of those two, the unwanted one is empty. So is `skipped`, or it has for each tree a bit for
-    each row that the tree must not predict.
+    each row that the tree must not predict. `block` holds the rows' float64 bits as int64.
     """
     (n_rows, n_columns), n_trees = block.shape, len(packed.node_starts) - 1
-    cells = block.reshape(block.size)
-    kind = _kind_of_walk(cells, n_columns, n_trees, has_levels)
-    walks = np.empty((3, _WALKS), np.int64)
+    cells, walks = block.reshape(block.size), np.empty(_SIZE, np.int64)
+    _preload(cells, walks)
     # Few rows go down several trees at once.
     trees_at_once = max(1, _WALKS // n_rows)
     for first_tree in range(0, n_trees, trees_at_once):
         trees = first_tree, min(first_tree + trees_at_once, n_trees)
+        root, stop = packed.node_starts[trees[0]], packed.node_starts[trees[1]]
+        if stop - root < _NODES_MET_PER_ROW * n_rows:
+            _preload(packed.nodes[root:stop].view(np.int64), walks)
         for first_row in range(0, n_rows, _WALKS):
             rows = first_row, min(first_row + _WALKS, n_rows)
-            n_active = _start_walks(packed, trees, rows, n_columns, skipped, walks)
-            if kind == _NUMBERS:
-                _walk(packed, cells, walks, n_active, _NUMBERS)
-            elif kind == _WITH_MISSING:
-                _walk(packed, cells, walks, n_active, _WITH_MISSING)
-            else:
-                _walk(packed, cells, walks, n_active, _WITH_LEVELS)
-            _collect(packed, trees, rows, walks[0], sums, leaves)
+            _walk(
+                packed, cells, walks, _start_walks(packed, trees, rows, n_columns, skipped, walks)
+            )
+            _collect(packed, trees, rows, walks[_END:], sums, leaves)
+
+
+@subkernel
+def _preload(words: Array, walks: Array) -> None:
+    """Reading memory in order brings it into the cache far sooner than the walks' jumps would."""
+    mixed = 0
+    for word in range(0, len(words), _WORDS_PER_CACHE_LINE):
+        mixed ^= words[word]
+    walks[_VALUE] = mixed
 
 
 @subkernel
@@ -134,21 +172,15 @@ def _start_walks(
     skipped: Array,
     walks: Array,
 ) -> int:
-    places, starts, active = walks[0], walks[1], walks[2]
-    n_rows, n_active = rows[1] - rows[0], 0
+    number = n_active = 0
     for tree in range(trees[0], trees[1]):
-        root, first = packed.node_starts[tree], (tree - trees[0]) * n_rows
-        for i in range(n_rows):
-            walk = np.uint64(first + i)
-            places[walk], starts[walk], active[walk] = root, (rows[0] + i) * n_columns, walk
-        if len(skipped) == 0:
-            n_active += n_rows
-            continue
-        for i in range(n_rows):
-            is_skipped = skipped[tree, (rows[0] + i) >> 3] >> ((rows[0] + i) & 7) & 1
-            places[first + i] = -1 if is_skipped else root
-            active[n_active] = first + i
-            n_active += 1 - is_skipped
+        root = packed.node_starts[tree]
+        for row in range(rows[0], rows[1]):
+            walks[np.uint64(_PLACE + n_active)], walks[np.uint64(_END + number)] = root, -1
+            walks[np.uint64(_ROW + n_active)] = row * n_columns
+            walks[np.uint64(_NUMBER + n_active)] = number
+            number += 1
+            n_active += ~skipped[tree, np.uint64(row >> 3)] >> (row & 7) & 1 if len(skipped) else 1
     return n_active
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from woodlot.trees.growing.exact import class_gain, leaves_enough_weight, sort_pairs
-from woodlot.trees.growing.state import MAX_ENUMERATED_LEVELS, NO_SPLIT, Sample, Scratch
+from woodlot.trees.growing.state import MAX_ENUMERATED_LEVELS, NO_SPLIT, Exact, Sample, Scratch
 from woodlot.trees.jit import Array, Record, subkernel
-from woodlot.trees.nodes import LOW_HALF
+from woodlot.trees.nodes import LOW_HALF, MASK_LEVELS
 from woodlot.trees.sampling import random_fraction
 
 _MIN_LEVEL_ROWS = 3
@@ -21,7 +21,14 @@ _RANK_RESOLUTION = 2.0**28 - 1
 
 @subkernel
 def rank_levels(
-    sample: Sample, scratch: Scratch, rules: Record, node: Record, keys: Array, part: int
+    sample: Sample,
+    scratch: Scratch,
+    exact: Exact | None,
+    rules: Record,
+    node: Record,
+    keys: Array,
+    part: int,
+    n_levels: int,
 ) -> tuple[int, int, float]:
     """Replace the levels in `keys` with ranks from 1, by the mean target or share of class `part`.
 
@@ -31,11 +38,13 @@ def rank_levels(
     n_present, variance = _sum_levels(sample, scratch, rules, node, keys, part)
     pool = len(levels) - 1
     n_ranked, trust = n_present, 1.0
-    if n_present > rules.free_levels:
+    if n_present > rules.free_levels or n_levels > MASK_LEVELS:
         n_ranked, n_present = _pool_rare_levels(levels, present, n_present)
         trust = _trust(levels, present[:n_ranked], variance, rules.free_levels)
-    if rules.is_exact and node.n_parts > 2 and n_ranked <= MAX_ENUMERATED_LEVELS:
-        last_rank = _rank_by_best_subset(scratch, sample, rules, node, keys, n_ranked)
+    if exact is not None and node.n_parts > 2 and n_ranked <= MAX_ENUMERATED_LEVELS:
+        last_rank = _rank_by_best_subset(
+            sample, scratch, exact.left_weights, rules, node, keys, n_ranked
+        )
     else:
         last_rank = _rank_by_mean(scratch, n_ranked, rules.is_random)
     pool_rank = levels[pool].rank
@@ -96,7 +105,6 @@ def _pool_rare_levels(levels: Array, present: Array, n_present: int) -> tuple[in
 
 @subkernel
 def _trust(levels: Array, ranked: Array, variance: float, free_levels: int) -> float:
-    """The James-Stein factor: one less the spread expected of noise over the spread seen."""
     if len(ranked) <= free_levels:
         return 1.0
     seen = expected = 0.0
@@ -104,7 +112,13 @@ def _trust(levels: Array, ranked: Array, variance: float, free_levels: int) -> f
         level = levels[code]
         seen += level.amount * level.amount / level.weight
         expected += variance * level.squares / level.weight
-    return 1.0 - expected * (1.0 - free_levels / len(ranked)) / seen
+    return trust_in(seen, expected, len(ranked), free_levels)
+
+
+@subkernel
+def trust_in(seen: float, expected: float, n_levels: int, free_levels: int) -> float:
+    """Return the James-Stein factor, from the levels' spread and that expected of noise."""
+    return 1.0 - expected * (1.0 - free_levels / n_levels) / seen
 
 
 @subkernel
@@ -126,10 +140,16 @@ def _rank_by_mean(scratch: Scratch, n_ranked: int, at_random: bool) -> int:
 
 @subkernel
 def _rank_by_best_subset(
-    scratch: Scratch, sample: Sample, rules: Record, node: Record, keys: Array, n_ranked: int
+    sample: Sample,
+    scratch: Scratch,
+    table: Array,
+    rules: Record,
+    node: Record,
+    keys: Array,
+    n_ranked: int,
 ) -> int:
     """No ranking suits three classes or more: try every subset, and rank it 1 and the rest 2."""
-    levels, present, table = scratch.levels, scratch.present, scratch.left_weights
+    levels, present = scratch.levels, scratch.present
     for row in range(n_ranked + 1):
         for part in range(node.n_parts):
             table[row, part] = 0.0

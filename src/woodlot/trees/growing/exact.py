@@ -11,6 +11,7 @@ from woodlot.trees.growing.state import (
     NO_SPLIT,
     POISSON,
     RADIX_BITS,
+    Exact,
     Sample,
     Scratch,
 )
@@ -55,9 +56,19 @@ def sort_pairs(pairs: Array, count: int, largest_key: int, digits: Array) -> int
 
 @subkernel
 def exact_cut(
-    sample: Sample, scratch: Scratch, rules: Record, node: Record, offset: int, low: int, high: int
+    sample: Sample,
+    scratch: Scratch,
+    exact: Exact,
+    rules: Record,
+    node: Record,
+    offset: int,
+    low: int,
+    high: int,
 ) -> tuple[float, int, bool]:
-    """Like `quick_cut`. Of equal cuts, the lowest wins."""
+    """Return the best cut's gain, its last key on the left, and whether missing goes left.
+
+    The keys start at `offset` and, 0 apart, run from `low` to `high`. Of equal cuts, the lowest wins.
+    """
     n_rows, n_missing = node.n_rows, 0
     keys = scratch.keys[offset : offset + n_rows]
     for i in range(n_rows):
@@ -72,7 +83,7 @@ def exact_cut(
     best_gain, best_row, missing_left = NO_SPLIT, 0, True
     for side in range(1 + (n_missing > 0)):
         # Missing values sort first; to try them on the right, start after them and wrap around.
-        gain, row = _sweep(ordered, side * n_missing, weights, targets, scratch, rules, node)
+        gain, row = _sweep(ordered, side * n_missing, weights, targets, scratch, exact, rules, node)
         if gain > best_gain + TIE * node.impurity * node.weight and gain >= 0.0:
             best_gain, best_row, missing_left = gain, row, side == 0
     return best_gain, np.int64(keys[best_row]), missing_left
@@ -90,16 +101,17 @@ def _sweep(
     weights: Array,
     targets: Array,
     scratch: Scratch,
+    exact: Exact,
     rules: Record,
     node: Record,
 ) -> tuple[float, int]:
     """Move rows to the left one by one. Return the best gain and the last row moved for it."""
     n_rows, min_leaf, criterion = len(ordered), rules.min_leaf, rules.criterion
-    left_weights, savings = scratch.left_weights[0], scratch.losses[0]
+    left_weights, savings = exact.left_weights[0], exact.losses[0]
     for part in range(node.n_parts):
         left_weights[part] = 0.0
     if criterion == ABSOLUTE_ERROR:
-        _median_savings(ordered, skip, weights, targets, scratch.losses, node)
+        _median_savings(ordered, skip, weights, targets, exact.losses, node)
     origin = 0.0 if criterion == POISSON else node.centre
     tie = TIE * node.impurity * node.weight
     best_gain, best_row, to_beat = NO_SPLIT, 0, NO_SPLIT

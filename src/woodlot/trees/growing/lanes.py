@@ -13,10 +13,11 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from woodlot.trees.jit import intrinsic
+
 WIDTH = 16
 Lanes = Any
 
-_intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 _I32 = ir.IntType(32)
 
 
@@ -114,7 +115,7 @@ _comparison(operator.gt, ">")
 _comparison(operator.eq, "==")
 
 
-@_intrinsic
+@intrinsic
 def load(typing: Any, array: Any, start: Any) -> Any:
     """Return `array[start : start + WIDTH]` of a contiguous array of 32-bit numbers."""
 
@@ -124,7 +125,7 @@ def load(typing: Any, array: Any, start: Any) -> Any:
     return _lanes_of(array.dtype)(array, start), emit
 
 
-@_intrinsic
+@intrinsic
 def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     """Set `array[start : start + WIDTH]`."""
 
@@ -134,7 +135,7 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.void(array, start, lanes), emit
 
 
-@_intrinsic
+@intrinsic
 def repeat(typing: Any, scalar: Any) -> Any:
     """Return `scalar` in every lane."""
 
@@ -144,13 +145,13 @@ def repeat(typing: Any, scalar: Any) -> Any:
     return _lanes_of(scalar)(scalar), emit
 
 
-@_intrinsic
+@intrinsic
 def positions(typing: Any) -> Any:
     """Return 0, 1, ..., WIDTH - 1."""
     return _INTS(), lambda *_: ir.Constant(_INTS.llvm, list(range(WIDTH)))
 
 
-@_intrinsic
+@intrinsic
 def where(typing: Any, flags: Any, chosen: Any, otherwise: Any) -> Any:
     """Like `np.where`; `otherwise` may be a scalar."""
 
@@ -160,20 +161,20 @@ def where(typing: Any, flags: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen(flags, chosen, otherwise), emit
 
 
-@_intrinsic
+@intrinsic
 def to_floats(typing: Any, ints: Any) -> Any:
     """Convert whole numbers to float32."""
     return _FLOATS(ints), lambda _, builder, __, args: builder.sitofp(args[0], _FLOATS.llvm)
 
 
-@_intrinsic
+@intrinsic
 def reinterpret(typing: Any, lanes: Any) -> Any:
     """Read the bits of floats as whole numbers, or the reverse."""
     other = _INTS if lanes == _FLOATS else _FLOATS
     return other(lanes), lambda _, builder, __, args: builder.bitcast(args[0], other.llvm)
 
 
-@_intrinsic
+@intrinsic
 def running_sum(typing: Any, ints: Any) -> Any:
     """Like `np.cumsum`."""
 
@@ -187,11 +188,22 @@ def running_sum(typing: Any, ints: Any) -> Any:
     return ints(ints), emit
 
 
-@_intrinsic
+@intrinsic
 def repeat_last(typing: Any, lanes: Any) -> Any:
     """Return the last lane in every lane."""
     picks = [WIDTH - 1] * WIDTH
     return lanes(lanes), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], picks)
+
+
+@intrinsic
+def shift_in(typing: Any, lanes: Any, scalar: Any) -> Any:
+    """Return `scalar`, then all lanes but the last."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        before = _widen(context, builder, args[1], scalar, lanes)
+        return _shuffle(builder, before, args[0], list(range(WIDTH - 1, 2 * WIDTH - 1)))
+
+    return lanes(lanes, scalar), emit
 
 
 def _reduction(name: str) -> Any:
@@ -206,7 +218,7 @@ def _reduction(name: str) -> Any:
 
         return types.int64(_INTS), emit
 
-    return _intrinsic(reduce)
+    return intrinsic(reduce)
 
 
 largest = _reduction("smax")
@@ -214,7 +226,7 @@ smallest = _reduction("smin")
 total = _reduction("add")
 
 
-@_intrinsic
+@intrinsic
 def to_bits(typing: Any, flags: Any) -> Any:
     """Return a number whose bit i is lane i."""
 
@@ -222,3 +234,9 @@ def to_bits(typing: Any, flags: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), ir.IntType(64))
 
     return types.int64(flags), emit
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    """Like `int.bit_count`."""
+    return bits(bits), lambda _, builder, __, args: builder.ctpop(args[0])

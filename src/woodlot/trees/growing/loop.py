@@ -1,5 +1,6 @@
 """The loop over trees and nodes. It keeps its state outside, so that it can pause and resume."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.exact import split_entropy
 from woodlot.trees.growing.search import find_split
-from woodlot.trees.growing.splitting import children_start, partition, write_question
-from woodlot.trees.growing.state import GAIN_RATIO, Grown, Sample, Scratch
+from woodlot.trees.growing.splitting import (
+    children_start,
+    partition,
+    place_thresholds,
+    write_question,
+)
+from woodlot.trees.growing.state import GAIN_RATIO, NO_SPLIT, Exact, Grown, Sample, Scratch
 from woodlot.trees.growing.summary import summarise
 from woodlot.trees.jit import Array, Record, kernel, subkernel
 from woodlot.trees.nodes import CENTRE, COVER, IMPURITY, LEAF, N_ROWS
@@ -30,7 +36,7 @@ class Source(NamedTuple):
     marks: Array  # A bit for each count, so that a small sample of a large table is quick to find.
 
 
-@kernel
+@partial(kernel, allocates=False)
 def grow(
     binned: Binned,
     bag: Bag,
@@ -38,6 +44,7 @@ def grow(
     rules: Record,
     sample: Sample,
     scratch: Scratch,
+    exact: Exact | None,
     queue: Array,
     node: Record,
     grown: Grown,
@@ -46,17 +53,25 @@ def grow(
     """Grow the batch's trees. Return False to be called again, with more room if it is short.
 
     `queue` has the stack of pending nodes at its start and, when leaves are limited, the splits
-    that wait for their turn at its end.
+    that wait for their turn at its end. Where `exact` is None, the exact search is not compiled.
     """
     n_cells = 0
     while n_cells < _CELLS_PER_CALL and _has_room(grown, node, len(scratch.levels)):
         if node.n_pending:
             node.n_pending -= 1
-            _visit(binned, sample, scratch, rules, node, grown, queue)
+            pending = queue[node.n_pending]
+            if _open(sample, scratch, rules, node, grown, pending):
+                find_split(binned, sample, scratch, exact, rules, node)
+            if not _split(binned, sample, scratch, rules, node, grown, queue, pending):
+                _write_leaf(sample, scratch, rules, node, grown, pending.index)
             n_cells += (node.n_rows + 8) * (rules.max_features + 2)
         elif node.n_waiting:
             _take_best_waiting(sample, rules, node, grown, queue)
         else:
+            if node.tree and not rules.is_random:
+                place_thresholds(
+                    binned, grown.nodes[grown.node_starts[node.tree - 1] : node.n_nodes]
+                )
             grown.node_starts[node.tree] = node.n_nodes
             grown.value_starts[node.tree] = node.first_value = node.n_values
             if node.tree == len(grown.node_starts) - 1:
@@ -91,7 +106,7 @@ def _plant(
     n_columns = len(scratch.columns)
     for place in range(n_columns):
         scratch.columns[place] = n_columns - 1 - place
-    _push(queue, node, node.n_nodes, 0, n_rows, 0, 0)
+    _push(queue, node, node.n_nodes, 0, n_rows, (0, 0, 0))
     node.tree, node.n_nodes, node.n_leaves = node.tree + 1, node.n_nodes + 1, 1
 
 
@@ -99,13 +114,18 @@ def _plant(
 def _draw_sample(bag: Bag, source: Source, sample: Sample, stream: Array) -> int:
     """Put the tree's distinct rows in `sample`, weighted by their draws, and count them."""
     places, rows, targets, weights, counts, marks = source
+    # Where most rows are drawn, it is quicker to look at them all.
+    is_sparse = 0 < 4 * bag.n_draws < len(counts)
     for draw in range(bag.n_draws or len(counts)):
         place = np.uint64(places[draw_row(bag, stream) if bag.n_draws else np.uint64(draw)])
         counts[place] += 1
-        marks[place >> np.uint64(6)] |= 1 << np.int64(place & np.uint64(63))
+        if is_sparse:
+            marks[place >> np.uint64(6)] |= 1 << np.int64(place & np.uint64(63))
     n_rows = np.uint64(0)
     for word in range(len(marks)):
         bits, marks[word] = marks[word], 0
+        for bit in range(0 if is_sparse else min(64, len(counts) - 64 * word)):
+            bits |= np.int64(counts[np.uint64(64 * word + bit)] > 0) << bit
         while bits:
             place = np.uint64(64 * word + trailing_zeros(bits))
             sample.rows[n_rows], sample.targets[n_rows] = rows[place], targets[place]
@@ -131,16 +151,40 @@ def _balance_classes(weights: Array, targets: Array, class_weights: Array) -> No
 
 @subkernel
 def _push(
-    queue: Array, node: Record, index: int, start: int, n_rows: int, depth: int, n_constant: int
+    queue: Array, node: Record, index: int, start: int, n_rows: int, inherited: tuple[int, int, int]
 ) -> None:
     pending = queue[node.n_pending]
     pending.index, pending.start, pending.n_rows = index, start, n_rows
-    pending.depth, pending.n_constant = depth, n_constant
+    pending.depth, pending.n_constant, pending.is_local = inherited
     node.n_pending += 1
 
 
 @subkernel
-def _visit(
+def _open(
+    sample: Sample, scratch: Scratch, rules: Record, node: Record, grown: Grown, pending: Record
+) -> bool:
+    """Take a node in hand and record its statistics. Return whether it may be split."""
+    node.start, node.n_rows, node.gain = pending.start, pending.n_rows, NO_SPLIT
+    node.n_constant, node.is_local = pending.n_constant, pending.is_local
+    summarise(sample, scratch, rules, node)
+    stats = grown.stats[pending.index]
+    stats[COVER], stats[N_ROWS] = node.weight, node.n_rows
+    stats[IMPURITY], stats[CENTRE] = node.impurity, node.centre
+    if pending.depth == 0:
+        node.root_weight, node.min_risk = node.weight, rules.min_risk_fraction * node.risk
+        node.min_weight = rules.min_weight_fraction * node.weight
+    return bool(
+        node.impurity > 0.0
+        and node.n_rows >= rules.min_split
+        and pending.depth < rules.max_depth
+        and node.weight >= 2.0 * node.min_weight
+        and node.risk >= node.min_risk
+        and node.n_leaves != rules.max_leaves
+    )
+
+
+@subkernel
+def _split(
     binned: Binned,
     sample: Sample,
     scratch: Scratch,
@@ -148,45 +192,23 @@ def _visit(
     node: Record,
     grown: Grown,
     queue: Array,
-) -> None:
-    """Make the node that was just taken off the stack a leaf, or split it."""
-    pending = queue[node.n_pending]
-    index, depth = pending.index, pending.depth
-    node.start, node.n_rows, node.n_constant = pending.start, pending.n_rows, pending.n_constant
-    summarise(sample, scratch, rules, node)
-    stats = grown.stats[index]
-    stats[COVER], stats[N_ROWS] = node.weight, node.n_rows
-    stats[IMPURITY], stats[CENTRE] = node.impurity, node.centre
-    if depth == 0:
-        node.root_weight, node.min_risk = node.weight, rules.min_risk_fraction * node.risk
-        node.min_weight = rules.min_weight_fraction * node.weight
-    if _may_split(rules, node, depth):
-        find_split(binned, sample, scratch, rules, node)
-        if node.gain >= rules.min_gain * node.weight:
-            n_left = write_question(binned, sample, scratch, rules, node, grown, index)
-            partition(sample, scratch.keys, node, n_left)
-            pending.n_left, pending.n_constant = n_left, node.n_constant
-            pending.decrease = _decrease(sample, rules, node, n_left)
-            if pending.decrease >= rules.min_decrease * (1.0 - 1e-12):
-                if rules.max_leaves:
-                    node.n_waiting += 1
-                    queue[len(queue) - node.n_waiting] = pending
-                else:
-                    _branch(sample, node, grown, queue, pending)
-                return
-    _write_leaf(sample, scratch, rules, node, grown, index)
-
-
-@subkernel
-def _may_split(rules: Record, node: Record, depth: int) -> bool:
-    return bool(
-        node.impurity > 0.0
-        and node.n_rows >= rules.min_split
-        and depth < rules.max_depth
-        and node.weight >= 2.0 * node.min_weight
-        and node.risk >= node.min_risk
-        and node.n_leaves != rules.max_leaves
-    )
+    pending: Record,
+) -> bool:
+    """Carry out the node's best split, or let it wait. Return False if it gains too little."""
+    if node.gain < rules.min_gain * node.weight:
+        return False
+    pending.n_left = write_question(binned, sample, scratch, rules, node, grown, pending.index)
+    partition(sample, scratch.keys, node, pending.n_left)
+    pending.n_constant, pending.is_local = node.n_constant, node.is_local
+    pending.decrease = _decrease(sample, rules, node, pending.n_left)
+    if pending.decrease < rules.min_decrease * (1.0 - 1e-12):
+        return False
+    if rules.max_leaves:
+        node.n_waiting += 1
+        queue[len(queue) - node.n_waiting] = pending
+    else:
+        _branch(sample, node, grown, queue, pending)
+    return True
 
 
 @subkernel
@@ -205,11 +227,11 @@ def _decrease(sample: Sample, rules: Record, node: Record, n_left: int) -> float
 def _branch(sample: Sample, node: Record, grown: Grown, queue: Array, parent: Record) -> None:
     left, start = node.n_nodes, children_start(sample, parent.start)
     n_left, n_right = parent.n_left, parent.n_rows - parent.n_left
-    depth, n_constant = parent.depth + 1, parent.n_constant
+    inherited = parent.depth + 1, parent.n_constant, parent.is_local
     grown.nodes[parent.index].link |= left - parent.index
     node.n_nodes, node.n_leaves = left + 2, node.n_leaves + 1
-    _push(queue, node, left + 1, start + n_left, n_right, depth, n_constant)
-    _push(queue, node, left, start, n_left, depth, n_constant)
+    _push(queue, node, left + 1, start + n_left, n_right, inherited)
+    _push(queue, node, left, start, n_left, inherited)
 
 
 @subkernel
@@ -220,7 +242,7 @@ def _take_best_waiting(
     last = best = len(queue) - node.n_waiting
     if node.n_leaves == rules.max_leaves:
         waiting = queue[last]
-        _push(queue, node, waiting.index, waiting.start, waiting.n_rows, waiting.depth, 0)
+        _push(queue, node, waiting.index, waiting.start, waiting.n_rows, (waiting.depth, 0, 0))
     else:
         for place in range(last + 1, len(queue)):
             if queue[place].decrease >= queue[best].decrease:

@@ -12,7 +12,6 @@ numbers, so that the right side is exactly the total less the left.
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from woodlot.trees.growing.lanes import (
     WIDTH,
@@ -24,12 +23,13 @@ from woodlot.trees.growing.lanes import (
     repeat,
     repeat_last,
     running_sum,
+    smallest,
     store,
-    to_bits,
     to_floats,
     where,
 )
 from woodlot.trees.growing.state import (
+    COPIES,
     ENTROPY,
     GAIN_RATIO,
     MAX_BUCKETS,
@@ -40,8 +40,11 @@ from woodlot.trees.growing.state import (
 from woodlot.trees.jit import Array, Record, subkernel
 
 WEIGHT_PLANE, COUNT_PLANE, FIRST_PART_PLANE = range(3)
+_ROWS_FOR_COPIES = 128
+_COPY_STRIDE = 2 * MAX_BUCKETS + WIDTH
 _TOTAL_UNITS = 2.0**30
 _FRACTION_BITS = 22
+_ONE = 1 << _FRACTION_BITS
 
 
 @subkernel
@@ -79,102 +82,134 @@ def _sum(values: Array, start: int, stop: int) -> np.int32:
 
 
 @subkernel
-def quick_cut(
-    scratch: Scratch, rules: Record, node: Record, offset: int, low: int, high: int, floor: float
-) -> tuple[float, int, bool]:
-    """Return the best cut's gain, its last key on the left, and whether missing goes left.
+def sum_up_to_cuts(
+    scratch: Scratch, rules: Record, node: Record, offset: int, low: int, high: int, per_key: bool
+) -> tuple[int, int]:
+    """Fill the planes from the keys at `offset`, which, 0 apart, run from `low` to `high`.
 
-    The keys start at `offset` and, 0 apart, run from `low` to `high`. The cut is only worked out
-    if the gain exceeds `floor`.
+    With `per_key`, a key is its own cut's place. Return the number of cuts and a `stretch` for
+    `key_at`.
     """
-    n_rows = node.n_rows
-    keys = scratch.keys[offset : offset + n_rows]
-    stretch, n_cuts = 0, WIDTH
-    if n_rows < WIDTH:
-        cuts = load(scratch.keys, offset - 1)
-    else:
-        cuts = where(positions() > 0, positions() + (low - 1), 0)
-        if high - low >= WIDTH - 1:
-            n_cuts = min(_bucket_count(n_rows), (high - low + 1 + WIDTH) & -WIDTH)
-            stretch = min(((n_cuts - 1) << _FRACTION_BITS) // (high - low + 1), 1 << _FRACTION_BITS)
-            _assign_buckets(scratch.keys, offset, n_rows, low, stretch, scratch.buckets)
-    _fill_planes(scratch, rules, node, keys, cuts, n_cuts, stretch > 0)
-    gain, place, missing_left = best_place(scratch, rules, node, n_cuts, True, floor)
-    if gain <= floor or place == 0:
-        return gain, 0, missing_left
-    if n_rows < WIDTH:
-        return gain, np.int64(scratch.keys[offset - 1 + place]), missing_left
-    last = ((place << _FRACTION_BITS) - 1) // stretch if stretch else place - 1
-    return gain, low + last, missing_left
+    n_rows, n_cuts, stretch = node.n_rows, WIDTH, _ONE
+    cuts = where(positions() > 0, positions() + (low - 1), 0)
+    if n_rows < WIDTH and not per_key:
+        cuts, stretch = load(scratch.keys, offset - 1), 0
+    elif high - low >= WIDTH - 1:
+        n_cuts = (high - low + 1 + WIDTH) & -WIDTH
+        if n_cuts > _bucket_count(n_rows) and not per_key:
+            n_cuts = _bucket_count(n_rows)
+            stretch = np.int64(np.uint32((n_cuts - 1) * _ONE) // np.uint32(high - low + 1))
+        _assign_buckets(scratch.keys, offset, n_rows, low, stretch, scratch.buckets)
+        _fill_by_buckets(scratch, rules, node, n_cuts)
+        return n_cuts, stretch
+    _fill_by_comparing(scratch, rules, node, scratch.keys[offset : offset + n_rows], cuts)
+    return n_cuts, stretch
+
+
+@subkernel
+def key_at(place: int, keys: Array, offset: int, low: int, stretch: int) -> int:
+    """Return the last key that the cut at `place` sends left."""
+    if stretch == 0:
+        return int(np.int64(keys[offset - 1 + place]))
+    return int(low + np.int64(np.uint32(place * _ONE - 1) // np.uint32(stretch))) if place else 0
 
 
 @subkernel
 def _bucket_count(n_rows: int) -> int:
-    return 32 if n_rows <= 32 else 64 if n_rows <= 256 else 128 if n_rows <= 1024 else MAX_BUCKETS
+    return 32 if n_rows <= 128 else 64 if n_rows <= 512 else 128 if n_rows <= 2048 else MAX_BUCKETS
 
 
 @subkernel
 def _assign_buckets(
     keys: Array, offset: int, n_rows: int, low: int, stretch: int, buckets: Array
 ) -> None:
+    # Rows in a row use different copies of the histogram, lest each wait for the last one's sum.
+    copies = (positions() & (COPIES - 1 if n_rows > _ROWS_FOR_COPIES else 0)) * _COPY_STRIDE
     for i in range(0, n_rows, WIDTH):
         some = load(keys, offset + i)
-        store(buckets, i, where(some > 0, ((some - low) * stretch >> _FRACTION_BITS) + 1, 0))
+        own = where(some > 0, ((some - low) * stretch >> _FRACTION_BITS) + 1, 0)
+        store(buckets, i, own + copies)
 
 
 @subkernel
-def _fill_planes(
-    scratch: Scratch,
-    rules: Record,
-    node: Record,
-    keys: Array,
-    cuts: Lanes,
-    n_cuts: int,
-    by_buckets: bool,
+def _fill_by_comparing(
+    scratch: Scratch, rules: Record, node: Record, keys: Array, cuts: Lanes
 ) -> None:
-    planes, histogram, buckets = scratch.planes, scratch.histogram, scratch.buckets
-    n_classes = rules.n_classes
-    for plane in range(WEIGHT_PLANE + (n_classes > 0), FIRST_PART_PLANE + node.n_parts):
-        if plane == COUNT_PLANE and rules.min_leaf == 1:
-            continue
-        values = scratch.units if n_classes or plane == WEIGHT_PLANE else scratch.amounts
-        start, stop = np.uint64(0), np.uint64(len(keys))
-        if plane >= FIRST_PART_PLANE:
-            start = np.uint64(scratch.part_starts[plane - FIRST_PART_PLANE])
-            stop = np.uint64(scratch.part_starts[plane - FIRST_PART_PLANE + 1])
-        sums = repeat(0)
-        if by_buckets:
-            if plane == COUNT_PLANE:
-                for i in range(start, stop):
-                    histogram[buckets[i]] += 1
-            else:
-                for i in range(start, stop):
-                    histogram[buckets[i]] += values[i]
-            for first in range(0, n_cuts, WIDTH):
-                sums = running_sum(load(histogram, first)) + repeat_last(sums)
-                store(planes, plane * MAX_BUCKETS + first, sums)
-                store(histogram, first, repeat(0))
-            continue
-        if plane == COUNT_PLANE:
-            for i in range(start, stop):
-                sums = where(cuts >= keys[i], sums + 1, sums)
-        else:
-            for i in range(start, stop):
-                sums = where(cuts >= keys[i], sums + values[i], sums)
-        store(planes, plane * MAX_BUCKETS, sums)
-    if n_classes:
-        for first in range(0, n_cuts, WIDTH):
+    planes, units, amounts = scratch.planes, scratch.units, scratch.amounts
+    weights = sums = repeat(0)
+    if rules.n_classes:
+        for part in range(node.n_parts):
             sums = repeat(0)
-            for part in range(node.n_parts):
-                sums += load(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS + first)
-            store(planes, first, sums)
+            for i in range(
+                np.uint64(scratch.part_starts[part]), np.uint64(scratch.part_starts[part + 1])
+            ):
+                sums = where(cuts >= keys[i], sums + units[i], sums)
+            store(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS, sums)
+            weights += sums
+    else:
+        for i in range(len(keys)):
+            is_left = cuts >= keys[i]
+            weights = where(is_left, weights + units[i], weights)
+            sums = where(is_left, sums + amounts[i], sums)
+        store(planes, FIRST_PART_PLANE * MAX_BUCKETS, sums)
+    store(planes, WEIGHT_PLANE * MAX_BUCKETS, weights)
+    if rules.min_leaf > 1:
+        counts = repeat(0)
+        for i in range(len(keys)):
+            counts = where(cuts >= keys[i], counts + 1, counts)
+        store(planes, COUNT_PLANE * MAX_BUCKETS, counts)
+
+
+@subkernel
+def _fill_by_buckets(scratch: Scratch, rules: Record, node: Record, n_cuts: int) -> None:
+    planes, histogram, buckets = scratch.planes, scratch.histogram, scratch.buckets
+    units, amounts, n_rows = scratch.units, scratch.amounts, node.n_rows
+    if rules.min_leaf > 1:
+        for i in range(n_rows):
+            histogram[buckets[i]] += 1
+        _cumulate(histogram, n_rows, n_cuts, planes, COUNT_PLANE)
+    if not rules.n_classes:
+        second = histogram[MAX_BUCKETS:]
+        for i in range(n_rows):
+            bucket = buckets[i]
+            histogram[bucket] += units[i]
+            second[bucket] += amounts[i]
+        _cumulate(histogram, n_rows, n_cuts, planes, WEIGHT_PLANE)
+        _cumulate(second, n_rows, n_cuts, planes, FIRST_PART_PLANE)
+        return
+    for part in range(node.n_parts):
+        for i in range(
+            np.uint64(scratch.part_starts[part]), np.uint64(scratch.part_starts[part + 1])
+        ):
+            histogram[buckets[i]] += units[i]
+        _cumulate(histogram, n_rows, n_cuts, planes, FIRST_PART_PLANE + part)
+    for first in range(0, n_cuts, WIDTH):
+        weights = repeat(0)
+        for part in range(node.n_parts):
+            weights += load(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS + first)
+        store(planes, WEIGHT_PLANE * MAX_BUCKETS + first, weights)
+
+
+@subkernel
+def _cumulate(histogram: Array, n_rows: int, n_cuts: int, planes: Array, plane: int) -> None:
+    """Write the histogram's running sums to `plane`, and clear it."""
+    sums = repeat(0)
+    for first in range(0, n_cuts, WIDTH):
+        own = load(histogram, first)
+        store(histogram, first, repeat(0))
+        if n_rows > _ROWS_FOR_COPIES:
+            for copy in range(1, COPIES):
+                own += load(histogram, copy * _COPY_STRIDE + first)
+                store(histogram, copy * _COPY_STRIDE + first, repeat(0))
+        sums = running_sum(own) + repeat_last(sums)
+        store(planes, plane * MAX_BUCKETS + first, sums)
 
 
 @subkernel
 def best_place(
-    scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_zero: bool, floor: float
+    scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_zero: bool, trust: float
 ) -> tuple[float, int, bool]:
-    """Return the best gain in the planes, its place, and whether missing goes left."""
+    """Return the best gain in the planes and, if it is the node's best, its place and missing side."""
     # Gains are not negative, so their bits order as they do, and below them is room for "none".
     best, places = repeat(-1), repeat(0)
     n_sides = 1 + (has_zero and scratch.planes[0] > 0)
@@ -185,11 +220,10 @@ def best_place(
             best = where(is_better, gains, best)
             places = where(is_better, positions() + (first + missing_right * MAX_BUCKETS), places)
     bits = largest(best)
-    gain = np.int32(bits).view(np.float32) * node.gain_scale if bits >= 0 else NO_SPLIT
-    if gain <= floor:
+    gain = np.int32(bits).view(np.float32) * node.gain_scale * trust if bits >= 0 else NO_SPLIT
+    if gain <= node.gain:
         return gain, 0, True
-    lane = trailing_zeros(to_bits(best == bits))
-    place = largest(where(positions() == lane, places, 0))
+    place = smallest(where(best == bits, places, 2 * MAX_BUCKETS))
     return gain, place % MAX_BUCKETS, place < MAX_BUCKETS
 
 

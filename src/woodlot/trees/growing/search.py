@@ -1,14 +1,27 @@
 """Drawing columns for a node and finding the best split among them."""
 
+import math
+
 import numpy as np
 
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.categories import rank_levels
 from woodlot.trees.growing.exact import TIE, exact_cut
-from woodlot.trees.growing.lanes import WIDTH, largest, load, positions, repeat, smallest, where
-from woodlot.trees.growing.quick import quantise, quick_cut
-from woodlot.trees.growing.state import FIRST_KEY, GAIN_RATIO, NO_SPLIT, Sample, Scratch
+from woodlot.trees.growing.lanes import (
+    WIDTH,
+    largest,
+    load,
+    positions,
+    repeat,
+    smallest,
+    to_bits,
+    where,
+)
+from woodlot.trees.growing.quick import best_place, key_at, quantise, sum_up_to_cuts
+from woodlot.trees.growing.quick_levels import order_planes_by_mean, rank_in_two
+from woodlot.trees.growing.state import FIRST_KEY, GAIN_RATIO, NO_SPLIT, Exact, Sample, Scratch
 from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.nodes import MASK_LEVELS
 from woodlot.trees.sampling import random_below, random_fraction
 
 LAST_KEY = 2**31 - 1
@@ -16,18 +29,23 @@ LAST_KEY = 2**31 - 1
 
 @subkernel
 def find_split(
-    binned: Binned, sample: Sample, scratch: Scratch, rules: Record, node: Record
+    binned: Binned,
+    sample: Sample,
+    scratch: Scratch,
+    exact: Exact | None,
+    rules: Record,
+    node: Record,
 ) -> None:
     """Set the node's `gain` (NO_SPLIT if there is none), `column` and range of keys that go left.
 
     As in scikit-learn, constant columns count as drawn, but drawing goes on until one splits.
     """
     columns, n_columns = scratch.columns, len(scratch.columns)
-    node.gain, node.key_offset = NO_SPLIT, FIRST_KEY
-    if not rules.is_exact:
+    node.key_offset = FIRST_KEY
+    _localise(binned, sample, scratch, rules, node)
+    if exact is None and not _is_free_pair(rules, node):
         quantise(sample, scratch, rules, node)
-    perfect = np.inf if rules.criterion == GAIN_RATIO else node.impurity * node.weight
-    perfect *= 1.0 - (TIE if rules.is_exact else 1e-6)
+    perfect = _most_gain(rules, node) * (1.0 - (TIE if rules.is_exact else 1e-6))
     # The columns are laid out as: constant, not yet drawn, drawn.
     n_drawn, n_known, stop = 0, node.n_constant, n_columns
     while node.n_constant < stop and (n_drawn < rules.max_features or node.gain < 0.0):
@@ -38,7 +56,7 @@ def find_split(
                 n_known -= 1
                 continue
         column = columns[place]
-        varies = _try_column(binned, sample, scratch, rules, node, np.int64(column))
+        varies = _try_column(binned, sample, scratch, exact, rules, node, np.int64(column))
         if varies or not rules.shuffles_columns:
             stop -= 1
             columns[place], columns[stop] = columns[stop], column
@@ -50,62 +68,152 @@ def find_split(
 
 
 @subkernel
+def _most_gain(rules: Record, node: Record) -> float:
+    return float(node.weight * (1.0 if rules.criterion == GAIN_RATIO else node.impurity))
+
+
+@subkernel
+def _localise(
+    binned: Binned, sample: Sample, scratch: Scratch, rules: Record, node: Record
+) -> None:
+    """Copy a subtree's codes together once they fit the cache, if it will read most of them."""
+    n_columns, capacity = scratch.local_codes.shape
+    if node.is_local or node.n_rows > capacity or rules.max_leaves:
+        return
+    if math.log2(node.n_rows / rules.min_leaf) * rules.max_features < n_columns:
+        return
+    rows = sample.rows[node.start : node.start + node.n_rows]
+    for column in range(n_columns):
+        codes, local = binned.codes[column], scratch.local_codes[column]
+        for i in range(len(rows)):
+            local[i] = codes[rows[i]]
+    for i in range(len(rows)):
+        rows[i] = i
+    node.is_local = True
+
+
+@subkernel
 def _try_column(
-    binned: Binned, sample: Sample, scratch: Scratch, rules: Record, node: Record, column: int
+    binned: Binned,
+    sample: Sample,
+    scratch: Scratch,
+    exact: Exact | None,
+    rules: Record,
+    node: Record,
+    column: int,
 ) -> bool:
     """Keep the column's best split if it beats the node's. Return False if it is constant."""
     rows = sample.rows[node.start : node.start + node.n_rows]
+    n_levels = binned.n_levels[column]
     # Two levels can be split in one way only, which the search for numbers finds sooner.
-    is_category = binned.n_levels[column] > 2
+    is_category = n_levels > 2
+    by_planes = is_category and n_levels <= MASK_LEVELS and not (rules.is_exact or rules.is_random)
     tries_each_class = is_category and rules.is_exact and node.n_parts > 2
     for trial in range(node.n_parts if tries_each_class else 1):
         offset = 2 * FIRST_KEY + len(scratch.keys) // 2 - node.key_offset
         keys = scratch.keys[offset : offset + len(rows)]
-        gather(binned.codes[column], rows, keys)
-        low, high, varies = _key_range(scratch.keys, offset, len(rows))
+        codes = (scratch.local_codes if node.is_local else binned.codes)[column]
+        low, high, varies = _load_keys(codes, rows, scratch.keys, offset)
         if not varies:
             return False
-        pool_key, trust, threshold, is_settled = 0, 1.0, np.nan, False
-        if is_category:
-            part = trial if tries_each_class else _random_part(scratch, node)
-            high, pool_key, trust = rank_levels(sample, scratch, rules, node, keys, part)
-            low, is_settled = 1, high <= 2
+        if _is_free_pair(rules, node):
+            if n_levels <= MASK_LEVELS:
+                _split_pair(node, rules, column, offset, min(keys[0], keys[1]), is_category)
+            break
+        pool_key, trust, threshold = 0, 1.0, np.nan
+        part = _random_part(scratch, node) if is_category and not tries_each_class else trial
+        if is_category and not by_planes:
+            high, pool_key, trust = rank_levels(
+                sample, scratch, exact, rules, node, keys, part, n_levels
+            )
             if high == 1 or not trust > 0.0:
                 break
+        low = 1 if is_category else low
         if rules.is_random:
-            cut, threshold = _random_cut(binned, column, low, high, is_category, scratch.stream)
+            cut, threshold = _random_cut(binned, column, low, high, scratch.stream)
             for i in range(len(keys)):
                 keys[i] = (keys[i] > 0) + (keys[i] > cut)
             low, high, pool_key = 1, 2, (pool_key > 0) + (pool_key > cut)
-        floor = node.gain
-        if rules.is_exact:
-            floor += TIE * node.impurity * node.weight * (floor >= 0.0)
-            gain, cut, missing_left = exact_cut(sample, scratch, rules, node, offset, low, high)
+        if exact is not None:
+            gain, cut, missing_left = exact_cut(
+                sample, scratch, exact, rules, node, offset, low, high
+            )
+            gain *= trust
+            is_best = gain >= 0.0 and gain > node.gain + TIE * node.impurity * node.weight * (
+                node.gain >= 0.0
+            )
         else:
-            least = floor / trust if floor > 0.0 else floor
-            gain, cut, missing_left = quick_cut(scratch, rules, node, offset, low, high, least)
-            gain = gain if gain > least else NO_SPLIT
-        if gain >= 0.0 and gain * trust > floor:
-            node.gain, node.column, node.key_offset = gain * trust, column, offset
+            gain, cut, missing_left = _quick_cut(
+                scratch, rules, node, offset, low, high, trust, part if by_planes else -1
+            )
+            is_best = gain > node.gain
+        if is_best:
+            node.gain, node.column, node.key_offset = gain, column, offset
             node.threshold, node.pool_key = threshold, pool_key
             # "Missing or not" is always asked with the values on the left.
             node.low = 0 if missing_left and cut > 0 else 1
             node.high = cut if cut > 0 else LAST_KEY
-        if is_settled:
+        if high <= 2:
             break
     return True
 
 
 @subkernel
-def gather(codes: Array, rows: Array, keys: Array) -> None:
-    """Set `keys` to the codes of `rows`."""
-    for i in range(len(rows)):
-        keys[i] = codes[rows[i]]
+def _is_free_pair(rules: Record, node: Record) -> bool:
+    """Whether the node has two rows, as a third of all nodes do, and any cut is as good."""
+    return bool(node.n_rows == 2 and not (rules.is_exact or rules.is_random or node.min_weight))
 
 
 @subkernel
-def _key_range(keys: Array, offset: int, n_rows: int) -> tuple[int, int, bool]:
-    """Return the least key above 0, the largest, and whether the keys, 0 included, differ."""
+def _split_pair(
+    node: Record, rules: Record, column: int, offset: int, lower: int, is_category: bool
+) -> None:
+    node.gain = _most_gain(rules, node)
+    node.column, node.key_offset, node.pool_key = column, offset, 0
+    node.low, node.high = (0, np.int64(lower)) if lower or is_category else (1, LAST_KEY)
+
+
+@subkernel
+def _quick_cut(
+    scratch: Scratch,
+    rules: Record,
+    node: Record,
+    offset: int,
+    low: int,
+    high: int,
+    trust: float,
+    ranked_part: int,
+) -> tuple[float, int, bool]:
+    """Like `exact_cut`, if the gain is the node's best. `ranked_part` is -1 unless keys are levels."""
+    are_levels = ranked_part >= 0
+    n_cuts, stretch = sum_up_to_cuts(scratch, rules, node, offset, low, high, are_levels)
+    if are_levels:
+        trust = order_planes_by_mean(scratch, rules, node, n_cuts, ranked_part)
+        if not trust > 0.0:
+            return NO_SPLIT, 0, True
+    gain, place, missing_left = best_place(scratch, rules, node, n_cuts, not are_levels, trust)
+    if gain <= node.gain:
+        return NO_SPLIT, 0, True
+    if are_levels:
+        rank_in_two(scratch.keys[offset : offset + node.n_rows], scratch.means, place)
+        return gain, 1, True
+    return gain, key_at(place, scratch.keys, offset, low, stretch), missing_left
+
+
+@subkernel
+def _load_keys(codes: Array, rows: Array, keys: Array, offset: int) -> tuple[int, int, bool]:
+    """Put the rows' codes at `offset`. Return the least above 0, the largest, and if any differ."""
+    n_rows = len(rows)
+    if n_rows < WIDTH:
+        # Reading a vector that was just written number by number stalls, so few rows avoid it.
+        low, high, floor = np.uint64(LAST_KEY), np.uint64(0), np.uint64(LAST_KEY)
+        for i in range(n_rows):
+            key = np.uint64(codes[rows[i]])
+            keys[np.uint64(offset + i)] = key
+            low, high, floor = min(low, key - np.uint64(1)), max(high, key), min(floor, key)
+        return np.int64(low) + 1, np.int64(high), floor < high
+    for i in range(n_rows):
+        keys[np.uint64(offset + i)] = codes[rows[i]]
     first = repeat(keys[offset])
     lows, highs, floors = repeat(LAST_KEY), first, first
     for i in range(0, n_rows, WIDTH):
@@ -113,8 +221,7 @@ def _key_range(keys: Array, offset: int, n_rows: int) -> tuple[int, int, bool]:
         highs = where(some > highs, some, highs)
         floors = where(floors > some, some, floors)
         lows = where((some > 0) & (lows > some), some, lows)
-    high = largest(highs)
-    return smallest(lows), high, smallest(floors) < high
+    return smallest(lows), largest(highs), to_bits(highs > floors) != 0
 
 
 @subkernel
@@ -131,10 +238,10 @@ def _random_part(scratch: Scratch, node: Record) -> int:
 
 @subkernel
 def _random_cut(
-    binned: Binned, column: int, low: int, high: int, is_category: bool, stream: Array
+    binned: Binned, column: int, low: int, high: int, stream: Array
 ) -> tuple[int, float]:
     """Draw a threshold evenly from the node's range. Return the last key under it as well."""
-    if is_category or binned.n_levels[column] > 0 or low == high:
+    if binned.n_levels[column] > 0 or low == high:
         return low + random_below(stream, high - low), low - 0.5
     edges, fraction = binned.edges[column], random_fraction(stream)
     threshold = edges[low] * (1.0 - fraction) + edges[high] * fraction

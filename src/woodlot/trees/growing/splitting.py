@@ -21,6 +21,7 @@ from woodlot.trees.nodes import (
     COLUMN_SHIFT,
     LEVEL_LIST,
     LEVEL_MASK,
+    LOW_HALF,
     MASK_LEVELS,
     MISSING_RIGHT,
 )
@@ -36,7 +37,10 @@ def write_question(
     grown: Grown,
     index: int,
 ) -> int:
-    """Write all of node `index` but its jump. Return how many rows go left."""
+    """Write all of node `index` but its jump. Return how many rows go left.
+
+    A threshold that is not random is left as the codes on either side, for `place_thresholds`.
+    """
     n_left, n_missing, last_left, first_right = _survey(scratch.keys, node)
     column, packed = node.column, grown.nodes[index]
     packed.link = column << COLUMN_SHIFT
@@ -46,12 +50,10 @@ def write_question(
             node.low, node.high, n_left = node.high + 1, LAST_KEY, node.n_rows - n_left
         missing_left = _write_levels(binned, sample, scratch, node, grown, packed)
     else:
-        threshold = node.threshold
-        if first_right == LAST_KEY:
-            threshold = np.inf
-        elif not rules.is_random:
-            threshold = _threshold_between(binned, column, last_left, first_right)
-        packed.test = np.float64(threshold).view(np.int64)
+        packed.test = last_left << 32 | first_right
+        if rules.is_random:
+            threshold = np.inf if first_right == LAST_KEY else node.threshold
+            packed.test = np.float64(threshold).view(np.int64)
         missing_left = node.low == 0 if n_missing else 2 * n_left > node.n_rows
     packed.link |= 0 if missing_left else MISSING_RIGHT
     return n_left
@@ -74,7 +76,19 @@ def _survey(keys: Array, node: Record) -> tuple[int, int, int, int]:
 
 
 @subkernel
+def place_thresholds(binned: Binned, nodes: Array) -> None:
+    """Turn codes into values. In one loop, the cache misses on the edges overlap."""
+    for node in nodes:
+        if node.link and not node.link & (LEVEL_MASK | LEVEL_LIST):
+            column = node.link >> COLUMN_SHIFT
+            threshold = _threshold_between(binned, column, node.test >> 32, node.test & LOW_HALF)
+            node.test = np.float64(threshold).view(np.int64)
+
+
+@subkernel
 def _threshold_between(binned: Binned, column: int, last_left: int, first_right: int) -> float:
+    if first_right == LAST_KEY:
+        return np.inf
     if binned.n_levels[column]:
         return 0.5
     below = binned.edges[column, last_left]
@@ -89,7 +103,8 @@ def _write_levels(
     binned: Binned, sample: Sample, scratch: Scratch, node: Record, grown: Grown, packed: Record
 ) -> bool:
     """Store the levels that go left. Return whether missing values are among them."""
-    codes, rows = binned.codes[node.column], sample.rows[node.start : node.start + node.n_rows]
+    codes = (scratch.local_codes if node.is_local else binned.codes)[node.column]
+    rows = sample.rows[node.start : node.start + node.n_rows]
     keys, low, high = scratch.keys[node.key_offset :], node.low, node.high
     if binned.n_levels[node.column] <= MASK_LEVELS:
         mask = 0
@@ -111,8 +126,9 @@ def _write_levels(
         if pair:
             grown.listed_levels[node.n_listed] = (pair >> 32) - 1
             node.n_listed += 1
-    packed.test = start << 32 | node.n_listed - start
-    packed.link |= LEVEL_LIST
+    # A list is never empty: when only missing values go left, an empty mask says so.
+    packed.test = start << 32 | node.n_listed - start if node.n_listed > start else 0
+    packed.link |= LEVEL_LIST if node.n_listed > start else LEVEL_MASK
     return bool(ordered[0] == 0)
 
 
@@ -126,7 +142,7 @@ def children_start(sample: Sample, start: int) -> int:
 @subkernel
 def partition(sample: Sample, keys: Array, node: Record, n_left: int) -> None:
     """Copy the node's rows to the other half, those that go left first, keeping their order."""
-    rows, weights, targets = sample
+    rows, weights, targets = sample.rows, sample.weights, sample.targets
     start, offset = np.uint64(node.start), np.uint64(node.key_offset)
     low, span = np.uint64(node.low), np.uint64(node.high - node.low)
     left = np.uint64(children_start(sample, node.start))

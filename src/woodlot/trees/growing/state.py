@@ -7,13 +7,16 @@ import numpy as np
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.lanes import WIDTH
 from woodlot.trees.jit import Array, Record
+from woodlot.trees.nodes import MASK_LEVELS
 
 GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range(6)
 
 NO_SPLIT = -1.0
 MAX_BUCKETS = 256
+COPIES = 4
 MAX_ENUMERATED_LEVELS = 12
 RADIX_BITS = 11
+_LOCAL_BYTES = 8_000_000
 # Keys start one lane vector in, after zeros: the cut that sends only missing values left.
 FIRST_KEY = WIDTH
 
@@ -32,10 +35,10 @@ RULES = _record(
 PENDING = _record("index start n_rows depth n_constant n_left is_local", "decrease")
 # The node in hand, its best split so far, and the progress of the tree and of the batch.
 STATE = _record(
-    "start n_rows n_constant is_local n_parts is_quantised"
+    "start n_rows n_constant is_local n_parts"
     " column key_offset low high pool_key"
     " tree n_pending n_waiting n_leaves n_nodes n_values n_listed first_value",
-    "weight centre variance impurity risk weight_scale gain_scale"
+    "weight squares centre variance impurity risk weight_scale gain_scale"
     " gain threshold"
     " root_weight min_weight min_risk",
 )
@@ -58,6 +61,7 @@ class Scratch(NamedTuple):
 
     stream: Array
     columns: Array  # A permutation, the node's constant columns first.
+    local_codes: Array  # The codes of one subtree's rows, side by side.
     keys: Array  # Two halves: the codes of the best column so far, and of the one on trial.
     part_starts: Array
     part_weights: Array
@@ -68,14 +72,19 @@ class Scratch(NamedTuple):
     histogram: Array  # Zero.
     planes: Array
     plane_totals: Array
-    # The exact search.
+    means: Array
+    # Sorting, and categories.
     pairs: Array
     digits: Array
-    left_weights: Array
-    losses: Array
-    # Categories.
     levels: Array  # Zero.
     present: Array
+
+
+class Exact(NamedTuple):
+    """The working arrays that only the exact search needs."""
+
+    left_weights: Array  # By part: the left side's weights, then a row for each level.
+    losses: Array
 
 
 class Grown(NamedTuple):
@@ -91,10 +100,7 @@ class Grown(NamedTuple):
 
 def new_record(dtype: np.dtype[np.void], **fields: float) -> Record:
     """Return a record of zeros but for `fields`."""
-    record = np.zeros(1, dtype)[0]
-    for name, value in fields.items():
-        record[name] = value
-    return record
+    return np.array([tuple(fields.get(name, 0) for name in dtype.names or ())], dtype)[0]
 
 
 def new_sample(n_rows: int) -> Sample:
@@ -111,22 +117,35 @@ def new_scratch(binned: Binned, n_rows: int, n_classes: int) -> Scratch:
     return Scratch(
         stream=np.empty(1, np.uint64),
         columns=np.empty(len(binned.codes), np.uint32),
+        local_codes=np.empty((len(binned.codes), _local_rows(binned, n_rows)), binned.codes.dtype),
         keys=np.zeros(2 * padded, np.uint32),
         part_starts=np.empty(n_parts + 1, np.uint32),
         part_weights=np.empty(n_parts),
         units=np.zeros(padded, np.int32),
         amounts=np.zeros(padded, np.int32),
         buckets=np.empty(padded, np.uint32),
-        histogram=_aligned_zeros(MAX_BUCKETS),
+        histogram=_aligned_zeros(COPIES * (2 * MAX_BUCKETS + WIDTH)),
         planes=_aligned_zeros((n_parts + 2) * MAX_BUCKETS),
         plane_totals=np.empty(n_parts + 2, np.int32),
+        means=_aligned_zeros(MASK_LEVELS + 1).view(np.float32),
         pairs=np.empty(2 * n_rows, np.int64),
         digits=np.empty(1 << RADIX_BITS, np.uint32),
-        left_weights=np.empty((MAX_ENUMERATED_LEVELS + 1, n_parts)),
-        losses=np.empty((3, n_rows + 1)),
         levels=np.zeros(n_slots, LEVEL),
         present=np.empty(n_slots + 1, np.uint32),
     )
+
+
+def new_exact(n_rows: int, n_classes: int) -> Exact:
+    """Allocate for the exact search."""
+    left_weights = np.empty((MAX_ENUMERATED_LEVELS + 1, max(n_classes, 1)))
+    return Exact(left_weights, np.empty((3, n_rows + 1)))
+
+
+def _local_rows(binned: Binned, n_rows: int) -> int:
+    """In a table too large for the cache, the most rows of a subtree that gets its own copy."""
+    if binned.codes.nbytes <= 2 * _LOCAL_BYTES:
+        return 0
+    return min(n_rows, _LOCAL_BYTES // binned.codes[:, 0].nbytes)
 
 
 def _aligned_zeros(size: int) -> Array:

@@ -7,13 +7,14 @@ import numpy as np
 from woodlot.trees.growing.state import ABSOLUTE_ERROR, GINI, POISSON, Sample, Scratch
 from woodlot.trees.jit import Array, Record, subkernel
 
+_ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
+
 
 @subkernel
 def summarise(sample: Sample, scratch: Scratch, rules: Record, node: Record) -> None:
     """Describe the node's rows. `risk` is what pruning counts: errors or the summed loss."""
     stop = node.start + node.n_rows
     weights, targets = sample.weights[node.start : stop], sample.targets[node.start : stop]
-    node.is_quantised = False
     if rules.n_classes:
         _summarise_classes(weights, targets, scratch.part_starts, scratch.part_weights, rules, node)
         return
@@ -30,13 +31,20 @@ def summarise(sample: Sample, scratch: Scratch, rules: Record, node: Record) -> 
 def _summarise_classes(
     weights: Array, targets: Array, starts: Array, part_weights: Array, rules: Record, node: Record
 ) -> None:
-    n_parts, weight, heaviest = 0, 0.0, 0.0
+    n_parts, weight, squares, heaviest = 0, 0.0, 0.0, 0.0
     i, n_rows = np.uint64(0), np.uint64(len(weights))
     while i < n_rows:
         starts[n_parts], label, part_weight = i, targets[i], 0.0
+        # Four at a time, since each addition to a running sum waits for the last.
+        while i + _FOUR <= n_rows and targets[i + _THREE] == label:
+            a, b, c, d = weights[i], weights[i + _ONE], weights[i + _TWO], weights[i + _THREE]
+            part_weight += (a + b) + (c + d)
+            squares += (a * a + b * b) + (c * c + d * d)
+            i += _FOUR
         while i < n_rows and targets[i] == label:
             part_weight += weights[i]
-            i += np.uint64(1)
+            squares += weights[i] * weights[i]
+            i += _ONE
         part_weights[n_parts] = part_weight
         weight += part_weight
         heaviest = max(heaviest, part_weight)
@@ -46,7 +54,7 @@ def _summarise_classes(
     for part in range(n_parts if n_parts > 1 else 0):
         share = part_weights[part] / weight
         impurity += share * (1.0 - share if rules.criterion == GINI else -math.log2(share))
-    node.n_parts, node.weight = n_parts, weight
+    node.n_parts, node.weight, node.squares = n_parts, weight, squares
     node.impurity, node.risk = impurity, weight - heaviest
 
 
@@ -54,14 +62,15 @@ def _summarise_classes(
 def _summarise_numbers(weights: Array, targets: Array, node: Record) -> None:
     # Sums about a member of the node keep their digits when the target is far from zero.
     origin = targets[0]
-    weight = first = second = 0.0
+    weight = squares = first = second = 0.0
     for i in range(len(weights)):
         gap = targets[i] - origin
         weight += weights[i]
+        squares += weights[i] * weights[i]
         first += weights[i] * gap
         second += weights[i] * gap * gap
     shift = first / weight
-    node.weight, node.centre = weight, origin + shift
+    node.weight, node.squares, node.centre = weight, squares, origin + shift
     node.variance = node.impurity = max(second - first * shift, second * 1e-15) / weight
 
 
