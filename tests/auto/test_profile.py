@@ -47,7 +47,7 @@ def test_a_feature_is_credited_to_the_sources_that_move_it():
         pl.Series(rng.normal(size=999)),
         pl.Series([0.0] * 999),
     )
-    shares = source_shares(large + small + nil, [large, small, nil])
+    shares = source_shares(large + small + nil, [large.alias("^a.*$"), small, nil])
     np.testing.assert_allclose(shares, [0.8, 0.2, 0.0], atol=0.05)
 
 

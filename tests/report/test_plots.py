@@ -44,6 +44,7 @@ def test_names_and_values_show_as_typed_in_every_plot(awkward):
         (report.plot_histogram(whole, "^a.*$"), ["^a.*$"]),
         (report.plot_against_target(whole, "$x$ {0}", "$y$"), ["$x$ {0}", "$y$", *levels]),
         (report.plot_against_target(whole, "<script>", awkward.long[1:]), levels),
+        (report.plot_against_target(whole.rename({"$y$": "^y$"}), "<script>", "^y$"), ["^y$"]),
         (report.plot_against_target(whole, "^a.*$", "$x$ {0}"), ["^a.*$", "$x$ {0}"]),
         (report.plot_correlations(evaluation.correlations(whole[:, 1:3])), whole.columns[1:3]),
         (report.plot_confusion(evaluation.confusion_matrix(classes, classes.reverse())), levels),

@@ -63,8 +63,8 @@ def source_shares(feature: pl.Series, sources: Sequence[pl.Series]) -> list[floa
         return [1.0] * len(sources)
     rows = sample_rows(len(feature), 1_000)
     task: Task = "multiclass" if feature.dtype == pl.String else "regression"
-    made = Target(feature.name, task, rank_codes(feature.gather(rows)))
-    columns = [source.gather(rows) for source in sources]
+    made = Target(feature.name, task, rank_codes(feature[rows]))
+    columns = [source[rows] for source in sources]
     weights = np.array([association(column, made).explained for column in columns])
     # What free text explains cannot be measured by its levels, so it gets the benefit of the doubt.
     weights[[is_free_text(column) for column in columns]] = weights.max()

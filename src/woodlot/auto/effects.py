@@ -69,7 +69,7 @@ def partial_dependence(
     rows = table[sample_rows(table.height, N_ROWS)]
     grids = [_usual_values(table[name].alias("")).alias(name) for name in features]
     changed = [
-        rows.with_columns(grid.gather([place] * rows.height))
+        rows.with_columns(grid[np.full(rows.height, place)])
         for grid in grids
         for place in range(len(grid))
     ]
@@ -83,7 +83,7 @@ def partial_dependence(
         has_levels = grid.dtype == pl.String or grid.has_nulls()
         if has_levels:
             kept = _telling_levels(table[grid.name], grid, np.abs(means - average).sum(axis=1))
-            grid, means = grid.gather(kept), means[kept]
+            grid, means = grid[kept], means[kept]
         effects.append(
             Effect(
                 feature=grid.name,

@@ -50,7 +50,7 @@ def plot_against_target(table: Any, column: str, target: str) -> Figure:
     boxes by level, or as points with a running mean.
     """
     outcome = _typed_column(table, target)
-    known = outcome.is_not_null()
+    known = outcome.alias("").is_not_null()
     values, outcome = _typed_column(table, column).filter(known), outcome.filter(known)
     if infer_task(outcome) != "regression":
         return _class_shares(values, outcome)
@@ -124,7 +124,7 @@ def _class_shares(values: pl.Series, outcome: pl.Series) -> Figure:
 def _boxes(values: pl.Series, outcome: pl.Series) -> Figure:
     names, groups = group_rows(values)
     amounts = outcome.to_numpy()
-    canvas = Canvas(6.5, 1.2 + ROW_HEIGHT * len(names))
+    canvas = Canvas(6.5, 1.35 + ROW_HEIGHT * len(names))
     canvas.axes.boxplot(
         [amounts[groups == group] for group in range(len(names))],
         positions=range(len(names)),
@@ -139,7 +139,7 @@ def _boxes(values: pl.Series, outcome: pl.Series) -> Figure:
         medianprops={"color": INK, "linewidth": 1.6},
     )
     canvas.list_rows(names)
-    x_label = f"{canvas.name(outcome.name)}: median, quartiles, 5% to 95%"
+    x_label = f"{canvas.name(outcome.name)}\n(median, quartiles, 5% to 95%)"
     return canvas.finish(x_label, title=canvas.name(values.name, 48))
 
 

@@ -86,7 +86,7 @@ def plot_effect(model: "AutoModel", table: Any, feature: str) -> Figure:
 def draw_effect(effect: Effect, *, titled: bool) -> Figure:
     """Draw an effect. The page sets the title itself."""
     n_lines = len(effect.outputs)
-    canvas = Canvas(3.7, (2.6 if n_lines == 1 else 3.0) + 0.25 * titled)
+    canvas = Canvas(6, 3.8) if titled else Canvas(3.7, 2.6 if n_lines == 1 else 3.0)
     draw = _draw_levels if effect.has_levels else _draw_curves
     handles = draw(canvas, effect)
     axis = canvas.axes.xaxis if effect.has_levels else canvas.axes.yaxis
@@ -99,7 +99,7 @@ def draw_effect(effect: Effect, *, titled: bool) -> Figure:
     output = canvas.name(effect.outputs[0], 24) if n_lines == 1 else "class"
     label = f"probability of {output}" if effect.is_probability else f"predicted {output}"
     labels = (label, "") if effect.has_levels else ("", label)
-    return canvas.finish(*labels, canvas.name(effect.feature, 24))
+    return canvas.finish(*labels, canvas.name(effect.feature, 48))
 
 
 def plot_explanation(explanation: "Explanation", row: int = 0, top: int = 12) -> Figure:

@@ -157,7 +157,7 @@ def _slices(result: "RunResult") -> Slices | None:
     if len(result.mined) == len(result.train.examples):
         # A slice by the other rows' outcomes is nothing that a reader could act on.
         skipped = [*table.columns, *result.model.recipe_.cross_fitted_]
-        table = table.hstack([each.gather(rows) for each in without(result.features, skipped)])
+        table = table.hstack([each[rows] for each in without(result.features, skipped)])
     worst = worst_slices(table, errors.astype(np.float64), len(result.outer.rows) / len(rows))
     return Slices(worst, float(errors.mean()), is_share)
 
