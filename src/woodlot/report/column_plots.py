@@ -61,7 +61,8 @@ def plot_correlations(correlations: "Correlations") -> Figure:
     """Draw a correlation matrix, with the figures in it where they fit."""
     matrix, size = correlations.matrix, len(correlations.names)
     cell = max(0.15, min(0.55, 7 / size))
-    canvas = Canvas(2.8 + cell * size, 1.8 + cell * size)
+    side = max(cell * size, 2.8)
+    canvas = Canvas(2.8 + side, 1.8 + side)
     colors = LinearSegmentedColormap.from_list("", ["#b85f00", "white", BLUE])
     image = canvas.axes.imshow(matrix, cmap=colors.with_extremes(bad=FAINT), vmin=-1, vmax=1)
     label_matrix(canvas, correlations.names)
