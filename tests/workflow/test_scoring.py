@@ -41,3 +41,9 @@ def test_a_small_steady_gain_is_clear_although_the_scores_overlap():
     sizes = np.random.default_rng(0).random(100) + 1
     gain = Replicates.of([50, 50]).gain(errors_of(sizes), errors_of(sizes * 1.01), MAE)
     assert 0 < gain.low < gain.mean == pytest.approx(0.01 * sizes.mean())
+
+
+def test_a_perfect_score_is_not_a_certain_one():
+    truth = np.arange(60) % 2
+    score = Replicates.of([60]).score(Scored(truth, truth), METRICS["accuracy"])
+    assert score.low == pytest.approx(stats.binomtest(60, 60).proportion_ci().low)

@@ -44,7 +44,13 @@ class Replicates:
 
     def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:
         """Return one metric with its interval, or None where it is not defined."""
-        return self._summarise(lambda rows: metric.score(scored.take(rows)), metric.bounds, among)
+        score = self._summarise(lambda rows: metric.score(scored.take(rows)), metric.bounds, among)
+        if score is None or not (metric.for_classes and metric.greater_is_better):
+            return score
+        # Rows without an error show no spread, yet only bound the error rate, as Clopper-Pearson's
+        # interval does.
+        n_rows = len(self.fold) if among is None else int(among.sum())
+        return replace(score, low=min(score.low, 0.025 ** (1 / n_rows)))
 
     def scores(self, scored: Scored, task: Task) -> dict[str, Score]:
         """Return every metric that is defined."""
