@@ -219,14 +219,18 @@ def compare(options):
 
 
 def compare_memory(options):
-    n_trees = options.trees or 16
-    sizes = {library: in_new_process(measure_memory, library, n_trees) for library in (OURS, STOCK)}
+    """scikit-learn needs minutes for 100 trees. Unless asked, grow 6 and add for the rest."""
+    n_trees, n_grown = options.trees or 100, options.trees or 6
+    ours = in_new_process(measure_memory, OURS, n_trees)
+    peak, size = in_new_process(measure_memory, STOCK, n_grown)
+    stock = peak + size * (n_trees / n_grown - 1), size * n_trees / n_grown
     rows = [
-        [label, f"{ours:,.0f}", f"{stock:,.0f}", f"{ours / stock:.2f}"]
-        for label, ours, stock in zip(["added at peak", "pickled"], *sizes.values(), strict=True)
+        [label, f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.2f}"]
+        for label, own, other in zip(["added at peak", "pickled"], ours, stock, strict=True)
     ]
     print(f"### Memory, 1,000,000 x 30, {n_trees} trees on 2 threads: megabytes\n")
-    print_table(["", OURS, STOCK, "ratio"], rows)
+    note = f" (extrapolated from {n_grown} trees)" if n_grown < n_trees else ""
+    print_table(["", OURS, STOCK + note, "ratio"], rows)
 
 
 def scaling(options):

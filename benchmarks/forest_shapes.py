@@ -102,7 +102,7 @@ SHAPES = {
     "wine": wine,
     "bikes": bikes,
     "adult": adult,
-    "categorical": lambda data: categorical(30_000, n_trees=40),
+    "categorical": lambda data: categorical(30_000, n_trees=16),
     "wide": lambda data: generated(3_000, 2_000, n_trees=40, n_test=3_000),
     "50-classes": lambda data: many_classes(20_000, 40, 50, n_trees=20),
     "regression": lambda data: generated(50_000, 20, n_trees=16, regression=True),

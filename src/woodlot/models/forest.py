@@ -135,7 +135,8 @@ class Forest(TreeModel):
             )
         if training.classes is not None and not np.array_equal(training.classes, self.classes_):
             raise WoodlotError("With warm_start, the target must keep the same classes.")
-        same_draws = all(map(np.array_equal, bag, Bag.of(**self.bag_)))
+        earlier = Bag.of(**self.bag_)
+        same_draws = bag[:3] == earlier[:3] and np.array_equal(bag.cumulative, earlier.cumulative)
         if (self.oob_score or self.permutation_importance) and not same_draws:
             raise WoodlotError(
                 "Out-of-bag results need every tree to draw from the same rows in the same way. "
@@ -147,7 +148,7 @@ class Forest(TreeModel):
 
     def _grow(self, training: Training, bag: Bag, trees: range) -> Ensemble:
         n_columns = training.matrix.shape[1]
-        # With nothing drawn at random, each tree should be the one that a single tree would be.
+        # With nothing drawn at random, nothing averages out the quick search's buckets.
         exact = not self.bootstrap and self.splitter == "best"
         exact = exact and column_count(self.max_features, n_columns) == n_columns
         settings = self._settings(
@@ -169,8 +170,8 @@ class Forest(TreeModel):
         is_scored = ~np.isnan(outputs[:, 0])
         if not is_scored.all():
             notify(
-                f"Every tree drew {counted(np.count_nonzero(~is_scored), 'row')}, which have no "
-                "out-of-bag prediction and are left out of oob_score_. Grow more trees."
+                f"Every tree drew {counted(int(np.sum(~is_scored)), 'row')}, so there is no "
+                "out-of-bag prediction there, and oob_score_ is over the rest. Grow more trees."
             )
         truth = training.targets[is_scored]
         if training.classes is None:

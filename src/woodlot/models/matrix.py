@@ -53,7 +53,7 @@ class MatrixEncoder(BaseEstimator):
                     self.levels_[position] = distinct.sort().to_list()
         self.n_levels_ = np.array([len(levels or ()) for levels in self.levels_], np.int64)
         for cache in ("_codes", "_is_all_numbers"):
-            vars(self).pop(cache, None)
+            self.__dict__.pop(cache, None)
         return self
 
     def transform(self, X: Any) -> NDArray[np.float64]:
@@ -165,7 +165,7 @@ class MatrixEncoder(BaseEstimator):
 
 def _as_table(X: Any) -> pl.DataFrame | NDArray[Any]:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub":
         return np.asarray(X)
     return to_frame(X)

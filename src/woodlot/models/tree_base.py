@@ -117,7 +117,7 @@ class TreeModel(BaseEstimator):
     def _adopt(self, encoder: MatrixEncoder, classes: Array | None, ensemble: Ensemble) -> None:
         """Replace all that an earlier fit left."""
         for name in [name for name in vars(self) if name[-1] == "_"]:
-            del vars(self)[name]
+            delattr(self, name)
         self.encoder_, self.ensemble_ = encoder, ensemble
         self.n_features_in_, self.n_outputs_ = len(encoder.names_), 1
         self.max_features_ = tree_inputs.column_count(self.max_features, self.n_features_in_)
@@ -200,4 +200,4 @@ def paths_to(tree: Tree, leaves: Array) -> csr_matrix:
 
 def store_parameters(estimator: TreeModel, arguments: dict[str, Any]) -> None:
     """Keep a constructor's `locals()` as attributes, as scikit-learn's protocol asks."""
-    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+    estimator.__dict__.update({name: value for name, value in arguments.items() if name != "self"})

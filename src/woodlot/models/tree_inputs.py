@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,15 @@ _LARGEST_TARGET = 1e150
 
 
 def _is_count(value: Any, least: int) -> bool:
-    return isinstance(value, Integral) and int(value) >= least
+    return isinstance(value, int | np.integer) and int(value) >= least
 
 
 def _is_share(value: Any, most: float = 1.0) -> bool:
-    return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= most
+    return isinstance(value, float | np.floating) and 0 < float(value) <= most
 
 
 def _is_amount(value: Any) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) < math.inf
+    return isinstance(value, float | int | np.number) and 0 <= float(value) < math.inf
 
 
 def _is_flag(value: Any) -> bool:
@@ -129,7 +129,8 @@ def class_codes(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any]]:
         return (labels[firsts] if series.dtype == pl.String else classes.to_numpy()), codes
     if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < n_rows:
         is_present = np.bincount(labels.astype(np.intp, copy=False)) > 0
-        return np.flatnonzero(is_present).astype(labels.dtype), (np.cumsum(is_present) - 1)[labels]
+        positions = (np.cumsum(is_present) - 1).astype(np.min_scalar_type(len(is_present)))
+        return np.flatnonzero(is_present).astype(labels.dtype), positions[labels]
     return np.unique(labels, return_inverse=True)
 
 

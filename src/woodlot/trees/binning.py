@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.parallel import map_threads, thread_count
-from woodlot.trees.jit import Array, frozen, kernel, subkernel
+from woodlot.trees.jit import Array, frozen, kernel, signed, subkernel
 
 FOREST_BINS = 16_384
 _SAMPLE_ROWS = 4 * FOREST_BINS
@@ -136,7 +136,7 @@ def _search_edges(values: Array, edges: Array, n_bins: int, grid: Array, out: Ar
     for i in range(len(values)):
         value = values[i]
         own = _cell(value, low, scale, n_cells)
-        first, last = np.int64(grid[own]), np.int64(grid[own + np.uint64(1)])
+        first, last = signed(grid[own]), signed(grid[own + np.uint64(1)])
         while last - first > _SHORT_SEARCH:
             half = (last - first) >> 1
             first += half * (edges[np.uint64(first + half - 1)] < value)
@@ -152,4 +152,4 @@ def _cell(value: float, low: float, scale: float, n_cells: int) -> np.uint64:
     place = (value - low) * scale
     # Written so that NaN, from a missing value or a degenerate scale, lands in the first cell.
     place = place if place > 0.0 else 0.0
-    return np.uint64(np.int64(place if place < n_cells - 1.0 else n_cells - 1.0))
+    return np.uint64(signed(place if place < n_cells - 1.0 else n_cells - 1.0))

@@ -57,6 +57,8 @@ class Ensemble:
     def merge(cls, parts: Sequence["Ensemble"]) -> "Ensemble":
         """Join ensembles, in order. The result is the same however the trees were divided."""
         first = parts[0]
+        if len(parts) == 1:
+            return first
         for part in parts[1:]:
             if (part.average, part.n_outputs) != (first.average, first.n_outputs) or not (
                 np.array_equal(part.n_levels, first.n_levels)
@@ -167,7 +169,7 @@ class Ensemble:
 
     def check_loaded(self) -> None:
         """Raise ValueError unless every array is safe to hand to a kernel."""
-        layouts = [
+        layouts: list[tuple[Array, int, list[type]]] = [
             (self.nodes, 2, [np.int64]),
             (self.stats, 2, [np.float32, np.float64]),
             (self.values, 2, [np.float64]),

@@ -129,11 +129,13 @@ def grow_forest(plan: Plan, trees: range, n_jobs: int | None) -> Ensemble:
     is_small = n_rows * plan.settings.max_features < _CELLS_WORTH_A_THREAD
     n_threads = 1 if is_small else thread_count(n_jobs)
     n_rounds = -(-n_rows // (_ROWS_PER_BATCH * n_threads))
+    if n_rounds * n_threads == 1:
+        return grow_batch(plan, trees)
     joiner, local, stop = Joiner(len(trees)), threading.local(), threading.Event()
 
     def grow_part(task: tuple[int, range]) -> None:
         if not hasattr(local, "grower"):
-            local.grower = _Grower(plan, len(task[1]) + 1)
+            local.grower = _Grower(plan)
         joiner.add(task[0], local.grower.grow(task[1], stop))
 
     try:
@@ -145,7 +147,7 @@ def grow_forest(plan: Plan, trees: range, n_jobs: int | None) -> Ensemble:
 
 def grow_batch(plan: Plan, trees: range) -> Ensemble:
     """Grow the trees of these numbers on the calling thread."""
-    return _Grower(plan, 1).grow(trees, threading.Event())
+    return _Grower(plan).grow(trees, threading.Event())
 
 
 def _batches(trees: range, count: int) -> list[range]:
@@ -157,23 +159,28 @@ def _batches(trees: range, count: int) -> list[range]:
 class _Grower:
     """The memory that one thread grows trees in, kept from batch to batch."""
 
-    def __init__(self, plan: Plan, n_trees: int) -> None:
+    def __init__(self, plan: Plan) -> None:
         settings, n_rows, n_sampled = plan.settings, len(plan.targets), plan.n_sampled
         self.settings = settings
         self.binned = Binned(*map(frozen, plan.binned))
         self.bag = plan.bag._replace(cumulative=frozen(plan.bag.cumulative))
         ordered = plan.places, plan.rows, plan.targets, plan.weights
         tallies = np.zeros(n_rows, np.uint32), np.zeros(n_rows // 64 + 1, np.int64)
-        self.source = Source(*map(frozen, ordered), *tallies)
+        self.source = Source._make([*map(frozen, ordered), *tallies])
         self.rules = _rules(settings, n_sampled)
         self.sample = new_sample(n_sampled)
         self.scratch = new_scratch(plan.binned, n_sampled, settings.n_classes)
         self.exact = new_exact(n_sampled, settings.n_classes) if self.rules["is_exact"] else None
         self.queue = np.empty(n_sampled + 3, PENDING)
-        n_nodes, n_outputs = 2 * n_sampled * n_trees + 2, settings.n_classes or 1
+        n_nodes, n_outputs = (
+            2 * (n_sampled + min(10 * n_sampled, _ROWS_PER_BATCH)),
+            settings.n_classes or 1,
+        )
+        # An inner node's mean follows from its leaves, but its median does not.
+        n_stats = CENTRE + (settings.criterion == "absolute_error")
         self.buffers = [
-            np.empty(n_nodes, NODE),
-            np.empty((n_nodes, CENTRE + 1)),
+            np.empty((n_nodes, 2), np.int64),
+            np.empty((n_nodes, n_stats), np.float32 if self.exact is None else np.float64),
             np.empty((n_nodes // (2 * n_outputs) + 1, n_outputs)),
             np.empty(2 * len(self.scratch.levels), np.uint32),
         ]
@@ -183,30 +190,22 @@ class _Grower:
         starts = np.empty(len(trees) + 1, np.int64), np.empty(len(trees) + 1, np.int64)
         given = self.binned, self.bag, self.source, self.rules
         working = self.sample, self.scratch, self.exact, self.queue
-        while not grow(*given, *working, state, Grown(*self.buffers, *starts), trees.start):
+        while not grow(*given, *working, state, self._grown(starts), trees.start):
             if stop.is_set():
                 raise InterruptedError
             self._make_room(state)
         used = zip(self.buffers, _used(state), strict=True)
-        nodes, stats, values, listed_levels = (buffer[:count] for buffer, count in used)
-        settings = self.settings
-        is_detailed = settings.exact or settings.prunes
-        ensemble = Ensemble(
-            nodes=nodes.view(np.int64).reshape(-1, 2).copy(),
-            stats=(stats[:, : CENTRE + (settings.criterion == "absolute_error")]).astype(
-                np.float64 if is_detailed else np.float32
-            ),
-            values=values.copy(),
-            listed_levels=listed_levels.copy(),
-            node_starts=starts[0],
-            value_starts=starts[1],
-            n_levels=self.binned.n_levels.copy(),
-            average=True,
-        )
+        nodes, stats, values, listed = (buffer[:count].copy() for buffer, count in used)
+        settings, n_levels = self.settings, self.binned.n_levels.copy()
+        ensemble = Ensemble(nodes, stats, values, listed, *starts, n_levels, average=True)
         if settings.prunes:
             pruned = [_pruned(tree, settings) for tree in ensemble.trees()]
-            return Ensemble.from_trees(pruned, ensemble.n_levels, average=True)
+            return Ensemble.from_trees(pruned, n_levels, average=True)
         return ensemble
+
+    def _grown(self, starts: tuple[Array, Array]) -> Grown:
+        nodes, stats, values, listed = self.buffers
+        return Grown(nodes.view(NODE)[:, 0], stats, values, listed, *starts)
 
     def _make_room(self, state: Record) -> None:
         needs = (2, 2, 1, len(self.scratch.levels))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, NullCache
+from numba.cpython.unsafe import numbers
 from numpy.typing import DTypeLike, NDArray
 
 from woodlot.errors import notify
@@ -19,7 +20,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 # One element of a structured array: kernels share it by reference and use its fields as attributes.
 Record = Any
+
+# Numba's own, with the types that they have inside a kernel.
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
+trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
+signed = cast(Callable[[Any], int], np.int64)
+_njit: Any = numba.njit
 
 
 def kernel(function: Function, *, allocates: bool = True) -> Function:
@@ -28,7 +34,7 @@ def kernel(function: Function, *, allocates: bool = True) -> Function:
     Each dtype, layout and read-only flag compiles anew, so pass arrays through `frozen`. A kernel
     that never `allocates` is spared the reference counts on its arrays.
     """
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", _nrt=allocates)
+    compiled: Any = _njit(function, nogil=True, error_model="numpy", _nrt=allocates)
     try:
         compiled._cache = _SourceCache(function)
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
@@ -42,8 +48,7 @@ def subkernel(function: Function) -> Function:
     Without Numba's runtime, array arguments carry no atomic reference counts.
     """
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    jit: Any = numba.njit
-    return cast(Function, jit(function, error_model="numpy", forceinline=True, **options))
+    return cast(Function, _njit(function, error_model="numpy", forceinline=True, **options))
 
 
 def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
@@ -61,7 +66,7 @@ class _SourceCache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         digest = _digest(Path(self._py_func.__code__.co_filename))
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        return (*super()._index_key(sig, codegen), digest, checks_bounds)  # type: ignore[misc]
+        return (*super()._index_key(sig, codegen), digest, checks_bounds)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         compiled = super().load_overload(sig, target_context)

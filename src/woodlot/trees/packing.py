@@ -49,7 +49,7 @@ def pack(trees: Sequence[Tree], n_levels: Array) -> list[Array]:
     leaves_before = np.concatenate([[0], np.cumsum(is_leaf)])
     slots = leaves_before[:-1] - leaves_before[roots] + pure_slots(values.shape[1])
     nodes[is_leaf, 0] = LEAF | slots[is_leaf]
-    stats = [tree.cover]
+    stats: list[Array] = [tree.cover]
     if tree.n_rows is not None and tree.impurity is not None:
         stats += [tree.n_rows, tree.impurity] + [tree.value[:, 0]] * (values.shape[1] == 1)
     table = np.column_stack(stats).astype(np.float64)

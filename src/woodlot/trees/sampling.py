@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.trees.jit import Array, frozen, kernel, subkernel
+from woodlot.trees.jit import Array, frozen, kernel, signed, subkernel
 
 
 class Bag(NamedTuple):
@@ -42,7 +42,7 @@ def random_bits(stream: Array) -> np.uint64:
 @subkernel
 def random_fraction(stream: Array) -> float:
     """Return a number from [0, 1)."""
-    return float(np.int64(random_bits(stream) >> np.uint64(11)) * 2.0**-53)
+    return float(signed(random_bits(stream) >> np.uint64(11)) * 2.0**-53)
 
 
 @subkernel

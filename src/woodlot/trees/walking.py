@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.trees.jit import Array, Record, kernel, subkernel
+from woodlot.trees.jit import Array, Record, kernel, signed, subkernel
 from woodlot.trees.nodes import COLUMN_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, MASK_LEVELS
 
 _WALKS = 512
@@ -42,8 +42,8 @@ def _level(value: float) -> int:
 def _advance(test: int, link: int, value: float) -> int:
     """Return how far a row moves from a node, unless it has a list of levels."""
     # Bits, not conditions, so that this compiles to vector instructions.
-    right = np.int64(value > np.int64(test).view(np.float64))
-    bit = np.int64(min(np.uint64(_level(value)), np.uint64(MASK_LEVELS)))
+    right = signed(value > np.int64(test).view(np.float64))
+    bit = signed(min(np.uint64(_level(value)), np.uint64(MASK_LEVELS)))
     right = ~test >> bit if link & LEVEL_MASK else right
     right = link >> 32 if value != value else right
     return int((link & LOW_HALF) + (right & 1))
@@ -53,15 +53,15 @@ def _advance(test: int, link: int, value: float) -> int:
 def _halve(span: int, level: int, levels: Array) -> int:
     """Take one step of a binary search in the run `start << 32 | length` of `levels`."""
     half = (span & LOW_HALF) >> 1
-    is_past = np.int64(levels[np.uint64((span >> 32) + half)]) <= level
+    is_past = signed(levels[np.uint64((span >> 32) + half)]) <= level
     return int(span - half + (half * is_past << 32))
 
 
 @subkernel
 def _as_threshold(span: int, level: int, levels: Array) -> int:
     """Return a threshold that sends a row left only if the search ended on its level."""
-    is_listed = np.int64(levels[np.uint64(span >> 32)]) == level
-    return int(_INFINITY | np.int64(not is_listed) << 63)
+    is_listed = signed(levels[np.uint64(span >> 32)]) == level
+    return int(_INFINITY | signed(not is_listed) << 63)
 
 
 @subkernel

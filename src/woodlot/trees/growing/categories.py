@@ -7,11 +7,10 @@ to the share of the levels' spread that chance does not explain.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from woodlot.trees.growing.exact import class_gain, leaves_enough_weight, sort_pairs
 from woodlot.trees.growing.state import MAX_ENUMERATED_LEVELS, NO_SPLIT, Exact, Sample, Scratch
-from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.jit import Array, Record, signed, subkernel, trailing_zeros
 from woodlot.trees.nodes import LOW_HALF, MASK_LEVELS
 from woodlot.trees.sampling import random_fraction
 
@@ -131,7 +130,7 @@ def _rank_by_mean(scratch: Scratch, n_ranked: int, at_random: bool) -> int:
         low, high = min(low, level.amount), max(high, level.amount)
     scale = _RANK_RESOLUTION / max(high - low, 1e-290)
     for i in range(n_ranked):
-        pairs[i] = int((levels[present[i]].amount - low) * scale) << 32 | np.int64(present[i])
+        pairs[i] = int((levels[present[i]].amount - low) * scale) << 32 | signed(present[i])
     start = sort_pairs(pairs, n_ranked, int(_RANK_RESOLUTION), scratch.digits)
     for i in range(n_ranked):
         levels[pairs[start + i] & LOW_HALF].rank = i + 1
@@ -156,7 +155,7 @@ def _rank_by_best_subset(
     for i in range(n_ranked):
         levels[present[i]].rank = i + 1
     for part in range(node.n_parts):
-        for i in range(np.int64(scratch.part_starts[part]), scratch.part_starts[part + 1]):
+        for i in range(signed(scratch.part_starts[part]), scratch.part_starts[part + 1]):
             # A pooled level has no rank, and the pool is last.
             table[levels[keys[i]].rank or n_ranked, part] += sample.weights[node.start + i]
     best_gain, best_subset, subset, n_left, left = NO_SPLIT, 0, 0, 0, 0.0

@@ -11,11 +11,13 @@ from woodlot.trees.growing.state import (
     NO_SPLIT,
     POISSON,
     RADIX_BITS,
+    Cut,
     Exact,
+    Keys,
     Sample,
     Scratch,
 )
-from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import LOW_HALF
 
 # Gains closer than this share of the node's impurity differ by rounding only, and count as a tie.
@@ -61,32 +63,29 @@ def exact_cut(
     exact: Exact,
     rules: Record,
     node: Record,
-    offset: int,
-    low: int,
-    high: int,
-) -> tuple[float, int, bool]:
-    """Return the best cut's gain, its last key on the left, and whether missing goes left.
-
-    The keys start at `offset` and, 0 apart, run from `low` to `high`. Of equal cuts, the lowest wins.
-    """
-    n_rows, n_missing = node.n_rows, 0
+    extent: Keys,
+    trust: float,
+) -> Cut:
+    """Return the best cut, its gain times `trust`, if it beats the node's. Ties go to the lower."""
+    (offset, low, high), n_rows, n_missing = extent, node.n_rows, 0
     keys = scratch.keys[offset : offset + n_rows]
     for i in range(n_rows):
         n_missing += keys[i] == 0
-        scratch.pairs[i] = max(np.int64(keys[i]) - low + 1, 0) << 32 | i
+        scratch.pairs[i] = max(signed(keys[i]) - low + 1, 0) << 32 | i
     start = sort_pairs(scratch.pairs, n_rows, high - low + 1, scratch.digits)
     ordered = scratch.pairs[start : start + n_rows]
     weights, targets = sample.weights[node.start :], sample.targets[node.start :]
     for part in range(node.n_parts if rules.n_classes else 0):
         for i in range(scratch.part_starts[part], scratch.part_starts[part + 1]):
             scratch.buckets[i] = part
-    best_gain, best_row, missing_left = NO_SPLIT, 0, True
+    best, tie = (NO_SPLIT, 0, True), TIE * node.impurity * node.weight
     for side in range(1 + (n_missing > 0)):
         # Missing values sort first; to try them on the right, start after them and wrap around.
         gain, row = _sweep(ordered, side * n_missing, weights, targets, scratch, exact, rules, node)
-        if gain > best_gain + TIE * node.impurity * node.weight and gain >= 0.0:
-            best_gain, best_row, missing_left = gain, row, side == 0
-    return best_gain, np.int64(keys[best_row]), missing_left
+        to_beat = max(best[0], node.gain)
+        if gain >= 0.0 and (to_beat < 0.0 or gain * trust > to_beat + tie):
+            best = gain * trust, signed(keys[row]), side == 0
+    return best
 
 
 @subkernel

@@ -4,7 +4,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.exact import split_entropy
@@ -17,7 +16,7 @@ from woodlot.trees.growing.splitting import (
 )
 from woodlot.trees.growing.state import GAIN_RATIO, NO_SPLIT, Exact, Grown, Sample, Scratch
 from woodlot.trees.growing.summary import summarise
-from woodlot.trees.jit import Array, Record, kernel, subkernel
+from woodlot.trees.jit import Array, Record, kernel, signed, subkernel, trailing_zeros
 from woodlot.trees.nodes import CENTRE, COVER, IMPURITY, LEAF, N_ROWS
 from woodlot.trees.sampling import Bag, draw_row, seed_stream
 
@@ -120,12 +119,12 @@ def _draw_sample(bag: Bag, source: Source, sample: Sample, stream: Array) -> int
         place = np.uint64(places[draw_row(bag, stream) if bag.n_draws else np.uint64(draw)])
         counts[place] += 1
         if is_sparse:
-            marks[place >> np.uint64(6)] |= 1 << np.int64(place & np.uint64(63))
+            marks[place >> np.uint64(6)] |= 1 << signed(place & np.uint64(63))
     n_rows = np.uint64(0)
     for word in range(len(marks)):
         bits, marks[word] = marks[word], 0
         for bit in range(0 if is_sparse else min(64, len(counts) - 64 * word)):
-            bits |= np.int64(counts[np.uint64(64 * word + bit)] > 0) << bit
+            bits |= signed(counts[np.uint64(64 * word + bit)] > 0) << bit
         while bits:
             place = np.uint64(64 * word + trailing_zeros(bits))
             sample.rows[n_rows], sample.targets[n_rows] = rows[place], targets[place]
@@ -133,7 +132,7 @@ def _draw_sample(bag: Bag, source: Source, sample: Sample, stream: Array) -> int
             sample.weights[n_rows], counts[place] = weight, 0
             bits &= bits - 1
             n_rows += np.uint64(weight > 0.0)
-    return int(np.int64(n_rows))
+    return signed(n_rows)
 
 
 @subkernel
@@ -168,8 +167,9 @@ def _open(
     node.n_constant, node.is_local = pending.n_constant, pending.is_local
     summarise(sample, scratch, rules, node)
     stats = grown.stats[pending.index]
-    stats[COVER], stats[N_ROWS] = node.weight, node.n_rows
-    stats[IMPURITY], stats[CENTRE] = node.impurity, node.centre
+    stats[COVER], stats[N_ROWS], stats[IMPURITY] = node.weight, node.n_rows, node.impurity
+    if len(stats) > CENTRE:
+        stats[CENTRE] = node.centre
     if pending.depth == 0:
         node.root_weight, node.min_risk = node.weight, rules.min_risk_fraction * node.risk
         node.min_weight = rules.min_weight_fraction * node.weight
@@ -272,5 +272,5 @@ def _write_leaf(
     for label in range(n_classes):
         value[label] = 0.0
     for part in range(node.n_parts):
-        label = int(sample.targets[node.start + np.int64(scratch.part_starts[part])])
+        label = int(sample.targets[node.start + signed(scratch.part_starts[part])])
         value[label] = scratch.part_weights[part] / node.weight

@@ -37,7 +37,7 @@ from woodlot.trees.growing.state import (
     Sample,
     Scratch,
 )
-from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.jit import Array, Record, signed, subkernel
 
 WEIGHT_PLANE, COUNT_PLANE, FIRST_PART_PLANE = range(3)
 _ROWS_FOR_COPIES = 128
@@ -98,7 +98,7 @@ def sum_up_to_cuts(
         n_cuts = (high - low + 1 + WIDTH) & -WIDTH
         if n_cuts > _bucket_count(n_rows) and not per_key:
             n_cuts = _bucket_count(n_rows)
-            stretch = np.int64(np.uint32((n_cuts - 1) * _ONE) // np.uint32(high - low + 1))
+            stretch = signed(np.uint32((n_cuts - 1) * _ONE) // np.uint32(high - low + 1))
         _assign_buckets(scratch.keys, offset, n_rows, low, stretch, scratch.buckets)
         _fill_by_buckets(scratch, rules, node, n_cuts)
         return n_cuts, stretch
@@ -110,13 +110,13 @@ def sum_up_to_cuts(
 def key_at(place: int, keys: Array, offset: int, low: int, stretch: int) -> int:
     """Return the last key that the cut at `place` sends left."""
     if stretch == 0:
-        return int(np.int64(keys[offset - 1 + place]))
-    return int(low + np.int64(np.uint32(place * _ONE - 1) // np.uint32(stretch))) if place else 0
+        return signed(keys[offset - 1 + place])
+    return int(low + signed(np.uint32(place * _ONE - 1) // np.uint32(stretch))) if place else 0
 
 
 @subkernel
 def _bucket_count(n_rows: int) -> int:
-    return 32 if n_rows <= 128 else 64 if n_rows <= 512 else 128 if n_rows <= 2048 else MAX_BUCKETS
+    return 32 if n_rows <= 48 else 64 if n_rows <= 256 else 128 if n_rows <= 1024 else MAX_BUCKETS
 
 
 @subkernel
@@ -209,7 +209,7 @@ def _cumulate(histogram: Array, n_rows: int, n_cuts: int, planes: Array, plane: 
 def best_place(
     scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_zero: bool, trust: float
 ) -> tuple[float, int, bool]:
-    """Return the best gain in the planes and, if it is the node's best, its place and missing side."""
+    """Return the planes' best gain and, if it beats the node's, its place and missing side."""
     # Gains are not negative, so their bits order as they do, and below them is room for "none".
     best, places = repeat(-1), repeat(0)
     n_sides = 1 + (has_zero and scratch.planes[0] > 0)

@@ -1,7 +1,6 @@
 """The forest's search among a few levels: `categories` and `quick` in one pass over the rows."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from woodlot.trees.growing.categories import trust_in
 from woodlot.trees.growing.lanes import (
@@ -17,7 +16,7 @@ from woodlot.trees.growing.lanes import (
 )
 from woodlot.trees.growing.quick import COUNT_PLANE, FIRST_PART_PLANE, WEIGHT_PLANE
 from woodlot.trees.growing.state import MAX_BUCKETS, Scratch
-from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.jit import Array, Record, signed, subkernel, trailing_zeros
 
 # Where in a plane each level's own sum is kept while the plane is put in another order.
 _OWN = MAX_BUCKETS // 2
@@ -85,4 +84,4 @@ def rank_in_two(keys: Array, means: Array, last_left: int) -> None:
     for first in range(0, len(means), WIDTH):
         left |= to_bits(load(means, first) <= means[last_left]) << first
     for i in range(len(keys)):
-        keys[i] = 2 - (left >> np.int64(keys[i]) & 1)
+        keys[i] = 2 - (left >> signed(keys[i]) & 1)

@@ -19,8 +19,17 @@ from woodlot.trees.growing.lanes import (
 )
 from woodlot.trees.growing.quick import best_place, key_at, quantise, sum_up_to_cuts
 from woodlot.trees.growing.quick_levels import order_planes_by_mean, rank_in_two
-from woodlot.trees.growing.state import FIRST_KEY, GAIN_RATIO, NO_SPLIT, Exact, Sample, Scratch
-from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.growing.state import (
+    FIRST_KEY,
+    GAIN_RATIO,
+    NO_SPLIT,
+    Cut,
+    Exact,
+    Keys,
+    Sample,
+    Scratch,
+)
+from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import MASK_LEVELS
 from woodlot.trees.sampling import random_below, random_fraction
 
@@ -56,7 +65,7 @@ def find_split(
                 n_known -= 1
                 continue
         column = columns[place]
-        varies = _try_column(binned, sample, scratch, exact, rules, node, np.int64(column))
+        varies = _try_column(binned, sample, scratch, exact, rules, node, signed(column))
         if varies or not rules.shuffles_columns:
             stop -= 1
             columns[place], columns[stop] = columns[stop], column
@@ -103,8 +112,8 @@ def _try_column(
     column: int,
 ) -> bool:
     """Keep the column's best split if it beats the node's. Return False if it is constant."""
-    rows = sample.rows[node.start : node.start + node.n_rows]
-    n_levels = binned.n_levels[column]
+    rows, n_levels = sample.rows[node.start : node.start + node.n_rows], binned.n_levels[column]
+    codes = (scratch.local_codes if node.is_local else binned.codes)[column]
     # Two levels can be split in one way only, which the search for numbers finds sooner.
     is_category = n_levels > 2
     by_planes = is_category and n_levels <= MASK_LEVELS and not (rules.is_exact or rules.is_random)
@@ -112,65 +121,53 @@ def _try_column(
     for trial in range(node.n_parts if tries_each_class else 1):
         offset = 2 * FIRST_KEY + len(scratch.keys) // 2 - node.key_offset
         keys = scratch.keys[offset : offset + len(rows)]
-        codes = (scratch.local_codes if node.is_local else binned.codes)[column]
         low, high, varies = _load_keys(codes, rows, scratch.keys, offset)
         if not varies:
             return False
         if _is_free_pair(rules, node):
             if n_levels <= MASK_LEVELS:
-                _split_pair(node, rules, column, offset, min(keys[0], keys[1]), is_category)
+                lower = signed(min(keys[0], keys[1]))
+                _keep(node, (_most_gain(rules, node), lower, True), column, offset, 0, np.nan)
             break
-        pool_key, trust, threshold = 0, 1.0, np.nan
+        low, pool_key, trust, threshold = 1 if is_category else low, 0, 1.0, np.nan
         part = _random_part(scratch, node) if is_category and not tries_each_class else trial
         if is_category and not by_planes:
-            high, pool_key, trust = rank_levels(
-                sample, scratch, exact, rules, node, keys, part, n_levels
-            )
+            ranking = rank_levels(sample, scratch, exact, rules, node, keys, part, n_levels)
+            high, pool_key, trust = ranking
             if high == 1 or not trust > 0.0:
                 break
-        low = 1 if is_category else low
         if rules.is_random:
             cut, threshold = _random_cut(binned, column, low, high, scratch.stream)
             for i in range(len(keys)):
                 keys[i] = (keys[i] > 0) + (keys[i] > cut)
             low, high, pool_key = 1, 2, (pool_key > 0) + (pool_key > cut)
         if exact is not None:
-            gain, cut, missing_left = exact_cut(
-                sample, scratch, exact, rules, node, offset, low, high
-            )
-            gain *= trust
-            is_best = gain >= 0.0 and gain > node.gain + TIE * node.impurity * node.weight * (
-                node.gain >= 0.0
-            )
+            found = exact_cut(sample, scratch, exact, rules, node, (offset, low, high), trust)
         else:
-            gain, cut, missing_left = _quick_cut(
-                scratch, rules, node, offset, low, high, trust, part if by_planes else -1
-            )
-            is_best = gain > node.gain
-        if is_best:
-            node.gain, node.column, node.key_offset = gain, column, offset
-            node.threshold, node.pool_key = threshold, pool_key
-            # "Missing or not" is always asked with the values on the left.
-            node.low = 0 if missing_left and cut > 0 else 1
-            node.high = cut if cut > 0 else LAST_KEY
+            found = _quick_cut(scratch, rules, node, (offset, low, high), trust, by_planes, part)
+        if found[0] > node.gain:
+            _keep(node, found, column, offset, pool_key, threshold)
         if high <= 2:
             break
     return True
 
 
 @subkernel
-def _is_free_pair(rules: Record, node: Record) -> bool:
-    """Whether the node has two rows, as a third of all nodes do, and any cut is as good."""
-    return bool(node.n_rows == 2 and not (rules.is_exact or rules.is_random or node.min_weight))
+def _keep(
+    node: Record, found: Cut, column: int, offset: int, pool_key: int, threshold: float
+) -> None:
+    node.gain, last_left, missing_left = found
+    node.column, node.key_offset = column, offset
+    node.pool_key, node.threshold = pool_key, threshold
+    # "Missing or not" is always asked with the values on the left.
+    node.low = 0 if missing_left and last_left > 0 else 1
+    node.high = last_left if last_left > 0 else LAST_KEY
 
 
 @subkernel
-def _split_pair(
-    node: Record, rules: Record, column: int, offset: int, lower: int, is_category: bool
-) -> None:
-    node.gain = _most_gain(rules, node)
-    node.column, node.key_offset, node.pool_key = column, offset, 0
-    node.low, node.high = (0, np.int64(lower)) if lower or is_category else (1, LAST_KEY)
+def _is_free_pair(rules: Record, node: Record) -> bool:
+    """Whether the node has two rows, as up to a third of all do, and any cut is as good."""
+    return bool(node.n_rows == 2 and not (rules.is_exact or rules.is_random or node.min_weight))
 
 
 @subkernel
@@ -178,17 +175,16 @@ def _quick_cut(
     scratch: Scratch,
     rules: Record,
     node: Record,
-    offset: int,
-    low: int,
-    high: int,
+    keys: Keys,
     trust: float,
-    ranked_part: int,
-) -> tuple[float, int, bool]:
-    """Like `exact_cut`, if the gain is the node's best. `ranked_part` is -1 unless keys are levels."""
-    are_levels = ranked_part >= 0
+    are_levels: bool,
+    part: int,
+) -> Cut:
+    """Like `exact_cut`. If the keys `are_levels`, they are ranked by their mean for `part`."""
+    offset, low, high = keys
     n_cuts, stretch = sum_up_to_cuts(scratch, rules, node, offset, low, high, are_levels)
     if are_levels:
-        trust = order_planes_by_mean(scratch, rules, node, n_cuts, ranked_part)
+        trust = order_planes_by_mean(scratch, rules, node, n_cuts, part)
         if not trust > 0.0:
             return NO_SPLIT, 0, True
     gain, place, missing_left = best_place(scratch, rules, node, n_cuts, not are_levels, trust)
@@ -211,7 +207,7 @@ def _load_keys(codes: Array, rows: Array, keys: Array, offset: int) -> tuple[int
             key = np.uint64(codes[rows[i]])
             keys[np.uint64(offset + i)] = key
             low, high, floor = min(low, key - np.uint64(1)), max(high, key), min(floor, key)
-        return np.int64(low) + 1, np.int64(high), floor < high
+        return signed(low) + 1, signed(high), bool(floor < high)
     for i in range(n_rows):
         keys[np.uint64(offset + i)] = codes[rows[i]]
     first = repeat(keys[offset])

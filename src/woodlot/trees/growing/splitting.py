@@ -16,7 +16,7 @@ from woodlot.trees.growing.lanes import (
 )
 from woodlot.trees.growing.search import LAST_KEY
 from woodlot.trees.growing.state import Grown, Sample, Scratch
-from woodlot.trees.jit import Array, Record, subkernel
+from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import (
     COLUMN_SHIFT,
     LEVEL_LIST,
@@ -109,7 +109,7 @@ def _write_levels(
     if binned.n_levels[node.column] <= MASK_LEVELS:
         mask = 0
         for i in range(len(rows)):
-            mask |= np.int64((low <= keys[i]) & (keys[i] <= high)) << np.int64(codes[rows[i]])
+            mask |= signed((low <= keys[i]) & (keys[i] <= high)) << signed(codes[rows[i]])
         packed.test = mask >> 1 & (1 << MASK_LEVELS) - 1
         packed.link |= LEVEL_MASK
         return bool(mask & 1)
@@ -117,7 +117,7 @@ def _write_levels(
     for i in range(len(rows)):
         code = codes[rows[i]]
         if low <= keys[i] <= high and levels[code].rank == 0:
-            levels[code].rank, scratch.pairs[count] = 1, np.int64(code) << 32
+            levels[code].rank, scratch.pairs[count] = 1, signed(code) << 32
             count += 1
     first = sort_pairs(scratch.pairs, count, len(levels), scratch.digits)
     ordered, start = scratch.pairs[first : first + count], node.n_listed

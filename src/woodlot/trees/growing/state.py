@@ -20,6 +20,11 @@ _LOCAL_BYTES = 8_000_000
 # Keys start one lane vector in, after zeros: the cut that sends only missing values left.
 FIRST_KEY = WIDTH
 
+# Where a column's keys start, the least above 0 and the largest.
+Keys = tuple[int, int, int]
+# A cut's gain, its last key on the left, and whether missing values go left.
+Cut = tuple[float, int, bool]
+
 
 def _record(ints: str, floats: str) -> np.dtype[np.void]:
     fields = [(name, "i8") for name in ints.split()] + [(name, "f8") for name in floats.split()]
@@ -100,7 +105,10 @@ class Grown(NamedTuple):
 
 def new_record(dtype: np.dtype[np.void], **fields: float) -> Record:
     """Return a record of zeros but for `fields`."""
-    return np.array([tuple(fields.get(name, 0) for name in dtype.names or ())], dtype)[0]
+    record = np.zeros(1, dtype)[0]
+    for name, value in fields.items():
+        record[name] = value
+    return record
 
 
 def new_sample(n_rows: int) -> Sample:
