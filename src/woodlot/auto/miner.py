@@ -31,7 +31,7 @@ MAX_REFERENCE_ROWS = 200_000
 _SEARCH_SHARE = 0.6
 
 
-class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Find, name and test the features that a person would have made by hand.
 
     It returns a Polars frame of the usable raw columns and the features that it kept. Train on
@@ -228,7 +228,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.required = self.mine
         tags.transformer_tags.preserves_dtype = []
         return tags

@@ -14,7 +14,7 @@ from woodlot import tables
 from woodlot.errors import WoodlotError
 
 
-class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A transformer that returns its input table with columns added, replaced or dropped.
 
     Steps chain in a scikit-learn `Pipeline` or in a `Recipe`. To write one, store the

@@ -155,9 +155,10 @@ def _split(
                 if score > best:
                     best, best_cut, best_skip = score, cut, skip
     best = best * bend / spread - handicap
-    if best > to_beat and best + handicap > 0:
+    if best > to_beat:
+        middle = (order[best_cut] + order[best_cut + 1]) // 2
         for level in range(n_bins):
-            goes_right[level] = ratios[best_cut] < 0 if is_category else level > order[best_cut]
+            goes_right[level] = ratios[best_cut] < 0 if is_category else level > middle
         for place in range(n_used):
             goes_right[order[place]] = place > best_cut or place < best_skip
     for level in range(n_bins):

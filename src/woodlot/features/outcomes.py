@@ -11,11 +11,14 @@ from woodlot.features.base import as_names, enclosed, require_numbers, require_p
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
 from woodlot.features.keys import Codes, KeyIndex
+from woodlot.features.probe import Binned, Probe
 from woodlot.features.training import N_FOLDS, Floats, Training
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 MAX_WORDS = 50_000
 _RIDGE_ITERATIONS = 12
+# In wide gaps between training values.
+_REACH = 2
 
 
 class Outcome(CrossFitted):
@@ -47,31 +50,32 @@ class Outcome(CrossFitted):
         self.target_, self.labels_ = target.name, []
         if target.task == "multiclass" and target.classes is not None:
             self.labels_ = [str(label) for label in target.classes[training.classes]]
-        outcomes = self._outcomes(training)
-        priors = training.means(outcomes)
-        deviations = outcomes[:, None] - priors
+        deviations, priors = self._deviations(table, training)
         self.prior_ = priors[-1]
         return self.spread(table, training, training.weighted(deviations)) + priors[training.fold]
 
-    def _outcomes(self, training: Training) -> Floats:
-        return training.outcomes
+    def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
+        """Return, by fold, the reference rows' outcomes less a prior, and that prior."""
+        return training.centred(training.outcomes)
 
 
 class GroupOutcome(Outcome, Keyed):
     """The mean outcome of the other training rows with the same `keys`; missing if there are none.
 
-    `smoothing` adds that many rows of the overall mean to each group. A second key gives the
-    outcome within a subgroup.
+    `smoothing` adds that many rows of the overall mean to each group, and `fill` gives that mean
+    to a row without a group. A second key gives the outcome within a subgroup.
     """
 
     def __init__(
         self,
         keys: str | Sequence[str],
         smoothing: float = 1.0,
+        fill: bool = False,
         name: str | None = None,
     ) -> None:
         self.keys = keys
         self.smoothing = smoothing
+        self.fill = fill
         self.name = name
 
     def describe(self) -> str:
@@ -82,14 +86,20 @@ class GroupOutcome(Outcome, Keyed):
             require_positive("smoothing", self.smoothing)
         codes = self._learn_keys(table, training)
         sums = training.sums_by_key(codes, len(self.keys_), stack)
-        self.values_ = _shrunken(sums[:, -1], self.smoothing) + self.prior_
-        return _shrunken(sums[codes, training.fold], self.smoothing)
+        self.values_ = self._means(sums[:, -1]) + self.prior_
+        return self._means(sums[codes, training.fold])
+
+    def _means(self, sums: Floats) -> Floats:
+        means = _shrunken(sums, self.smoothing)
+        return np.nan_to_num(means) if self.fill else means
 
 
 class NearbyOutcome(Outcome, Keyed):
-    """The mean outcome of the training rows that are closest in `column`, a number or a date.
+    """How far the outcome is above expectation in the training rows closest in a number or date.
 
-    It takes `neighbours` rows on either side, and all that tie; with `keys`, only in the row's group.
+    It takes `neighbours` rows on either side, and all that tie; with `keys`, only in the row's
+    group. The expectation is a quick model's of the table's other columns. So a row far from all
+    training rows, as a future one is, can get 0 and be predicted from those columns alone.
     """
 
     def __init__(
@@ -106,7 +116,8 @@ class NearbyOutcome(Outcome, Keyed):
 
     def describe(self) -> str:
         within = f" with {self._same()}" if self.keys else ""
-        return f"among the {2 * self.neighbours} nearest in {enclosed(self.column)}{within}"
+        nearest = f"the {2 * self.neighbours} nearest in {enclosed(self.column)}"
+        return f"above expected among {nearest}{within}"
 
     def inputs(self) -> list[str]:
         return [self.column, *as_names(self.keys)]
@@ -117,6 +128,10 @@ class NearbyOutcome(Outcome, Keyed):
             self._learn_keys(table, training)
         values = self._values(table)[training.reference]
         self.marks_ = np.unique(values[np.isfinite(values)])
+        # With times, training rows are as far from what they see as new rows will be.
+        self.reach_: float | None = None
+        if training.times is None and len(self.marks_) > 1:
+            self.reach_ = _REACH * float(np.quantile(np.diff(self.marks_), 0.95))
         places = self._places(table)
         known = places[training.reference]
         order = np.argsort(known, kind="stable")[np.count_nonzero(known < 0) :]
@@ -130,7 +145,13 @@ class NearbyOutcome(Outcome, Keyed):
         return result
 
     def look_up(self, table: pl.DataFrame) -> Floats:
-        return self._around(self._places(table)) + self.prior_
+        return self._around(self._places(table))
+
+    def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
+        if not training.residuals:
+            columns = [Binned.of(column) for column in table[training.reference]]
+            training.residuals.append(Probe(training).judge(columns).residuals_by_fold)
+        return training.residuals[0], np.zeros(training.residuals[0].shape[1:])
 
     def _values(self, table: pl.DataFrame) -> Floats:
         column = unnamed(table, self.column)
@@ -146,14 +167,17 @@ class NearbyOutcome(Outcome, Keyed):
         """Put the rows on one line, group after group. A known value is odd, a gap even."""
         values = self._values(table)
         group = self._find(table) if self.keys else np.zeros(len(values), dtype=np.intp)
-        place = self.marks_.searchsorted(values) + self.marks_.searchsorted(values, side="right")
-        return np.where(np.isfinite(values) & (group >= 0), group * self._span + place, -1)
+        find = self.marks_.searchsorted
+        is_near = np.isfinite(values) & (group >= 0)
+        if self.reach_ is not None:
+            is_near &= find(values - self.reach_) < find(values + self.reach_, side="right")
+        return np.where(is_near, group * self._span + find(values) + find(values, side="right"), -1)
 
     def _around(self, places: Codes) -> Floats:
         start, find = places // self._span * self._span, self.places_.searchsorted
         low = np.maximum(find(places) - self.neighbours, find(start))
         high = np.minimum(find(places + 1) + self.neighbours, find(start + self._span))
-        return _shrunken(self.totals_[high] - self.totals_[low], 0.0)
+        return np.nan_to_num(_shrunken(self.totals_[high] - self.totals_[low], 0.0))
 
 
 class WordOutcome(Outcome):
@@ -189,8 +213,8 @@ class WordOutcome(Outcome):
         rows, codes = self._occurrences(table)
         return _add_up(rows, self.weights_[codes], table.height) + self.prior_
 
-    def _outcomes(self, training: Training) -> Floats:
-        return training.scores
+    def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
+        return training.centred(training.scores)
 
     def _occurrences(self, table: pl.DataFrame) -> tuple[Codes, Codes]:
         rows, words = split_words(unnamed(table, self.column))

@@ -20,7 +20,7 @@ N_QUANTILES = 63
 MAX_LEVELS = 100
 ROW_SHARE = 0.6
 COLUMN_SHARE = 0.5
-_MAX_COLUMNS_PER_TREE = 24
+_MAX_COLUMNS_PER_TREE = 32
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Verdict:
     """How the probe did on the reference rows, each predicted by a fit that never saw it.
 
     `residuals` and `curvatures` are (rows, outputs), and 0 where no fit could serve the row.
-    `contributions` (rows, columns) is how much a row's loss rises without the column's contribution.
+    `contributions` (rows, columns) is how much a row's loss rises without the column's part.
     `residuals_by_fold` (rows, by fold, outputs) are those of the fit that serves each fold.
     """
 

@@ -126,12 +126,13 @@ class Recipe(Step):
     def _fit_step(
         self, step: Step, table: pl.DataFrame, training: Training, y: Any
     ) -> pl.DataFrame:
+        # A step that looks at all columns must not pick up the dropped ones, nor other outcomes.
+        is_crossed = isinstance(step, CrossFitted)
+        unseen = {*self.drop, *(self.cross_fitted_ if is_crossed else ())}
+        shown = without(table, list(unseen - set(named_columns(step))))
         if isinstance(step, CrossFitted):
-            return table.with_columns(step.fit_with(table, training))
-        # A step that defaults to all columns must not pick up the dropped ones.
-        unseen = [name for name in table.columns if name in self.drop]
-        unseen = [name for name in unseen if name not in named_columns(step)]
-        result = step.fit_transform(without(table, unseen), y)
+            return table.with_columns(step.fit_with(shown, training))
+        result = step.fit_transform(shown, y)
         made = [result[name] for name in step.outputs()]
         return without(table.with_columns(made), step.dropped())
 

@@ -22,7 +22,7 @@ MAX_BYTES = 1_000_000
 MAX_FEATURES = 2_000
 
 _HEADER = """\
-# The features of a woodlot model, made in this order. Edit this file and pass it back with --recipe.
+# The features of a woodlot model, made in this order. Edit it and pass it back with --recipe.
 #   Rename a feature: change its name.
 #   Remove one: delete its block, or add hidden = true if a later feature reads it.
 #   Add one: write a block such as
@@ -70,7 +70,8 @@ def read_recipe(path: str | PathLike[str]) -> dict[str, Any]:
     entries = document.get("feature", [])
     starts = re.finditer(r"(?m)^[ \t]*\[\[[ \t]*feature[ \t]*\]\]", text)
     lines = [text.count("\n", 0, start.start()) + 1 for start in starts]
-    steps, places, mined, drop = [], [], [], list(document.get("drop", []))
+    steps: list[Step] = []
+    places, mined, drop = [], [], list(document.get("drop", []))
     renamed: dict[str, str] = {}
     for position, entry in enumerate(entries):
         where = f"line {lines[position]}" if len(lines) == len(entries) else f"entry {position + 1}"
@@ -92,7 +93,7 @@ def read_recipe(path: str | PathLike[str]) -> dict[str, Any]:
 
 def step_types() -> dict[str, type[Step]]:
     """Return the steps that a file may name."""
-    public = {name: getattr(features, name) for name in features.__all__}
+    public = {name: getattr(features, name) for name in dir(features)}
     return {
         name: kind
         for name, kind in public.items()

@@ -1,6 +1,6 @@
 """What the steps that learn from other rows share: one set of folds, and the target by fold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -40,6 +40,8 @@ class Training:
     seed: int = 0
     n_jobs: int | None = None
     max_reference: int | None = None
+    # The probe's residuals by fold, left here by the first step that needs them for the others.
+    residuals: list[Floats] = field(default_factory=list, init=False)
 
     @classmethod
     def of(
@@ -60,7 +62,7 @@ class Training:
         if "sample_weight" in columns:
             weights = columns["sample_weight"].cast(pl.Float64, strict=False).to_numpy()
             if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-                raise WoodlotError("Weights must be numbers of 0 or more, and not all zero.")
+                raise WoodlotError("Sample weights must be numbers of 0 or more, and not all zero.")
         return cls(n_rows, target, weights, columns.get("groups"), columns.get("times"))
 
     def take(self, rows: Codes) -> Self:
@@ -145,7 +147,7 @@ class Training:
 
     @cached_property
     def scores(self) -> Floats:
-        """`outcomes` for a model to fit: amounts are standardised, after a root or log if skewed."""
+        """`outcomes` for a model: amounts are standardised, after a root or log if skewed."""
         if self.required_target().task != "regression":
             return self.outcomes
         amounts = self.outcomes / max(np.abs(self.outcomes).max(), 1e-300)
@@ -163,10 +165,11 @@ class Training:
             raise WoodlotError("An outcome feature learns from the target. Pass y to fit.")
         return self.target
 
-    def means(self, values: Floats) -> Floats:
-        """(by fold, outputs): the mean of `values` (reference rows, outputs) that a fold sees."""
+    def centred(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return `values` (reference rows, outputs) less the mean that each fold sees, and it."""
         totals = np.einsum("rf,ro->fo", self.seen, values)
-        return totals / np.maximum(self.seen.sum(axis=0), 1e-300)[:, None]
+        means = totals / np.maximum(self.seen.sum(axis=0), 1e-300)[:, None]
+        return values[:, None] - means, means
 
     def weighted(self, values: Floats) -> Floats:
         """Stack the weights on weighted `values` (reference rows, by fold or 1, outputs)."""

@@ -86,7 +86,7 @@ def is_quantity(item: Item) -> bool:
 
 
 def _is_amount(item: Item) -> bool:
-    return item.is_number and item.n_levels > 2 and item.values.min() >= 0  # type: ignore[operator]
+    return item.is_number and item.n_levels > 2 and bool((item.values >= 0).all())
 
 
 def _scale(item: Item) -> float:

@@ -177,7 +177,7 @@ def _token_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
     # A model can group the levels by itself if each has enough rows.
     is_open = item.n_levels > MAX_PLAIN_LEVELS or item.n_levels > len(item.values) / 50
     n_words = np.array([len(text.split()) for text in texts])
-    is_code = np.mean(n_words > 1) < 0.5 and _share(texts, "[0-9]") > _COMMON
+    is_code = bool(np.mean(n_words > 1) < 0.5) and _share(texts, "[0-9]") > _COMMON
     signs = Counter(sign for text in texts for sign in sorted(set(_SIGN.findall(text))))
     common = [sign for sign, count in signs.most_common(4) if count > _COMMON * len(texts)]
     if ":" in common and _share(texts, CLOCK) > _COMMON:

@@ -12,12 +12,13 @@ from woodlot.features.groups import CrossFitted
 from woodlot.features.keys import Codes, level_codes
 from woodlot.features.outcomes import Outcome
 from woodlot.features.probe import Binned
-from woodlot.features.training import Training
+from woodlot.features.training import Floats, Training
 
 MinedStep = Feature | CrossFitted
 
 # A category with more levels, of which many are rare, serves better as a key than as it is.
 MAX_PLAIN_LEVELS = 40
+_STEPS_PER_SD = 32
 _MIN_ROWS_PER_LEVEL = 20
 _MAX_SHARE_IN_RARE_LEVELS = 0.25
 
@@ -50,7 +51,12 @@ class Item:
     @cached_property
     def binned(self) -> list[Binned]:
         """The columns as the probe takes them."""
-        return [Binned.of(column) for column in self.columns]
+        if not isinstance(self.step, Outcome):
+            return [Binned.of(column) for column in self.columns]
+        # Values that differ only by their fold's prior must share a bin, since the probe holds
+        # out whole folds and would meet bins that it has never seen.
+        values = [column.to_numpy() for column in self.columns]
+        return [Binned.of_numbers(_coarse(column)) for column in values]
 
     @cached_property
     def codes(self) -> Codes:
@@ -126,6 +132,11 @@ class Pool:
             if item.name in needed and item.step is not None:
                 needed.update(item.step.inputs())
         return [item for item in self.items.values() if item.name in needed and item.step]
+
+
+def _coarse(values: Floats) -> Floats:
+    known = values[np.isfinite(values)]
+    return np.round(values * _STEPS_PER_SD / (known.std() or 1.0)) if len(known) else values
 
 
 def _varies(item: Item) -> bool:

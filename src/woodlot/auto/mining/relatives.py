@@ -11,6 +11,7 @@ from woodlot.auto.mining.pool import Item, MinedStep, Pool
 from woodlot.auto.mining.screen import pick_in_turn
 from woodlot.auto.mining.trial import Trial
 from woodlot.features.arithmetic import CountValue
+from woodlot.features.dates import DatePart
 from woodlot.features.groups import GroupSize, GroupStatistic
 from woodlot.features.keys import Codes
 from woodlot.features.outcomes import GroupOutcome, NearbyOutcome, Outcome, WordOutcome
@@ -25,6 +26,7 @@ N_PARTNERS = 6
 N_PICKS = 6
 N_NEAR_CATEGORIES = 4
 _BEAM = 3
+_RARELY = 0.02
 _SMALL_GROUP = 5
 _MAX_PARTNER_VALUES = 60
 _MIN_LINE_VALUES = 300
@@ -39,7 +41,7 @@ Key = tuple[Item, ...]
 
 def is_key(item: Item) -> bool:
     """Tell whether a column has many values, of which enough recur."""
-    return item.n_levels > FEW_LEVELS and _recurs(item.counts)
+    return item.n_levels > FEW_LEVELS and _recurs(item.counts) and not _is_passing(item)
 
 
 def group_facts(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
@@ -75,6 +77,7 @@ class OutcomeSearch:
         self.pool, self.training = pool, pool.training
         self.screen = trial.screen()
         self.stack = self.training.weighted(trial.verdict.residuals_by_fold)
+        self.training.residuals.append(trial.verdict.residuals_by_fold)
         self.tried: set[frozenset[Item]] = set()
 
     def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
@@ -96,16 +99,18 @@ class OutcomeSearch:
         return [self._tuned(lead.step) for lead in picked]
 
     def _tuned(self, step: Outcome) -> Outcome:
-        """Smooth a group's outcome as much as predicts best, which for near-twins is very little."""
+        """Smooth a group's outcome as much as predicts best: for near-twins, very little."""
         if not isinstance(step, GroupOutcome):
             return step
         training, key = self.training, tuple(self.pool.items[name] for name in step.inputs())
         codes, n_groups = _group_codes(key)
-        stack = training.weighted(training.scores[:, None] - training.means(training.scores))
+        stack = training.weighted(training.centred(training.scores)[0])
         sums = training.sums_by_key(codes, n_groups, stack)[codes, training.fold]
         own = training.scores - training.scores.mean(axis=0)
         errors = [((own - sums[:, 1:] / (sums[:, :1] + rows)) ** 2).sum() for rows in SMOOTHINGS]
-        return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)])
+        # A model that has hardly seen a gap in the feature would not know what to do with one.
+        fill = bool(np.mean(sums[:, 0] == 0) < _RARELY)
+        return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)], fill=fill)
 
     def _groups(self, keys: list[Item], ranked: list[Item]) -> Iterable[_Lead]:
         """Try each key, then cross the best keys with one more column at a time."""
@@ -160,6 +165,7 @@ class OutcomeSearch:
     def _neighbours(self, ranked: list[Item]) -> Iterator[_Lead]:
         """Try the closest rows in a fine-grained number or date, also within a category."""
         lines = [item for item in ranked if not item.is_text and item.n_levels > _MIN_LINE_VALUES]
+        lines = [item for item in lines if not isinstance(item.step, DatePart)]
         categories = [item for item in ranked if item.n_levels <= 2 * FEW_LEVELS]
         for line in lines[:4]:
             leads = [self._lead(NearbyOutcome(line.name, count)) for count in NEIGHBOURS]
@@ -183,7 +189,14 @@ class OutcomeSearch:
 
 
 def _is_discrete(item: Item) -> bool:
-    return (not item.is_number or item.n_levels <= _MAX_PARTNER_VALUES) and _recurs(item.counts)
+    is_small = item.is_text or item.n_levels <= _MAX_PARTNER_VALUES
+    return is_small and _recurs(item.counts) and not _is_passing(item)
+
+
+def _is_passing(item: Item) -> bool:
+    """Tell whether a column names days, which later rows will not share with training rows."""
+    is_day = isinstance(item.step, DatePart) and item.step.part in ("day", "day of year")
+    return is_day or item.values.dtype.is_temporal()
 
 
 def _recurs(counts: Codes) -> bool:

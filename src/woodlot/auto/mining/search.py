@@ -41,7 +41,7 @@ class Search:
         return True
 
     def _mine_parts(self) -> None:
-        """Evident parts and totals all get a trial, since many matter only beside another column."""
+        """Evident parts and totals all get a trial, as many matter only beside another column."""
         mined = [item for item in (*self.ids, *self.raw) if not item.is_number]
         mined.sort(key=lambda item: item.is_text and item.n_levels <= parts.FEW_LEVELS)
         for item in mined[:MAX_TEXT_COLUMNS]:

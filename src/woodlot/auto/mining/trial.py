@@ -17,6 +17,8 @@ Z_OTHERWISE = 3.0
 Z_OF_SCREEN = 3.0
 Z_OF_RELATION = 3.5
 MIN_CONTRIBUTION = 0.001
+# Of a wider table, the probe takes the columns that go best with the target.
+MAX_COLUMNS = 100
 
 
 class Trial:
@@ -27,13 +29,14 @@ class Trial:
     """
 
     def __init__(self, items: list[Item], training: Training) -> None:
-        self.items, self.training = items, training
-        self.probe = Probe(training)
-        self.verdict = self._judge(items)
-        self.first_loss = self.verdict.losses.sum() + 1e-300
-        self.gains: dict[str, float] = {}
+        self.training, self.probe = training, Probe(training)
         weights = training.seen[:, -1:] * np.ones_like(training.scores)
         self._target_screen = Screen(weights * training.scores, weights, training.units)
+        if len(items) > MAX_COLUMNS:
+            items = sorted(items, key=self.relation, reverse=True)[:MAX_COLUMNS]
+        self.items, self.verdict = items, self._judge(items)
+        self.first_loss = self.verdict.losses.sum() + 1e-300
+        self.gains: dict[str, float] = {}
 
     def screen(self) -> Screen:
         """Return a screen on what the model leaves unexplained."""
@@ -102,9 +105,8 @@ class Trial:
 
     def _z_score(self, contributions: Floats) -> float:
         # The rows of one group are not independent evidence.
-        contributions = np.bincount(self.training.units, contributions)
-        error = contributions.std() / np.sqrt(len(contributions))
-        return float(contributions.mean() / (error + 1e-300))
+        by_unit = np.bincount(self.training.units, contributions)
+        return float(by_unit.mean() / (by_unit.std() + 1e-300) * np.sqrt(len(by_unit)))
 
 
 def _by_item(items: list[Item], verdict: Verdict) -> dict[Item, Floats]:
