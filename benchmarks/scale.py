@@ -8,6 +8,7 @@ The tables are Parquet, with 20 columns of text, dates and numbers. Memory is re
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -82,19 +83,21 @@ def write_orders(folder, n_rows, sort=False):
 
 
 def measure(*words):
-    """Run a command. Return its seconds and its peak memory in GB."""
-    started = time.perf_counter()
+    """Run a command. Return its seconds, its CPU seconds and its peak memory in GB."""
+    before = os.times()
     done = subprocess.run([sys.executable, "-c", MEASURED, *map(str, words)], capture_output=True)
     if done.returncode:
         sys.exit(done.stderr.decode())
-    return time.perf_counter() - started, int(done.stdout.split()[-1]) * 1024 / 1e9
+    spent = os.times_result(np.subtract(os.times(), before))
+    cpu = spent.children_user + spent.children_system
+    return spent.elapsed, cpu, int(done.stdout.split()[-1]) * 1024 / 1e9
 
 
 def one_machine(folder, sizes, model):
     """Every table is predicted with the largest one's model, so that only the rows change."""
     tables = {n_rows: folder / f"orders-{n_rows}" for n_rows in sizes}
-    print("| Command | Rows | Seconds | Times the row above | Peak, GB | Result |")
-    print("|---|--:|--:|--:|--:|---|")
+    print("| Command | Rows | Seconds | Times the row above | CPU seconds | Peak, GB | Result |")
+    print("|---|--:|--:|--:|--:|--:|---|")
     for command in ("fit", "predict", "features"):
         before = None
         for n_rows, table in tables.items():
@@ -102,14 +105,23 @@ def one_machine(folder, sizes, model):
             if command == "fit":
                 write_orders(table, n_rows)
                 words = table, "--target", "returned", "--model", model, "--out", run
-                seconds, peak = measure("fit", *words)
+                seconds, cpu, peak = measure("fit", *words)
                 loss = json.loads((run / "metrics.json").read_text())["cv"]["log_loss"]["mean"]
                 saved = run / "model.woodlot"
                 result = f"log loss {loss:.4f}, model {saved.stat().st_size / 1e6:.0f} MB"
             else:
-                seconds, peak = measure(command, saved, table, "--output", folder / "out.parquet")
+                words = saved, table, "--output", folder / "out.parquet"
+                seconds, cpu, peak = measure(command, *words)
             step = f"{seconds / before:.1f}" if before else ""
-            cells = command, f"{n_rows:,}", f"{seconds:.1f}", step, f"{peak:.2f}", result
+            cells = (
+                command,
+                f"{n_rows:,}",
+                f"{seconds:.1f}",
+                step,
+                f"{cpu:.0f}",
+                f"{peak:.2f}",
+                result,
+            )
             print("|", " | ".join(cells), "|", flush=True)
             before = seconds
 

@@ -98,9 +98,12 @@ def test_a_sorted_data_set_larger_than_a_worker_trains_as_well_as_in_memory(
 def test_the_workers_predict_partitions_in_order(address, short_parts, tmp_path):
     table = make_table(12_000).with_columns(kind=pl.when(pl.col("b") > 1).then(pl.lit("big")))
     model = wl.AutoClassifier("tree", mine=False).fit(table[:500].drop("y"), table["y"][:500])
-    table = table.with_columns(table["kind"].clone().scatter([3, 11_000], "new"))
+    table = table.with_columns(table["kind"].clone().scatter([7_000, 11_000], "new"))
     table.write_parquet(tmp_path / "rows.parquet")
-    expected = pl.concat(wl.workflow.predictions(model, table, proba=True))
+    expected_notices = []
+    with notices_to(expected_notices.append):
+        expected = pl.concat(wl.workflow.predictions(model, table, proba=True))
+    assert "'kind' has 2 cells" in expected_notices[0]
 
     for source in (tmp_path / "rows.parquet", dd.from_pandas(table.to_pandas(), npartitions=3)):
         notices = []
@@ -108,7 +111,7 @@ def test_the_workers_predict_partitions_in_order(address, short_parts, tmp_path)
             batches = list(wl.workflow.predictions(model, source, proba=True))
         assert len(batches) == 3
         assert_frame_equal(pl.concat(batches), expected, check_exact=True)
-        assert "'kind' has 2 cells with a value that training did not have" in notices[0]
+        assert notices[0].endswith(expected_notices[0])
 
 
 def test_an_error_on_a_worker_reaches_the_caller(address):

@@ -127,7 +127,7 @@ def test_cells_lost_outside_the_sample_are_counted(saved):
 
     [notice] = notices
     assert notice.endswith(
-        "outside the sample: Column 'x' has 12 cells with no number, now missing."
+        "sample: Column 'x' has 12 cells that could not be read as a number, now missing."
     )
 
 

@@ -25,7 +25,6 @@ class Conformer(Conversion):
     def __init__(self, source: Source, columns: Sequence[Column]) -> None:
         super().__init__(source)
         self._columns = columns
-        self._has_values: set[str] = set()
         self._has_seen_all = False
 
     def conform(self, cells: pl.DataFrame, is_batch: bool = False) -> pl.DataFrame:
@@ -41,7 +40,7 @@ class Conformer(Conversion):
         """Tell the user what was assumed, and of each cell that could not be used as it was."""
         n_rows = self.findings.n_rows
         for column in self._columns if n_rows >= _TELLING_ROWS else ():
-            if not column.complete and column.name not in self._has_values:
+            if not column.complete and column.name not in self.findings.has_values:
                 self.findings.remark(column, f"is empty in all {n_rows:,} rows")
         self.findings.report(self._columns, self.source.tell)
 
@@ -91,7 +90,7 @@ class Conformer(Conversion):
                 values = self._numbers(column, values, cells)
         n_missing = values.null_count()
         if n_missing < len(values):
-            self._has_values.add(column.name)
+            self.findings.has_values.add(column.name)
         if column.complete and n_missing > len(unread):
             blank = values.is_null().scatter(unread, False)
             self.findings.count(column, "blank", blank.arg_true(), values)

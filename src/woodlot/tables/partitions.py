@@ -1,7 +1,6 @@
 """A Parquet data set or a Dask frame, as partitions that any machine can read by itself."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,16 +9,15 @@ from typing import Any
 
 import polars as pl
 
-from woodlot.errors import WoodlotError, counted, no_notices, notify
+from woodlot.errors import WoodlotError
+from woodlot.tables.conforming import Conformer
 from woodlot.tables.frames import to_frame
 from woodlot.tables.layout import BATCH_CELLS
-from woodlot.tables.names import col, match_names, nameless
+from woodlot.tables.names import col
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.records import checked_batches, parquet_files
 from woodlot.tables.schema import Schema
-
-Losses = Counter[tuple[str, str]]
-"""How many cells could not be used as they were, by column and by what became of them."""
+from woodlot.tables.sources import Source
 
 
 @dataclass(frozen=True)
@@ -54,30 +52,10 @@ def read_partition(part: Any, columns: list[str] | None = None) -> pl.DataFrame:
     return part(columns) if callable(part) else to_frame(part)
 
 
-def conform_counting(
-    cells: pl.DataFrame, schema: Schema, options: ReadOptions | None
-) -> tuple[pl.DataFrame, Losses]:
-    """Conform one partition. Unlike notices, the counts add up over all of them."""
-    with no_notices():
-        table = schema.conform(cells, options)
-    losses = Losses()
-    for column, header in zip(schema, match_names(schema.names, cells.columns), strict=True):
-        raw, values = nameless(cells[header]), nameless(table[column.name])
-        if column.kind == "category":
-            count, fate = (~values.is_in(column.levels)).sum(), "a value that training did not have"
-        elif column.kind != "text":
-            raw = raw.fill_nan(None) if raw.dtype.is_float() else raw
-            count, fate = values.null_count() - raw.null_count(), f"no {column.kind}, now missing"
-        else:
-            continue
-        losses[column.name, fate] = int(count)
-    return table, +losses
-
-
-def tell_losses(losses: Losses, place: str) -> None:
-    """Give a notice for each column with cells that could not be used."""
-    for (name, fate), count in losses.items():
-        notify(f"{place}: Column {name!r} has {counted(count, 'cell')} with {fate}.")
+def conformer_of(label: str, schema: Schema, options: ReadOptions | None) -> Conformer:
+    """Return a conformer for one partition, or to absorb and report the findings of all."""
+    source = Source(lambda n_rows, tell: iter(()), options or ReadOptions(), label)
+    return Conformer(source, schema.columns)
 
 
 def _is_parquet(path: Path) -> bool:

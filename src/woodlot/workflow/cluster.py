@@ -103,7 +103,7 @@ def shuffled(
         client.cancel(futures)
 
 
-def _stow(files: list[IO[bytes]], summary: Any, *pieces: Any) -> Any:
+def _stow(files: Sequence[IO[bytes]], summary: Any, *pieces: Any) -> Any:
     try:
         for file, piece in zip(files, pieces, strict=True):
             pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)

@@ -16,17 +16,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.auto.examples import Examples
-from woodlot.errors import WoodlotError
+from woodlot.errors import WoodlotError, counted, notify
 from woodlot.evaluation.task import MAX_CLASSES, Target
 from woodlot.models.training import Floats, Rows
 from woodlot.tables import ReadOptions, Schema, nameless
-from woodlot.tables.partitions import (
-    Losses,
-    Partitions,
-    conform_counting,
-    read_partition,
-    tell_losses,
-)
+from woodlot.tables.findings import Findings
+from woodlot.tables.partitions import Partitions, conformer_of, read_partition
 from woodlot.workflow.cluster import map_partitions, shuffled
 
 # The cut is estimated from this many of the sample's keys, which fixes its size to about 1%.
@@ -125,8 +120,9 @@ class Decoder:
     weight: str | None
     options: ReadOptions | None
 
-    def __call__(self, cells: pl.DataFrame) -> tuple[Examples, Losses]:
-        table, losses = conform_counting(cells, self.schema, self.options)
+    def __call__(self, cells: pl.DataFrame) -> tuple[Examples, Findings]:
+        conformer = conformer_of("", self.schema, self.options)
+        table = conformer.conform(cells)
         labels, classes = nameless(table[self.target.name]), self.target.classes
         if classes is None:
             values = labels.cast(pl.Float64)
@@ -143,11 +139,10 @@ class Decoder:
                     f"The weight {self.weight!r} is missing or below 0 in some rows. Weights are "
                     "numbers from 0 up."
                 )
-            losses[self.weight, "a weight of 0, whose row is left out"] = int((weights == 0).sum())
             kept = kept & (weights > 0)
         target = replace(self.target, values=values.fill_null(0).to_numpy())
         examples = Examples(table, target, weights)
-        return examples if kept.all() else examples.take(np.flatnonzero(kept)), losses
+        return examples if kept.all() else examples.take(np.flatnonzero(kept)), conformer.findings
 
 
 @dataclass(frozen=True)
@@ -166,9 +161,17 @@ class PartitionedRest:
     ) -> Iterator[list[Callable[[], Rows]]]:
         """Deal the rows at random into `n_parts`, and yield loaders of the first `n_wanted`."""
         split = partial(_split, self.draw, self.decode, encode, n_parts, n_wanted)
-        with shuffled(split, _join, self.partitions.parts, n_wanted) as (losses, loaders):
-            tell_losses(sum(losses, Losses()), f"{self.name}, outside the sample")
+        with shuffled(split, _join, self.partitions.parts, n_wanted) as (summaries, loaders):
+            whole = Findings()
+            for findings, _ in summaries:
+                whole.absorb(findings)
+            whole.report(self.decode.schema, self._tell, numbered=False)
+            if n_left_out := sum(count for _, count in summaries):
+                self._tell(f"Left out {counted(n_left_out, 'row')} without a target or a weight.")
             yield loaders
+
+    def _tell(self, message: str) -> None:
+        notify(f"{self.name}, outside the sample: {message}")
 
 
 def _split(
@@ -184,11 +187,12 @@ def _split(
     cells, keys = draw.read(position, part)
     rng = draw.random(position, "parts")
     cells = cells.filter(~draw.takes(keys) & (rng.integers(n_parts, size=len(keys)) < n_wanted))
-    examples, losses = decode(cells)
+    examples, findings = decode(cells)
     rows = encode(examples)
     homes = rng.integers(n_wanted, size=len(examples))
     pieces = (rows.take(np.flatnonzero(homes == home)) for home in range(n_wanted))
-    return losses, *((piece.matrix, piece.y, piece.weights) for piece in pieces)
+    summary = findings, cells.height - len(examples)
+    return summary, *((piece.matrix, piece.y, piece.weights) for piece in pieces)
 
 
 def _join(pieces: list[tuple[Floats, ...]]) -> Rows:

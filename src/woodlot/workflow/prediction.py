@@ -12,14 +12,8 @@ from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.parallel import active_client
 from woodlot.tables import ReadOptions, find_column, iter_tables, nameless
-from woodlot.tables.partitions import (
-    Losses,
-    Partitions,
-    conform_counting,
-    is_dask_frame,
-    read_partition,
-    tell_losses,
-)
+from woodlot.tables.findings import Findings
+from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
 from woodlot.workflow.cluster import map_partitions
 
 if TYPE_CHECKING:
@@ -118,19 +112,20 @@ class PredictionLayout:
             for cells, table in iter_tables(source, self.model.schema_, options):
                 yield table, _optional_column(cells, self.model.id_column_), self._predict(table)
             return
-        all_losses = Losses()
-        for batch, losses in map_partitions(partial(self._predict_part, options), partitions.parts):
-            all_losses += losses
+        label = "" if is_dask_frame(source) else str(source)
+        whole = conformer_of(label, self.model.schema_, options)
+        work = partial(self._predict_part, label, options)
+        for batch, findings in map_partitions(work, partitions.parts):
+            whole.findings.absorb(findings)
             yield batch
-        tell_losses(all_losses, "The table" if is_dask_frame(source) else str(source))
+        whole.report()
 
     def _predict_part(
-        self, options: ReadOptions | None, position: int, part: Any
-    ) -> tuple[_Batch, Losses]:
-        cells = read_partition(part)
-        table, losses = conform_counting(cells, self.model.schema_, options)
-        ids = _optional_column(cells, self.model.id_column_)
-        return (None if position else table, ids, self._predict(table)), losses
+        self, label: str, options: ReadOptions | None, position: int, part: Any
+    ) -> tuple[_Batch, Findings]:
+        cells, conformer = read_partition(part), conformer_of(label, self.model.schema_, options)
+        table, ids = conformer.conform(cells), _optional_column(cells, self.model.id_column_)
+        return (None if position else table, ids, self._predict(table)), conformer.findings
 
     def _predict(self, table: pl.DataFrame) -> list[pl.Series]:
         model, name = self.model, self.model.target_.name

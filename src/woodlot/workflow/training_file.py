@@ -54,8 +54,10 @@ class TrainingFile:
     @property
     def n_rows(self) -> int:
         """The rows to learn from, of which `examples` may be a sample."""
-        is_sample = isinstance(self.examples, learning.Sample)
-        return len(self.examples) + (self.examples.rest.n_rows if is_sample else 0)
+        examples = self.examples
+        return len(examples) + (
+            examples.rest.n_rows if isinstance(examples, learning.Sample) else 0
+        )
 
     @property
     def is_long(self) -> bool:
