@@ -258,7 +258,7 @@ y = X[:, 0] > X[::-1, 1]
 started = time.perf_counter()
 ForestClassifier(1).fit(X[:99], y[:99]).predict(X[:99])
 print(time.perf_counter() - started, flush=True)
-ForestClassifier(10_000).fit(X, y)
+ForestClassifier(500).fit(X, y)
 """
 
 
@@ -268,7 +268,7 @@ def start_up(options):
         for label in ("first process", "next process"):
             with subprocess.Popen(
                 [sys.executable, "-c", FIRST_USE],
-                env=os.environ | {"NUMBA_CACHE_DIR": cache},
+                env=os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONWARNINGS": ""},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -279,8 +279,11 @@ def start_up(options):
                 time.sleep(1.5)
                 interrupted = time.perf_counter()
                 child.send_signal(signal.SIGINT)
-                said_so = "Compiling" in child.communicate()[1]
+                errors = child.communicate()[1]
                 stopping = time.perf_counter() - interrupted
+            if "KeyboardInterrupt" not in errors:
+                raise RuntimeError(f"The fit ended before Ctrl-C:\n{errors}")
+            said_so = "Compiling" in errors
             rows.append([label, f"{first_fit:.2f}", "yes" if said_so else "no", f"{stopping:.2f}"])
     print("### woodlot's start and stop: seconds\n")
     print_table(["", "first fit and predict", "says it compiles", "from Ctrl-C to exit"], rows)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from woodlot.trees.binning import bin_matrix
+from woodlot.trees.binning import FOREST_BINS, bin_matrix
 from woodlot.trees.growth import Plan, Settings, grow_forest
 from woodlot.trees.sampling import Bag
 
@@ -94,7 +94,7 @@ def test_the_exact_search_finds_the_best_cut(criterion, data, min_leaf):
 
 
 @pytest.mark.parametrize("criterion", [*CLASS_CRITERIA, "squared_error"])
-@pytest.mark.parametrize(("most_rows", "most_values"), [(15, 1000), (300, 20)])
+@pytest.mark.parametrize(("most_rows", "most_values"), [(15, 1000), (300, 2), (300, 20)])
 @given(data=st.data(), min_leaf=st.sampled_from([1, 1, 3]))
 def test_the_quick_search_does_too_with_few_rows_or_few_values(
     criterion, most_rows, most_values, data, min_leaf
@@ -151,3 +151,13 @@ def test_rows_are_predicted_into_the_leaves_that_they_were_grown_into(
     np.testing.assert_array_equal(counts, tree.n_rows * tree.is_leaf)
     np.testing.assert_allclose(np.bincount(leaves, w), tree.cover * tree.is_leaf, rtol=1e-6)
     assert tree.is_leaf.sum() == max_leaf_nodes or max_leaf_nodes is None
+
+
+@pytest.mark.parametrize("random_cuts", [False, True])
+def test_thresholds_on_quantile_bins_send_rows_where_their_codes_went(random_cuts):
+    rng = np.random.default_rng(0)
+    X, y = rng.lognormal(size=(5 * FOREST_BINS, 2)), rng.integers(2, size=5 * FOREST_BINS)
+    one = grow(X, y, None, [0, 0], "gini", False, random_cuts=random_cuts)
+    tree = one.tree(0)
+    counts = np.bincount(one.apply(X)[:, 0], minlength=tree.n_nodes)
+    np.testing.assert_array_equal(counts, tree.n_rows * tree.is_leaf)

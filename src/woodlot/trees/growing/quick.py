@@ -26,6 +26,7 @@ from woodlot.trees.growing.lanes import (
     smallest,
     store,
     to_floats,
+    total,
     where,
 )
 from woodlot.trees.growing.state import (
@@ -94,6 +95,9 @@ def sum_up_to_cuts(
     cuts = where(positions() > 0, positions() + (low - 1), 0)
     if n_rows < WIDTH and not per_key:
         cuts, stretch = load(scratch.keys, offset - 1), 0
+    elif high - low <= 1 and n_rows >= 2 * WIDTH:
+        _fill_for_two_keys(scratch, rules, node, offset, low)
+        return n_cuts, stretch
     elif high - low >= WIDTH - 1:
         n_cuts = (high - low + 1 + WIDTH) & -WIDTH
         if n_cuts > _bucket_count(n_rows) and not per_key:
@@ -158,6 +162,32 @@ def _fill_by_comparing(
         for i in range(len(keys)):
             counts = where(cuts >= keys[i], counts + 1, counts)
         store(planes, COUNT_PLANE * MAX_BUCKETS, counts)
+
+
+@subkernel
+def _fill_for_two_keys(
+    scratch: Scratch, rules: Record, node: Record, offset: int, low: int
+) -> None:
+    """With one cut to try, as for a flag or a random threshold, the lanes hold rows instead."""
+    weights = repeat(0)
+    for plane in range(WEIGHT_PLANE + (rules.n_classes > 0), FIRST_PART_PLANE + node.n_parts):
+        if plane == COUNT_PLANE and rules.min_leaf == 1:
+            continue
+        values = scratch.units if rules.n_classes or plane == WEIGHT_PLANE else scratch.amounts
+        start, stop, part = 0, node.n_rows, plane - FIRST_PART_PLANE
+        if part >= 0:
+            start, stop = signed(scratch.part_starts[part]), signed(scratch.part_starts[part + 1])
+        missing = left = repeat(0)
+        for i in range(start, stop, WIDTH):
+            keys = where(stop - i > positions(), load(scratch.keys, offset + i), low + 1)
+            some = repeat(1) if plane == COUNT_PLANE else load(values, i)
+            missing, left = missing + where(keys == 0, some, 0), left + where(keys <= low, some, 0)
+        sums = where(positions() > 0, repeat(total(left)), total(missing))
+        sums = where(positions() > 1, repeat(scratch.plane_totals[plane]), sums)
+        store(scratch.planes, plane * MAX_BUCKETS, sums)
+        weights = weights + sums if part >= 0 else weights
+    if rules.n_classes:
+        store(scratch.planes, WEIGHT_PLANE * MAX_BUCKETS, weights)
 
 
 @subkernel

@@ -14,6 +14,7 @@ from woodlot.trees.growing.lanes import (
     positions,
     repeat,
     smallest,
+    store,
     to_bits,
     where,
 )
@@ -34,6 +35,8 @@ from woodlot.trees.nodes import MASK_LEVELS
 from woodlot.trees.sampling import random_below, random_fraction
 
 LAST_KEY = 2**31 - 1
+# A binary search waits for each cache miss in turn; looking up a few rows' values does not.
+_ROWS_WORTH_A_SEARCH = 48
 
 
 @subkernel
@@ -126,8 +129,7 @@ def _try_column(
             return False
         if _is_free_pair(rules, node):
             if n_levels <= MASK_LEVELS:
-                lower = signed(min(keys[0], keys[1]))
-                _keep(node, (_most_gain(rules, node), lower, True), column, offset, 0, np.nan)
+                _split_pair(binned, scratch, rules, node, column, (offset, low, high))
             break
         low, pool_key, trust, threshold = 1 if is_category else low, 0, 1.0, np.nan
         part = _random_part(scratch, node) if is_category and not tries_each_class else trial
@@ -137,9 +139,10 @@ def _try_column(
             if high == 1 or not trust > 0.0:
                 break
         if rules.is_random:
-            cut, threshold = _random_cut(binned, column, low, high, scratch.stream)
-            for i in range(len(keys)):
-                keys[i] = (keys[i] > 0) + (keys[i] > cut)
+            cut, threshold = _random_cut(binned, column, keys, low, high, scratch.stream)
+            for i in range(offset, offset + len(keys), WIDTH):
+                some = load(scratch.keys, i)
+                store(scratch.keys, i, where(some > cut, repeat(2), where(some > 0, repeat(1), 0)))
             low, high, pool_key = 1, 2, (pool_key > 0) + (pool_key > cut)
         if exact is not None:
             found = exact_cut(sample, scratch, exact, rules, node, (offset, low, high), trust)
@@ -167,7 +170,19 @@ def _keep(
 @subkernel
 def _is_free_pair(rules: Record, node: Record) -> bool:
     """Whether the node has two rows, as up to a third of all do, and any cut is as good."""
-    return bool(node.n_rows == 2 and not (rules.is_exact or rules.is_random or node.min_weight))
+    return bool(node.n_rows == 2 and not (rules.is_exact or node.min_weight))
+
+
+@subkernel
+def _split_pair(
+    binned: Binned, scratch: Scratch, rules: Record, node: Record, column: int, extent: Keys
+) -> None:
+    offset, low, high = extent
+    keys, threshold = scratch.keys[offset : offset + 2], np.nan
+    if rules.is_random:
+        threshold = _random_cut(binned, column, keys, low, high, scratch.stream)[1]
+    found = _most_gain(rules, node), signed(min(keys[0], keys[1])), True
+    _keep(node, found, column, offset, 0, threshold)
 
 
 @subkernel
@@ -234,17 +249,24 @@ def _random_part(scratch: Scratch, node: Record) -> int:
 
 @subkernel
 def _random_cut(
-    binned: Binned, column: int, low: int, high: int, stream: Array
+    binned: Binned, column: int, keys: Array, low: int, high: int, stream: Array
 ) -> tuple[int, float]:
     """Draw a threshold evenly from the node's range. Return the last key under it as well."""
     if binned.n_levels[column] > 0 or low == high:
         return low + random_below(stream, high - low), low - 0.5
     edges, fraction = binned.edges[column], random_fraction(stream)
     threshold = edges[low] * (1.0 - fraction) + edges[high] * fraction
-    cut, size = low, high - low
-    while size > 1:
-        half = size >> 1
-        cut += half * (edges[np.uint64(cut + half)] <= threshold)
-        size -= half
-    is_in_gap = binned.is_exact[column] and edges[cut] <= threshold < edges[cut + 1]
-    return cut, threshold if is_in_gap else edges[cut]
+    below, above = low, high
+    if len(keys) < _ROWS_WORTH_A_SEARCH:
+        for i in range(len(keys)):
+            key, edge = signed(keys[i]), edges[keys[i]]
+            below = max(below, key * ((edge <= threshold) & (key < high)))
+            above = min(above, key + high * (not edge > threshold))
+    else:
+        while above - below > 1:
+            middle = (below + above) >> 1
+            is_left = edges[middle] <= threshold
+            below, above = middle if is_left else below, above if is_left else middle
+    if not binned.is_exact[column]:
+        threshold = min(threshold, edges[above - 1])
+    return below, threshold if edges[below] <= threshold < edges[above] else edges[below]
