@@ -53,8 +53,14 @@ def to_series(y: Any) -> pl.Series:
 
 def series_from_objects(name: str, values: Iterable[Any]) -> pl.Series:
     """Keep Python values of one type in that type, and spell a mixture of types as text."""
-    values = [None if _is_absent(value) else value for value in values]
+    values = values.tolist() if isinstance(values, np.ndarray) else list(values)
     types = set(map(type, values)) - {type(None)}
+    if types == {float}:
+        floats = pl.Series(values, dtype=pl.Float64).fill_nan(None)
+        return (floats if floats.count() else floats.cast(pl.String)).alias(name)
+    if not types <= {str, int, bool}:
+        values = [None if type(v) is not str and _is_absent(v) else v for v in values]
+        types = set(map(type, values)) - {type(None)}
     if all(issubclass(kind, str) for kind in types):
         return pl.Series(name, values, pl.String)
     if all(issubclass(kind, bool | np.bool_) for kind in types):
@@ -118,7 +124,9 @@ def _from_rows(rows: Any) -> pl.DataFrame:
         raise WoodlotError(
             f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    return _from_columns((f"x{position}" for position in range(array.shape[1])), array.T)
+    # One pass that makes every column contiguous is quicker than a strided pass for each.
+    columns = array.T if array.dtype == object else np.ascontiguousarray(array.T)
+    return _from_columns((f"x{position}" for position in range(array.shape[1])), columns)
 
 
 def _from_columns(names: Iterable[object], columns: Iterable[Any]) -> pl.DataFrame:
@@ -147,13 +155,15 @@ def _to_column(name: str, values: Any) -> pl.Series:
     if array.dtype.kind == "c":
         raise WoodlotError(f"Complex data not supported, and column {name!r} holds some.")
     if array.dtype.kind in "OUST":
-        return series_from_objects(name, array.astype(str if array.dtype.kind == "S" else object))
+        return series_from_objects(name, array.astype(str) if array.dtype.kind == "S" else array)
     if array.dtype.kind in "Mm":
         return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
     return pl.Series(name, array if array.dtype.isnative else array.astype(array.dtype.type))
 
 
 def _from_pandas_extension(name: str, column: Any) -> pl.Series:
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, column.array.__arrow_array__())
     if column.dtype.name == "category":
         levels = _to_column(name, column.cat.categories.to_series())
         if levels.dtype.is_numeric():
@@ -161,8 +171,6 @@ def _from_pandas_extension(name: str, column: Any) -> pl.Series:
             levels = levels.cast(pl.String).cast(pl.Categorical)
         codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
         return levels.gather(codes)
-    if getattr(column.dtype, "storage", None) == "pyarrow":
-        return pl.Series(name, column.array.__arrow_array__())
     if getattr(column.dtype, "tz", None) is not None:
         return _to_column(name, column.dt.tz_convert(None))
     return series_from_objects(name, column.to_numpy(dtype=object))
