@@ -170,3 +170,12 @@ def test_a_bad_setting_is_named(settings, extras, message):
     table, price = shop(50, 0)
     with pytest.raises(wl.WoodlotError, match=message):
         wl.AutoClassifier(**settings).fit(table, answers(price, "two"), **extras)
+
+
+def test_a_trend_goes_on_into_the_future():
+    rng = np.random.default_rng(0)
+    day, promotion = np.arange(720), rng.random(720) < 0.2
+    table = pl.DataFrame({"date": np.datetime64("2021-01-01") + day, "promotion": promotion})
+    sales = 100 + 0.3 * day + 25 * promotion + rng.normal(0, 5, 720)
+    model = wl.AutoRegressor().fit(table[:600], sales[:600], times=table["date"][:600])
+    assert np.sqrt(np.mean((model.predict(table[600:]) - sales[600:]) ** 2)) < 9

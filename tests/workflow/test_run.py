@@ -7,6 +7,7 @@ from sklearn.metrics import accuracy_score, log_loss
 
 import woodlot as wl
 from woodlot.workflow import evaluate, feature_tables, outputs, predictions
+from woodlot.workflow.summary import caveats
 
 QUICK = {"model": "tree", "mine": False, "report": False}
 
@@ -153,3 +154,37 @@ def test_an_edited_recipe_is_kept(tmp_path, is_passed_back):
     features = json.loads((tmp_path / "metrics.json").read_text())["features"]
     assert ("twice" in [feature["name"] for feature in features]) == is_passed_back
     assert ("twice" in (tmp_path / "recipe.new.toml").read_text()) == is_passed_back
+
+
+def test_a_leak_that_only_the_whole_table_proves_does_not_reach_the_score():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"noise": rng.random(35), "y": rng.normal(50, 9, 35).round(2)})
+    result = wl.run(table.with_columns(with_tax=1.2 * pl.col("y")), "y", **QUICK)
+    assert [each.column for each in result.excluded] == ["with_tax"]
+    assert result.scores["r2"].mean < 0.1
+
+
+def test_the_only_column_may_be_a_suspect():
+    table = pl.DataFrame({"x": np.arange(100) / 7, "y": np.arange(100) // 50})
+    assert wl.run(table, "y", **QUICK).outer.without_suspects.mean == pytest.approx(np.log(2))
+
+
+@pytest.mark.parametrize("labels", [[False, True], ["1", "2"]])
+def test_a_frames_labels_come_back_as_they_were_given(labels):
+    table = people().with_columns(bought=pl.Series(labels)[np.arange(200) % 2])
+    model = wl.run(table, "bought", folds=0, **QUICK).model
+    assert model.classes_.tolist() == labels
+    assert evaluate(model, table).scores["accuracy"].mean == model.score(table, table["bought"])
+
+
+def test_repeat_visits_and_dates_are_pointed_out_and_plain_rows_are_not():
+    rng = np.random.default_rng(0)
+    patient = np.repeat(rng.permutation(80), 5)
+    visits = pl.DataFrame({"patient": patient, "x": rng.random(400), "y": rng.random(80)[patient]})
+    assert "--group patient" in " ".join(caveats(wl.run(visits, "y", **QUICK)))
+    day = np.arange(200)
+    sales = pl.DataFrame(
+        {"sold": np.datetime64("2020-01-01") + day, "y": day + 60 * rng.random(200)}
+    )
+    assert "--time-column sold" in " ".join(caveats(wl.run(sales, "y", **QUICK)))
+    assert "too good" not in " ".join(caveats(wl.run(people(), "bought", **QUICK)))

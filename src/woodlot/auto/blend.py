@@ -22,7 +22,9 @@ from woodlot.parallel import map_threads
 
 _MIN_WEIGHT = 0.05
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
-_PULL_TO_EQUAL = {"classes": 100.0, "amounts": 500.0}
+_PULL_TO_EQUAL = 100.0
+# Errors of amounts have long tails, unless a drift in time sets the members clearly apart.
+_PULL_FOR_AMOUNTS = 500.0
 
 _Loss = Callable[[Floats], tuple[float, Floats]]
 """Takes the members' weights, and returns the loss and its slope."""
@@ -103,7 +105,8 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
     loss_and_slope = (_class_loss if problem.n_classes else _amount_loss)(problem, stacked)
     least = min(loss_and_slope(alone)[0] for alone in np.eye(n_members))
     unit = max(least, 0.1) if problem.n_classes else least or 1.0
-    pull = _PULL_TO_EQUAL["classes" if problem.n_classes else "amounts"] / len(problem.tested)
+    pull = _PULL_TO_EQUAL if problem.n_classes or problem.forward else _PULL_FOR_AMOUNTS
+    pull /= len(problem.tested)
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         loss, slope = loss_and_slope(weights)

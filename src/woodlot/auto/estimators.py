@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot.auto.association import source_shares
 from woodlot.auto.calibration import Calibration, ErrorBands, Stretch, choose_leanings
-from woodlot.auto.examples import Examples
+from woodlot.auto.examples import Examples, labels_as_given
 from woodlot.auto.learning import Learned, learn
 from woodlot.auto.lineup import ModelChoice
 from woodlot.auto.miner import FeatureMiner
@@ -173,6 +173,14 @@ class AutoModel(BaseEstimator):
         """The steps that make the features."""
         return self.miner_.recipe_
 
+    def importance_by_column(self) -> dict[str, float]:
+        """Return the features' importances, rolled up to the raw columns that they came from."""
+        totals: dict[str, float] = {}
+        for feature in self.features_:
+            for name, share in zip(feature.sources, feature.shares, strict=True):
+                totals[name] = totals.get(name, 0.0) + share * feature.importance
+        return totals
+
     def explain(self, rows: Any, of: Any = None) -> "Explanation":
         """Return each source column's contribution to the prediction for each of `rows`.
 
@@ -307,14 +315,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return super().check_settings(examples)
 
     def _read_target(self, y: pl.Series) -> tuple[Column, pl.Series]:
-        """Labels come back as they were given, so that they compare equal to the caller's."""
         column, typed = super()._read_target(y)
-        if y.dtype != pl.String or typed.dtype != pl.String:
-            return column, y.alias(column.name)
-        pairs = pl.DataFrame({"given": y, "level": typed})
-        commonest = pl.col("given").mode().min().over("level")
-        merged = pairs.select(pl.when(pl.col("level").is_not_null()).then(commonest))
-        return column, merged.to_series().alias(column.name)
+        return column, labels_as_given(y, typed)
 
     def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
         assert tested.target.classes is not None

@@ -107,6 +107,16 @@ class Examples:
         return [made] if only_one else made
 
 
+def labels_as_given(given: pl.Series, typed: pl.Series) -> pl.Series:
+    """Return classes that compare equal to the caller's. Spellings of one class still merge."""
+    if given.dtype != pl.String or typed.dtype != pl.String:
+        return given.alias(typed.name)
+    commonest = pl.col("given").mode().min().over("level")
+    pairs = pl.DataFrame({"given": given, "level": typed})
+    merged = pairs.select(pl.when(pl.col("level").is_not_null()).then(commonest))
+    return merged.to_series().alias(typed.name)
+
+
 def _has_weight(weights: pl.Series, needed: pl.Series) -> pl.Series:
     numbers = nameless(weights).cast(pl.Float64, strict=False)
     is_bad = needed & ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)

@@ -44,6 +44,7 @@ def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
         (True, Entry("forest", lambda p, _: try_forest(p, n_trees), 0.25)),
         (boosts, Entry("boosted trees", lambda p, _: try_boosting(p, *_greedy(p)), 0.7)),
         (True, Entry("linear", lambda p, _: try_linear(p, positive), 0.5)),
+        (problem.forward, Entry("linear with trend", lambda p, _: try_linear(p, trend=True), 0.5)),
         (
             n_rows <= similarity.MAX_ROWS,
             Entry("similarity", lambda p, seen: _try_similarity(p, seen, positive), 0.5),

@@ -22,6 +22,8 @@ _N_SEGMENTS = 4
 _MAX_TERMS = 900
 _MAX_CELLS = 20_000_000
 _BLOCK_ROWS = 1024
+# A trend goes on for this many times the training period, and then stays level.
+_TREND_SPANS = 2
 _PENALTIES = (30.0, 8.0, 2.0, 0.5, 0.1)
 
 
@@ -58,7 +60,7 @@ class LinearModel:
     coefficients: Floats
     intercept: Floats
     limits: tuple[float, float]
-    """The raw score is held within these, which the training targets span."""
+    """The raw score is held within these, so that a wild row stays near the training targets."""
     link: Link
 
     def raw(self, matrix: Floats, n_jobs: int | None) -> Floats:
@@ -86,12 +88,16 @@ class LinearModel:
         )
 
 
-def try_linear(problem: Problem, log_link: bool = False) -> Trial:
-    """Fit a ridge or logistic regression. `log_link` needs a target above zero."""
+def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) -> Trial:
+    """Fit a ridge or logistic regression. `log_link` needs a target above zero.
+
+    With `trend`, the column that runs with time gets a straight line that goes on past its end.
+    """
     rows = problem.rows
     rng = np.random.default_rng(problem.seed)
     order = rng.permutation(len(rows.y))
-    terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels)
+    clock = _clock_column(problem) if trend else None
+    terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels, clock)
     used = np.sort(order[: _MAX_CELLS // len(terms.column) // max(problem.n_classes // 4, 1)])
     design = np.empty((len(used), len(terms.column)), dtype=np.float32)
     for start in range(0, len(used), _BLOCK_ROWS):
@@ -130,7 +136,8 @@ def try_linear(problem: Problem, log_link: bool = False) -> Trial:
         if log_link:
             fitted = design[sets[fold]] @ coefficients.astype(np.float32) + intercept
             intercept += mean_correction(y, fitted, weights)
-        limits = (float(aim.min()), float(aim.max()))
+        room = _TREND_SPANS * np.ptp(aim) * trend
+        limits = (float(aim.min() - room), float(aim.max() + room))
         link: Link = "log" if log_link else "identity"
         return LinearModel(
             terms, centre, coefficients[:, None], np.array([intercept]), limits, link
@@ -150,7 +157,19 @@ def _moments(design: NDArray[Any], aim: Floats, weights: Floats) -> tuple[Floats
 _Term = tuple[float, int, float, float, float, float]
 
 
-def _choose_terms(matrix: Floats, n_levels: NDArray[Any]) -> Terms:
+def _clock_column(problem: Problem) -> int:
+    """Return the finest column in which every fold tests later values than it trains on."""
+    matrix = problem.rows.matrix
+    is_later = [
+        matrix[train].max(axis=0) < matrix[test].min(axis=0) for train, test in problem.folds
+    ]
+    clocks = np.flatnonzero(np.all(is_later, axis=0) & (problem.n_levels == 0)).tolist()
+    if not clocks:
+        raise Abandoned
+    return max(clocks, key=lambda column: len(np.unique(matrix[:, column])))
+
+
+def _choose_terms(matrix: Floats, n_levels: NDArray[Any], clock: int | None) -> Terms:
     """Keep the terms that the most rows need."""
     candidates: list[_Term] = []
     for column, levels in enumerate(n_levels):
@@ -158,7 +177,13 @@ def _choose_terms(matrix: Floats, n_levels: NDArray[Any]) -> Terms:
         present = values[~np.isnan(values)]
         if len(present) < len(values):
             candidates.append((len(values) - len(present), column, 0.0, 0.0, 0.0, 1.0))
-        if levels:
+        if column == clock:
+            # Scaled up, so that the penalty leaves the trend to it and not to the year or month.
+            width, scale = (1 + _TREND_SPANS) * np.ptp(present), 50.0
+            candidates.append(
+                (np.inf, column, present.min(), width, scale, scale / (1 + _TREND_SPANS))
+            )
+        elif levels:
             counts = np.bincount(present.astype(np.int64))
             common = np.flatnonzero(counts > 1).tolist()
             candidates += [(counts[code], column, code, 0.0, 1.0, 0.0) for code in common]

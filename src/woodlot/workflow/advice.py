@@ -11,6 +11,7 @@ from woodlot.auto.profile import ColumnProfile
 from woodlot.errors import counted
 from woodlot.report.content import Bar, Remark, Shift, Slices, named
 from woodlot.report.wording import listed, percent
+from woodlot.workflow.dependence import likely_group, relied_on_date
 from woodlot.workflow.remarks import beats_baseline, repeats_flatter
 
 if TYPE_CHECKING:
@@ -79,12 +80,11 @@ def _about_new_rows(
         )
         yield Remark("Find out why the test file differs", text.format(listed(moved)))
     used = [each for each in profiles if importance.get(each.name, 0) >= _MATTERS]
-    dates = [each.name for each in used if each.kind == "date"]
-    if dates and examples.times is None:
+    if date := relied_on_date(result):
         text = Markup(
             "The folds mix earlier and later rows, and the model uses {}. If it will predict "
             "later dates than it was trained on, {} gives the score to expect."
-        ).format(named(dates[0]), _code("--time-column", dates[0]))
+        ).format(named(date), _code("--time-column", date))
         yield Remark("Test it forward in time", text)
     keys = [
         each.name
@@ -92,8 +92,8 @@ def _about_new_rows(
         if each.kind in ("category", "text")
         and max(50, each.n_rows / 30) <= each.n_distinct <= 0.85 * (each.n_rows - each.n_missing)
     ]
-    if keys and examples.groups is None:
-        key = max(keys, key=importance.__getitem__)
+    key = likely_group(result) or max(keys, key=importance.__getitem__, default=None)
+    if key and examples.groups is None:
         text = Markup(
             "Rows share values of {0}, and the model learns from that. If new rows will have a "
             "{0} of their own, {1} gives the score to expect."

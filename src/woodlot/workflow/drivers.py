@@ -1,6 +1,5 @@
 """What drives a run's model: importances, mined features, effects and a small tree."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -39,10 +38,7 @@ def feature_bars(model: AutoModel) -> list[Bar]:
 
 def column_bars(model: AutoModel) -> list[Bar]:
     """Return the source columns by importance. A feature's is shared among its sources."""
-    totals: dict[str, float] = defaultdict(float)
-    for feature in model.features_:
-        for source, share in zip(feature.sources, feature.shares, strict=True):
-            totals[source] += feature.importance * share
+    totals = model.importance_by_column()
     return sorted((Bar(*item) for item in totals.items()), key=lambda bar: -bar.share)
 
 

@@ -76,12 +76,17 @@ def score_outside(
     compare: bool = True,
 ) -> OuterScore:
     """Refit copies of `model` on each fold; with `compare`, also without mining or suspects."""
-    variants = {"as it is": _Variant(clone(model))}
+    # A fold's fewer rows may not prove a leak that the final model was denied.
+    leaks = [each.column for each in model.audit_.excluded if each.is_leak]
+    leaks = [name for name in leaks if name not in model.schema_]
+    variants = {"as it is": _Variant(clone(model), leaks)}
     if compare and not _is_in_parts(examples):
         if model.miner_.features_:
-            variants["raw"] = _Variant(clone(model).set_params(mine=False, recipe=None))
+            variants["raw"] = _Variant(clone(model).set_params(mine=False, recipe=None), leaks)
         if model.audit_.suspects:
-            variants["no suspects"] = _Variant(_without_recipe(model), model.audit_.suspects)
+            variants["no suspects"] = _Variant(
+                _without_recipe(model), leaks + model.audit_.suspects
+            )
     outcomes = _run_variants(variants, examples, folds, deadline, advance)
     return _summarise(model, examples, folds, outcomes)
 
@@ -209,8 +214,8 @@ def _run_variants(
 def _fit_fold(examples: Examples, n_jobs: int, job: tuple[_Variant, Fold]) -> _Outcome:
     started = time.monotonic()
     variant, (train_rows, test_rows) = job
-    examples = replace(examples, table=without(examples.table, variant.dropped))
     train, test = examples.take(train_rows), examples.table[test_rows]
+    train = replace(train, table=without(train.table, variant.dropped))
     if not np.ptp(train.target.values) or not train.table.width:
         return _unlearned(train, len(test_rows))
     model = clone(variant.model).set_params(n_jobs=n_jobs)

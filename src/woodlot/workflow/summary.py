@@ -1,11 +1,13 @@
 """A run's outcome in a few sentences, shared by the terminal, the notebook and the report."""
 
 import math
+import shlex
 from typing import TYPE_CHECKING
 
 from woodlot.errors import counted
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS
+from woodlot.workflow.dependence import likely_group, relied_on_date
 
 if TYPE_CHECKING:
     from woodlot.workflow.result import RunResult
@@ -68,6 +70,16 @@ def caveats(result: "RunResult") -> list[str]:
         )
     elif n_duplicates := result.model.audit_.n_duplicates:
         lines.append(f"The table has {counted(n_duplicates, 'duplicate row')}.")
+    if outer and (key := likely_group(result)):
+        lines.append(
+            f"Rows with the same {key} have alike targets. If new rows will have a {key} of their "
+            f"own, this score is too good: use --group {shlex.quote(key)}."
+        )
+    if outer and (date := relied_on_date(result)):
+        lines.append(
+            f"The model relies on {date}. If it will predict later dates, this score is too good: "
+            f"use --time-column {shlex.quote(date)}."
+        )
     return lines
 
 

@@ -10,9 +10,9 @@ import polars as pl
 
 from woodlot.auto import learning
 from woodlot.auto.audit import Exclusion, audit
-from woodlot.auto.examples import Examples
+from woodlot.auto.examples import Examples, labels_as_given
 from woodlot.errors import WoodlotError, counted, notices_to, notify
-from woodlot.evaluation.task import TaskChoice
+from woodlot.evaluation.task import TaskChoice, infer_task
 from woodlot.features.base import without
 from woodlot.tables import ReadOptions, Schema, find_column, read_source
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
@@ -80,7 +80,8 @@ def read_training_file(
     whole = source.compute() if is_dask_frame(source) else source
     cells, schema, table = read_source(whole, options, skip=roles.drop)
     try:
-        return _assign(source_name(source), cells, schema, table, roles, task)
+        is_frame = not isinstance(source, str | PathLike)
+        return _assign(source_name(source), cells, schema, table, roles, task, is_frame)
     except WoodlotError as error:
         raise WoodlotError(f"{source_name(source)}: {error}") from None
 
@@ -154,6 +155,7 @@ def _assign(
     table: pl.DataFrame,
     roles: Roles,
     task: TaskChoice | None,
+    is_frame: bool = False,
 ) -> TrainingFile:
     def needed(typed: str) -> str:
         column = find_column(cells.columns, typed)
@@ -184,7 +186,10 @@ def _assign(
     if not features.width:
         raise WoodlotError(f"There is no column beside the target {target!r} to learn from.")
     extras = (None if column is None else table[column] for column in (weight, group, time))
-    examples, kept = Examples.of(features, table[target], task, *extras)
+    y = table[target]
+    if is_frame and (task or infer_task(y)) != "regression":
+        y, task = labels_as_given(cells[target], y), task or "classification"
+    examples, kept = Examples.of(features, y, task, *extras)
     n_left_out = table.height - len(examples)
     cells = cells.filter(kept) if n_left_out else cells
     keep = [column for column in keep if column != target]

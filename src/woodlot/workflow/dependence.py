@@ -1,0 +1,51 @@
+"""Signs that rows are not independent, so that a random split may flatter the score."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from woodlot.auto.association import association, predictability, rank_codes, sample_rows
+from woodlot.evaluation.task import Target
+from woodlot.tables import nameless
+
+if TYPE_CHECKING:
+    from woodlot.workflow.result import RunResult
+
+_MAX_ROWS = 50_000
+_MIN_GROUPS = 20
+_MAX_GROUP_ROWS = 50
+_ALIKE = 0.4
+_MATTERS = 0.03
+
+
+def likely_group(result: "RunResult") -> str | None:
+    """Name a key with many small groups whose rows share their target, unless groups were given."""
+    examples = result.train.examples
+    if examples.groups is not None:
+        return None
+    sample = examples.take(
+        np.random.default_rng(0).permutation(sample_rows(len(examples), _MAX_ROWS))
+    )
+    likeness = {column.name: _likeness(nameless(column), sample.target) for column in sample.table}
+    keys = [column for column in sample.table if likeness[column.name] >= _ALIKE]
+    keys.sort(key=lambda key: (key.dtype == pl.String, likeness[key.name]))
+    return keys[-1].name if keys else None
+
+
+def relied_on_date(result: "RunResult") -> str | None:
+    """Name the date that the model leans on most, unless the folds already go forward in time."""
+    examples, used = result.train.examples, result.model.importance_by_column()
+    dates = [name for name, dtype in examples.table.schema.items() if dtype.is_temporal()]
+    best = max(dates, key=lambda name: used.get(name, 0), default=None)
+    return best if best and used.get(best, 0) >= _MATTERS and examples.times is None else None
+
+
+def _likeness(column: pl.Series, target: Target) -> float:
+    """How alike the targets of rows with one value are, beyond what a number's size explains."""
+    if column.dtype not in (pl.String, pl.Int64):
+        return 0.0
+    if column.n_unique() < max(_MIN_GROUPS, len(column) / _MAX_GROUP_ROWS):
+        return 0.0
+    by_size = association(column, target).explained if column.dtype == pl.Int64 else 0.0
+    return predictability(rank_codes(column), target, ordered=False) - by_size
