@@ -110,8 +110,8 @@ def chi_square(table: Any, column: str, against: str) -> ChiSquare:
     """Test whether two columns of a table are independent, on the rows that have both."""
     frame = to_frame(table)
     first, second = (to_series(require_column(frame, name).alias("")) for name in (column, against))
-    both = first.is_not_null() & second.is_not_null()
-    sides = [first.filter(both), second.filter(both)]
+    pairs = pl.DataFrame({"a": first, "b": second}).group_by("a", "b").len().drop_nulls()
+    *sides, sizes = pairs.get_columns()
     levels = [side.unique().sort() for side in sides]
     shape = (len(levels[0]), len(levels[1]))
     if min(shape) < 2 or shape[0] * shape[1] > MAX_CELLS:
@@ -123,8 +123,9 @@ def chi_square(table: Any, column: str, against: str) -> ChiSquare:
         side.replace_strict(known, range(len(known)), return_dtype=pl.Int64).to_numpy()
         for side, known in zip(sides, levels, strict=True)
     )
-    counts = np.bincount(down * shape[1] + across, minlength=shape[0] * shape[1]).reshape(shape)
-    n_missing = frame.height - len(down)
+    counts = np.zeros(shape, np.int64)
+    counts[down, across] = sizes.to_numpy()
+    n_missing = frame.height - int(counts.sum())
     return ChiSquare(column, against, levels[0].to_list(), levels[1].to_list(), counts, n_missing)
 
 
@@ -166,10 +167,13 @@ def _pearson(values: Floats) -> Floats:
             products = centred @ centred.T
             spread = np.broadcast_to(products.diagonal()[:, None], products.shape)
         else:
-            means = values.sum(axis=1, where=present) / present.sum(axis=1)
-            centred, mask = np.where(present, values - means[:, None], 0.0), present.astype(float)
-            counts, sums, squares = mask @ mask.T, centred @ mask.T, centred**2 @ mask.T
+            centred, mask = np.where(present, values, 0.0), present.astype(float)
+            counts = mask @ mask.T
+            centred -= (centred.sum(axis=1) / counts.diagonal().clip(1))[:, None]
+            centred *= mask
+            sums = centred @ mask.T
             products = centred @ centred.T - sums * sums.T / counts
+            squares = np.square(centred, out=centred) @ mask.T
             spread = squares - sums**2 / counts
             spread[spread <= 1e-12 * squares] = np.nan
         return (products / np.sqrt(spread) / np.sqrt(spread.T)).clip(-1, 1)

@@ -10,6 +10,8 @@ from woodlot.errors import counted
 from woodlot.evaluation.result import Result
 from woodlot.tables import require_column, to_frame, to_series
 
+_BLANK = r"^\s*$"
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TableSummary(Result):
@@ -40,12 +42,14 @@ def summarize(table: Any) -> TableSummary:
     missing, blank, distinct = {}, {}, {}
     for name in frame.columns:
         column = to_series(frame[name].alias(""))
-        is_blank = np.zeros(frame.height, dtype=bool)
-        if column.dtype == pl.String:
-            is_blank = column.str.strip_chars().eq_missing("").to_numpy()
-        complete &= column.is_not_null().to_numpy() & ~is_blank
-        missing[name], blank[name] = column.null_count(), int(is_blank.sum())
-        distinct[name] = column.n_unique() - column.has_nulls()
+        values, n_blank = column.unique().drop_nulls(), 0
+        if column.has_nulls():
+            complete &= column.is_not_null().to_numpy()
+        if column.dtype == pl.String and len(blanks := values.filter(values.str.contains(_BLANK))):
+            is_blank = column.is_in(blanks.implode()).fill_null(False).to_numpy()
+            complete &= ~is_blank
+            n_blank = int(is_blank.sum())
+        missing[name], blank[name], distinct[name] = column.null_count(), n_blank, len(values)
     return TableSummary(frame.height, int(complete.sum()), missing, blank, distinct)
 
 
