@@ -17,6 +17,7 @@ from woodlot.models.training import (
     class_link,
     require_shapes,
 )
+from woodlot.trees.jit import kernel
 
 _N_SEGMENTS = 4
 _MAX_TERMS = 900
@@ -44,11 +45,22 @@ class Terms:
 
     def expand(self, matrix: Floats) -> Floats:
         """Return one column a term."""
-        past = matrix[:, self.column] - self.start
-        is_ramp = self.width > 0
-        ramps = past.clip(0, self.width) / np.where(is_ramp, self.width, 1.0)
-        values = np.where(is_ramp, ramps, past == 0) * self.scale
-        return np.where(np.isnan(past), self.if_missing, values)
+        values = np.ascontiguousarray(matrix.T[self.column], np.float64)
+        shapes = np.array([self.start, self.width, self.scale, self.if_missing], np.float64)
+        _shape_terms(values, shapes)
+        return values.T
+
+
+@kernel
+def _shape_terms(values: Floats, shapes: Floats) -> None:
+    """Overwrite each row of `values`, a copy of a term's column, with the term."""
+    for term in range(len(values)):
+        start, width, scale = shapes[0, term], shapes[1, term], shapes[2, term]
+        own, if_missing = values[term], shapes[3, term]
+        for row in range(len(own)):
+            past = own[row] - start
+            rise = min(max(past, 0.0), width) / width if width > 0 else 1.0 * (past == 0)
+            own[row] = rise * scale if past == past else if_missing
 
 
 @dataclass
