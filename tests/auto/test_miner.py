@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from sklearn import config_context
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
@@ -14,7 +16,7 @@ from sklearn.utils import estimator_checks as checks
 
 import woodlot as wl
 from woodlot.auto import miner as miner_module
-from woodlot.errors import WoodlotError
+from woodlot.errors import Notice, WoodlotError
 from woodlot.features import Expression, Impute, OneHot, Recipe
 
 N = 1_500
@@ -249,11 +251,61 @@ def test_awkward_tables_are_mined(n_rows):
     assert trained.schema == miner.transform(table.head(1)).schema
 
 
-def test_it_works_in_front_of_a_scikit_learn_model():
-    model = make_pipeline(wl.FeatureMiner(), OneHot(), Impute(), LogisticRegression())
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(wl.FeatureMiner(encode="one-hot"), LogisticRegression()),
+        make_pipeline(
+            wl.FeatureMiner(encode="ordinal"), HistGradientBoostingClassifier(max_iter=9)
+        ),
+        make_pipeline(wl.FeatureMiner(), HistGradientBoostingClassifier(max_iter=9)).set_output(
+            transform="pandas"
+        ),
+        make_pipeline(wl.FeatureMiner(), OneHot(), Impute(), LogisticRegression()),
+    ],
+    ids=["one-hot", "ordinal", "pandas", "steps"],
+)
+def test_it_works_in_front_of_a_scikit_learn_model(model):
     table, y = TABLE.select("code").to_pandas(), EFFECTS["code: first part"] > 0
 
     assert cross_val_score(model, table, y, cv=2).min() > 0.95
+
+
+def test_scikit_learns_global_output_setting_changes_nothing(mined):
+    with config_context(transform_output="pandas"):
+        assert wl.FeatureMiner().fit_transform(TABLE, Y).equals(mined[1])
+
+
+@pytest.mark.parametrize("spelling", ["S{:04d}", "S{}", "{:05d}-X"])
+@pytest.mark.parametrize("name", ["sample_id", "sample"])
+def test_the_id_of_a_file_that_was_sorted_by_class_gives_nothing_away(name, spelling):
+    order = np.random.default_rng(0).permutation(400)
+    table = pl.DataFrame({name: [spelling.format(row) for row in order], "x": NOISE[:400]})
+
+    assert wl.FeatureMiner().fit(table, order < 100).features_ == []
+
+
+def test_a_column_whose_part_gives_the_outcome_away_is_a_suspect():
+    notes = [f"ticket {row * 37} closed as {'won' if won else 'lost'}" for row, won in enumerate(Y)]
+
+    miner = wl.FeatureMiner().fit(TABLE.select("width", note=pl.Series(notes)), Y)
+
+    assert miner.audit_.suspects == ["note"]
+
+
+def test_a_new_spelling_of_an_amount_is_told(mined):
+    new = TABLE.head(3).with_columns(weight=pl.Series(["2 lb", "3 kg", None]))
+
+    with pytest.warns(
+        Notice, match="'weight' is not spelled as in training in 1 row, such as '2 lb'"
+    ):
+        assert mined[0].transform(new)["weight: total in g"].to_list() == [None, 3_000, None]
+
+
+def test_groups_and_times_may_have_any_name():
+    order = pl.Series("^a.*$", np.arange(300))
+
+    assert wl.FeatureMiner().fit_transform(TABLE[:300], Y[:300], None, order, order).height == 300
 
 
 def test_it_follows_scikit_learns_protocol():

@@ -53,6 +53,8 @@ def test_dates_give_parts_and_days():
 
     assert apply("stop - start", table) == [2.5]
     assert apply("date_part('year', stop)", table) == [2024]
+    assert apply("year(stop) + month(stop) + day(stop) + hour(stop)", table) == [2040]
+    assert apply("stop BETWEEN '2024-01-03' AND '2024-01-03 12:00:00'", table) == [1]
 
 
 @given(st.text(min_size=1) | st.sampled_from(["*", "^a.*$", "select", "end", 'a"b', "c1", "--"]))
@@ -74,6 +76,7 @@ def test_no_file_is_read(tmp_path):
     [
         ("sum(a)", "not among the functions"),
         ("a + random()", "not among the functions"),
+        ("log(a)", "Use LN or LOG10. They are: ABS"),
         ("now()", "not among the functions"),
         ("abs(a) OVER (ORDER BY b)", "not among the functions"),
         ("(SELECT 1)", "out of place"),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from woodlot.auto.mining.export import Restorer, TrainingRows
 from woodlot.display import html_summary
 from woodlot.errors import NoUsableColumn, WoodlotError, notify
 from woodlot.evaluation.task import Target, TaskChoice
-from woodlot.features.base import as_names, typed, without
+from woodlot.features.base import as_names, require_choice, typed, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
 from woodlot.tables import ReadOptions, Schema, find_column, to_series
@@ -49,6 +49,9 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         Columns that the model gets whatever the audit finds.
     time_limit : seconds
         The search stops early to keep it.
+    encode : "ordinal", "one-hot" or None
+        Return only numbers: with a code per level and gaps kept, for trees; or with a column per
+        level, scaled and without gaps, for any model.
 
     Attributes
     ----------
@@ -70,6 +73,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        encode: Literal["ordinal", "one-hot"] | None = None,
     ) -> None:
         self.task = task
         self.mine = mine
@@ -78,6 +82,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.time_limit = time_limit
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.encode = encode
 
     def fit(
         self,
@@ -125,12 +130,22 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.proposed_ = [] if findings is None else findings.proposed
         self._record(raw, table, {} if findings is None else findings.gains)
         self._remember(raw, table, training)
-        return table
+        self._suspect_features(table, training.target)
+        self.encoder_ = None if self.encode is None else mining.fit_encoder(table, self.encode)
+        return self._handed_over(table, X)
 
     def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return the model's table for new rows, given as a path or a frame."""
         check_is_fitted(self)
-        return self._derive(self.schema_.conform(X, options))
+        return self._handed_over(self._derive(self.schema_.conform(X, options)), X)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose "pandas" frames, with text as categories, or "polars" ones, the "default"."""
+        if transform is not None:
+            require_choice("transform", transform, ("default", "pandas", "polars"))
+            # scikit-learn's clone copies an attribute of this name.
+            self._sklearn_output_config = {"transform": transform}
+        return self
 
     def exporter(self) -> Callable[..., pl.DataFrame]:
         """Return a `transform` for the batches of one file, which may hold training rows.
@@ -151,7 +166,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns of the model's table."""
         check_is_fitted(self)
-        return np.array(list(self.sources_), dtype=object)
+        names = self.sources_ if self.encoder_ is None else mining.encoded_names(self.encoder_)
+        return np.array(list(names), dtype=object)
 
     def _training(self, n_rows: int, y: Any, *per_row: Any) -> Training:
         if y is None and self.mine:
@@ -187,6 +203,21 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _derive(self, raw: pl.DataFrame) -> pl.DataFrame:
         return self._finished(self.recipe_.extend(raw))
+
+    def _handed_over(self, table: pl.DataFrame, X: Any) -> pl.DataFrame:
+        if self.encoder_ is not None:
+            table = mining.encoded(table, self.encoder_)
+        if getattr(self, "_sklearn_output_config", {}).get("transform") == "pandas":
+            return mining.as_pandas(table, X)
+        return table
+
+    def _suspect_features(self, table: pl.DataFrame, target: Target | None) -> None:
+        """A column is as suspect as a part of it that alone predicts almost perfectly."""
+        names = [feature.name for feature in self.features_ if len(feature.sources) == 1]
+        if names:
+            found = audit(pl.DataFrame([table[name] for name in names]), target, names).suspects
+            suspects = [*self.audit_.suspects, *(self.sources_[name][0] for name in found)]
+            self.audit_ = replace(self.audit_, suspects=list(dict.fromkeys(suspects)))
 
     def _finished(self, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([typed(table.get_column(name)) for name in self.sources_])

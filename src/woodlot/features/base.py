@@ -54,6 +54,11 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         self.columns_in_ = table.columns
         return self
 
+    def fit_transform(self, X: Any, y: Any = None) -> pl.DataFrame:
+        """Learn from the training rows, and return them with the step applied."""
+        table = tables.to_frame(X)
+        return self.fit(table, y).transform(table)
+
     def transform(self, X: Any) -> pl.DataFrame:
         """Return the table with the step applied."""
         check_is_fitted(self)

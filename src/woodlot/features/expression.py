@@ -21,8 +21,8 @@ MAX_OPERATIONS = 200
 MAX_DEPTH = 20
 _MAX_SIZE = 5_000
 
-_PLAIN_FUNCTIONS = """ABS CAST CBRT CEIL COALESCE COS EXP FLOOR GREATEST LEAST LENGTH LN LOG10 LOG1P
-    LOG2 LOWER POW POWER ROUND SIN SQRT TAN TRY_CAST UPPER"""
+_PLAIN_FUNCTIONS = """ABS CAST CBRT CEIL COALESCE COS DAY EXP FLOOR GREATEST HOUR LEAST LENGTH LN
+    LOG10 LOG1P LOG2 LOWER MONTH POW POWER ROUND SIN SQRT TAN TRY_CAST UPPER YEAR"""
 # Polars writes these out with several copies of an argument, so nesting them multiplies the work.
 _COPYING_FUNCTIONS = """DATE_PART ENDS_WITH IF LEFT LTRIM MOD NULLIF REGEXP_LIKE RIGHT RTRIM SIGN
     SPLIT_PART STARTS_WITH STRPOS SUBSTR TRIM"""
@@ -32,6 +32,7 @@ FUNCTIONS = dict.fromkeys(_PLAIN_FUNCTIONS.split(), 1) | dict.fromkeys(
 _KEYWORDS = re.compile("AND|AS|BETWEEN|CASE|ELSE|END|ILIKE|IN|IS|LIKE|NOT|OR|THEN|WHEN")
 _CONSTANTS = ("TRUE", "FALSE", "NULL")
 _TYPES = ("BIGINT", "DATE", "DOUBLE", "FLOAT", "INT", "INTEGER", "TEXT", "TIMESTAMP", "VARCHAR")
+_ISO_DATE = re.compile("'[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2})?'")
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<string>'(?:[^']|'')*') | (?P<quoted>"(?:[^"]|"")*") | (?P<word>[^\W0-9]\w*)
@@ -181,6 +182,8 @@ def _translate(
         number = text if is_whole else f"{float(text):.17e}".replace("inf", "1e999")
         # By a column, division is exact. By a constant, it multiplies by a rounded reciprocal.
         return (f"(one * {number})" if previous == "/" else number), True
+    if _ISO_DATE.fullmatch(text) and following.upper() != "AS":
+        return f"CAST({text} AS TIMESTAMP)", True
     if kind in ("string", "sign"):
         return text, kind == "string"
     if previous == "AS":
@@ -191,7 +194,8 @@ def _translate(
         return word, word in _CONSTANTS
     if following == "(":
         if word not in FUNCTIONS:
-            advice = suggestion(word, FUNCTIONS)
+            advice = " Use LN or LOG10." if word == "LOG" else suggestion(word, FUNCTIONS)
+            advice += f" They are: {', '.join(sorted(FUNCTIONS))}."
             raise WoodlotError(f"{text} is not among the functions allowed on a row.{advice}")
         return word, False
     name = text[1:-1].replace('""', '"') if kind == "quoted" else text

@@ -7,12 +7,14 @@ from os import PathLike
 from typing import Any, Self
 
 import polars as pl
+from sklearn import config_context
 from sklearn.base import clone
 
-from woodlot.errors import WoodlotError
+from woodlot.errors import WoodlotError, counted, notify
 from woodlot.evaluation.task import Target
-from woodlot.features.base import Step, without
+from woodlot.features.base import Step, unnamed, without
 from woodlot.features.expression import Expression
+from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
 from woodlot.features.outcomes import Outcome
@@ -76,6 +78,11 @@ class Recipe(Step):
         """Return the table with every step's outputs, and nothing dropped."""
         for batch in self._batches:
             table = table.with_columns([column for step in batch for column in step.derive(table)])
+        for name, source in self.dependable_.items():
+            if table[name].null_count() > table[source].null_count():
+                _tell_of_misses(
+                    unnamed(table, source).filter(unnamed(table, name).is_null()), source, name
+                )
         return table
 
     def fit(self, X: Any, y: Any = None, **rows: Any) -> Self:
@@ -119,6 +126,11 @@ class Recipe(Step):
                 for name, inputs in step.sources().items()
             }
             self.derived_ += [name for name in step.outputs() if name not in self.derived_]
+        self.dependable_ = {
+            step.output(): step.column
+            for step in self.steps_
+            if isinstance(step, TextFeature) and _nearly_always_finds(step, table)
+        }
         self.inputs_ = [name for name in self.columns_in_ if name in read]
         self.sources_ = {name: lineage[name] for name in table.columns if name not in self.drop}
         return table
@@ -132,7 +144,8 @@ class Recipe(Step):
         shown = without(table, list(unseen - set(named_columns(step))))
         if isinstance(step, CrossFitted):
             return table.with_columns(step.fit_with(shown, training))
-        result = step.fit_transform(shown, y)
+        with config_context(transform_output="default"):
+            result = step.fit_transform(shown, y)
         made = [result[name] for name in step.outputs()]
         return without(table.with_columns(made), step.dropped())
 
@@ -159,6 +172,20 @@ class Recipe(Step):
             place = place or f"Step {position + 1}, {type(self.steps[position]).__name__}"
             reason = str(error).strip().partition("\n")[0]
             raise WoodlotError(f"{place}: {reason}") from error
+
+
+def _nearly_always_finds(step: TextFeature, table: pl.DataFrame) -> bool:
+    if not {step.column, step.output()} <= set(table.columns):
+        return False
+    return table[step.output()].count() >= 0.99 * table[step.column].count()
+
+
+def _tell_of_misses(texts: pl.Series, source: str, name: str) -> None:
+    missed = texts.drop_nulls()
+    notify(
+        f"Column {source!r} is not spelled as in training in {counted(len(missed), 'row')}, "
+        f"such as {str(missed[0])[:40]!r}. The feature {name!r} is missing there."
+    )
 
 
 def _copy(step: Any) -> Step:

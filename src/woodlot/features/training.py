@@ -12,7 +12,7 @@ from scipy.sparse import csc_array
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.task import Target
 from woodlot.features.keys import Codes, level_codes
-from woodlot.tables import to_series
+from woodlot.tables import nameless, to_series
 
 N_FOLDS = 12
 FOLDS_PER_BLOCK = 3
@@ -49,7 +49,9 @@ class Training:
     ) -> Self:
         """Check that there is one of each per row."""
         given = {"sample_weight": sample_weight, "groups": groups, "times": times}
-        columns = {name: to_series(value) for name, value in given.items() if value is not None}
+        columns = {
+            name: nameless(to_series(value)) for name, value in given.items() if value is not None
+        }
         lengths = {name: len(column) for name, column in columns.items()}
         for name, length in (lengths | ({"y": len(target.values)} if target else {})).items():
             if length != n_rows:

@@ -62,12 +62,32 @@ def parts_of(item: Item, pool: Pool, is_id: bool) -> list[Item]:
     evident = pool.add_all(step for step, is_evident in proposals if is_evident)
     for part in evident:
         part.is_evident = True
+    found = evident + pool.add_all(step for step, is_evident in proposals if not is_evident)
+    if is_id or any(map(_counts_rows, found)):
+        found = [part for part in found if not _tells_place(part)]
     distinct: list[Item] = []
-    for part in evident + pool.add_all(step for step, is_evident in proposals if not is_evident):
-        is_serial = is_id and part.is_number and part.n_levels > 0.9 * len(part.values)
-        if not (is_serial or any(_repeats(part, other) for other in (item, *distinct))):
+    for part in found:
+        if not any(_repeats(part, other) for other in (item, *distinct)):
             distinct.append(part)
     return distinct
+
+
+def _counts_rows(part: Item) -> bool:
+    """Tell whether a part is a running number, which makes its column an id under any name."""
+    if not (part.is_number and _is_distinct(part)):
+        return False
+    return bool(np.median(np.diff(np.unique(part.values.drop_nulls().to_numpy()))) == 1)
+
+
+def _tells_place(part: Item) -> bool:
+    """Tell whether an id's part could give a row's place in a file that was sorted by class."""
+    if isinstance(part.step, ExtractPrefix):
+        return bool(part.values.str.contains("[0-9]").any())
+    return isinstance(part.step, TextLength) or _is_distinct(part)
+
+
+def _is_distinct(part: Item) -> bool:
+    return part.n_levels > 0.9 * len(part.values)
 
 
 def word_flags(item: Item) -> list[MinedStep]:

@@ -136,7 +136,8 @@ class Pool:
 
 def _coarse(values: Floats) -> Floats:
     known = values[np.isfinite(values)]
-    return np.round(values * _STEPS_PER_SD / (known.std() or 1.0)) if len(known) else values
+    spread = float(known.std()) if len(known) else 0.0
+    return np.rint(values * (_STEPS_PER_SD / (spread or 1.0)))
 
 
 def _varies(item: Item) -> bool:

@@ -79,9 +79,12 @@ class OutcomeSearch:
         self.stack = self.training.weighted(trial.verdict.residuals_by_fold)
         self.training.residuals.append(trial.verdict.residuals_by_fold)
         self.tried: set[frozenset[Item]] = set()
+        self.flags: list[Item] = []
+        self.refined: dict[_Lead, Outcome] = {}
 
     def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
         """Return the outcome steps that are worth a trial."""
+        self.flags = self._subgroups(ranked)
         texts = sorted(filter(has_phrases, raw), key=lambda item: -item.n_levels)[:5]
         leads = [
             *self._groups(keys[:MAX_KEYS], ranked),
@@ -96,7 +99,10 @@ class OutcomeSearch:
             THRESHOLD,
             N_PICKS + sum(item.is_scattered for item in raw[:MAX_KEYS]),
         )
-        return [self._tuned(lead.step) for lead in picked]
+        steps = [lead.step for lead in picked]
+        # A key that has proved itself earns a trial within subgroups too.
+        steps += [self.refined[lead] for lead in picked if lead in self.refined]
+        return list(map(self._tuned, dict.fromkeys(steps)))
 
     def _tuned(self, step: Outcome) -> Outcome:
         """Smooth a group's outcome as much as predicts best: for near-twins, very little."""
@@ -117,10 +123,13 @@ class OutcomeSearch:
         found = self._by_keys((key,) for key in keys)
         beam = self._best(found, 2 * _BEAM, -np.inf)
         texts = [key for (key,) in beam if key.is_text]
-        found |= self._by_keys(product(texts, self._subgroups(ranked)))
+        within = self._by_keys(pair for pair in product(texts, self.flags) if _divides(*pair))
+        self.refined = {found[key[:1]]: lead.step for key, lead in within.items()}
+        found |= within
+        beam += self._best(within, _BEAM, -np.inf)
         partners = [item for item in ranked if _is_discrete(item)][:N_PARTNERS]
         trials: list[Key] = [*combinations(partners, 2)]
-        partners += [key for (key,) in beam[:_BEAM] if _is_discrete(key)]
+        partners += [key[0] for key in beam[:_BEAM] if _is_discrete(key[0])]
         for _ in range(_MAX_CROSSED - 1):
             trials += [(*key, other) for key in beam for other in partners if other not in key]
             crossed = self._by_keys(trials)
@@ -129,11 +138,12 @@ class OutcomeSearch:
         return found.values()
 
     def _subgroups(self, ranked: list[Item]) -> list[Item]:
-        """Split the rows by the commonest level of the most useful category."""
+        """Halve the rows, roughly, by the commonest level of the most useful category."""
         categories = [item for item in ranked if item.is_text and item.n_levels > 2]
         return self.pool.add_all(
             CountValue(item.name, item.values[int(np.argmax(item.codes == item.counts.argmax()))])
             for item in categories[:1]
+            if 0.25 < item.counts.max() / len(item.codes) < 0.75
         )
 
     def _twins(self, raw: list[Item]) -> Iterable[_Lead]:
@@ -155,6 +165,11 @@ class OutcomeSearch:
         options = [sums[:, 1:] / (sums[:, :1] + smoothing) for smoothing in RESIDUAL_SMOOTHINGS]
         best = max(options, key=self.screen.slope_score)
         step = GroupOutcome([item.name for item in key])
+        flags = [item for item in key if item in self.flags]
+        key = tuple(item for item in key if item not in flags)
+        if flags:
+            whole = self.pool.propose(GroupOutcome([item.name for item in key]))
+            step.name = f"{whole}, split by whether {flags[0].name}"
         self.pool.propose(step)
         # Of two keys that explain about as much, the one that is easier to read should win.
         length = len(key) - 1 + sum(item.step is not None for item in key)
@@ -191,6 +206,12 @@ class OutcomeSearch:
 def _is_discrete(item: Item) -> bool:
     is_small = item.is_text or item.n_levels <= _MAX_PARTNER_VALUES
     return is_small and _recurs(item.counts) and not _is_passing(item)
+
+
+def _divides(key: Item, flag: Item) -> bool:
+    """Tell whether the flag varies within a fair share of the key's groups."""
+    n_subgroups = len(np.unique(2 * key.codes + flag.codes))
+    return bool(n_subgroups - key.n_levels > np.count_nonzero(key.counts > 1) / 5)
 
 
 def _is_passing(item: Item) -> bool:
