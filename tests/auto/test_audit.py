@@ -59,6 +59,11 @@ def test_a_leak_is_excluded_and_not_mined_unless_kept(values, y):
 IDS = {
     "row number": ("x", ROWS + 1, CLASSES),
     "row number of a file sorted by class": ("x", ROWS, np.sort(CLASSES)),
+    "the same, with stray labels": ("x", ROWS, np.sort(CLASSES) ^ (ROWS % 50 == 7)),
+    "the same, in two batches": ("x", ROWS, ROWS // 100 % 2),
+    "a serial number": ("CustomerNo", RNG.choice(10**9, N, replace=False), CLASSES),
+    "a serial number beside a trend": ("order_no", ROWS + 5000, ROWS + 30 * NOISE),
+    "a serial number as text": ("invoice_number", [f"A-{row}" for row in ROWS], CLASSES),
     "shuffled numbers": ("x", RNG.permutation(N) + 5000, PRICES),
     "named, beside a trend": ("OrderId", ROWS + 5000, ROWS + 30 * NOISE),
     "named and sparse": ("user_id", RNG.choice(10**9, N, replace=False), CLASSES),
@@ -77,6 +82,9 @@ USEFUL = {
     "years beside steady growth": (ROWS + 1600, 1.01**ROWS),
     "years beside a class": (ROWS + 1600, (ROWS + 80 * NOISE > 200).astype(int)),
     "steps beside a trend": (ROWS, ROWS + 60 * NOISE),
+    "steps beside a class": (ROWS + 1, (ROWS + 40 * NOISE > 200).astype(int)),
+    "steps beside grades": (ROWS + 1, np.digitize(ROWS + 40 * NOISE, [130, 260])),
+    "a few doses": (ROWS[:60] + 1, (ROWS[:60] + 10 * NOISE[:60] > 30).astype(int)),
     "large whole amounts": (RNG.choice(10**7, N, replace=False), CLASSES),
     "dates": (DAYS, ROWS * 1.5),
     "names": ([f"Doe{row}, Ms. Jane" for row in ROWS], CLASSES),
@@ -92,6 +100,31 @@ USEFUL = {
 @pytest.mark.parametrize(("values", "y"), USEFUL.values(), ids=USEFUL)
 def test_a_useful_column_stays(values, y):
     assert run(values, y).excluded == []
+
+
+def test_the_number_of_a_period_is_no_serial_number():
+    assert run(ROWS + 1, ROWS + 60 * NOISE, "week_no").excluded == []
+
+
+def test_a_count_without_an_ids_name_may_be_kept():
+    assert "--keep" in run(ROWS + 1, np.sort(CLASSES), "dose").excluded[0].reason
+
+
+def test_rows_are_named_by_the_id_that_is_most_like_one():
+    names = ["Unnamed: 0", "x", "order_no", "user_id"]
+    for n_names, best in enumerate(names, 1):
+        table = pl.DataFrame({**dict.fromkeys(names[:n_names], ROWS), "noise": NOISE})
+        assert audit(table, None).id_column == best
+    assert audit(pl.DataFrame({"noise": NOISE}), None).id_column is None
+
+
+@pytest.mark.parametrize(("n_exceptions", "is_leak"), [(5, False), (2, False), (0, True)])
+def test_exceptions_to_presence_are_weighed_against_a_rare_class(n_exceptions, is_leak):
+    rows = np.arange(2000)
+    fraud = ((rows < n_exceptions) | (rows >= 1940)).astype(int)
+    since = pl.Series(np.where(rows < 1000, rows % 9, np.nan)).fill_nan(None)
+    table = pl.DataFrame({"since": since, "other": rows % 7})
+    assert excluded(audit(table, Target.of(pl.Series(fraud)))) == ({"since"} if is_leak else set())
 
 
 SUSPECTS = {

@@ -19,11 +19,12 @@ SCREENED_ROWS = 3_000
 JUDGED_ROWS = 100_000
 MIN_ROWS = 20
 ALMOST_PERFECT = {"binary": 0.9, "multiclass": 0.9, "regression": 0.97}
+_SHORT_RUN = 4
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed"
-    r"|^(|#|index|idx|key|no\.?|nr\.?|row[\W_]?(id|no|num|number|names?)?)$)|[a-z](Id|ID)$"
-)
+_POSITION_NAME = re.compile(r"(?i)^unnamed|^(|#|index|idx|row[\W_]?(no|num|number|names?)?)$")
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(key|rowid)$)|[a-z](Id|ID)$")
+_SERIAL_NAME = re.compile(r"(?i:^n[or]\.?$|[\W_](no|nr|num|number)\.?$)|[a-z](No|Nr|Num|Number)$")
+_PERIOD_NAME = re.compile(r"(?i)(hour|day|week|month|quarter|year|period)[\W_]?n[a-z]+\.?$")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,20 @@ class Audit:
     excluded: list[Exclusion] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
     n_duplicates: int = 0
+
+    @property
+    def id_column(self) -> str | None:
+        """The best of the excluded ids to name rows by: one named like an id, a row number last."""
+        ids = [item.column for item in self.excluded if item.minable]
+        return min(
+            ids,
+            key=lambda name: (
+                bool(_POSITION_NAME.search(name)),
+                not _KEY_NAME.search(name),
+                not _is_named_as_id(name),
+            ),
+            default=None,
+        )
 
     def sentences(self) -> list[str]:
         """Return one finding per item."""
@@ -128,7 +143,7 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
     column, few, many = (
         each.alias("") for each in (column, screened.table[name], judged.table[name])
     )
-    named = bool(_ID_NAME.search(name))
+    named = _is_named_as_id(name)
     if column.null_count() == len(column):
         return Exclusion(name, "It is empty in every row.")
     if not column.has_nulls() and (few == few[0]).all() and (column == few[0]).all():
@@ -144,6 +159,11 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
     if _is_distinct(few, named) and (reason := _identifier(column, many, judged.target, named)):
         return Exclusion(name, reason, minable=True)
     return None
+
+
+def _is_named_as_id(name: str) -> bool:
+    is_serial = _SERIAL_NAME.search(name) and not _PERIOD_NAME.search(name)
+    return bool(is_serial or _KEY_NAME.search(name) or _POSITION_NAME.search(name))
 
 
 def _is_distinct(column: pl.Series, named: bool = False) -> bool:
@@ -172,15 +192,31 @@ def _identifier(
     dense = span <= 3 * len(column)
     explained, z_score = association(sample, target) if target else (0.0, 0.0)
     if dense and 0 <= numbers.min() <= 10 * len(column) / len(sample):
-        # Whatever a row number says comes from how the file was sorted, unless it counts time.
-        trend = target is not None and target.task == "regression" and explained > 0.2
-        return None if trend and not named else "It is an id: it just numbers the rows."
+        if named:
+            return "It is an id: it just numbers the rows."
+        # Whatever a row number says comes from how the file was sorted, unless it is a variable.
+        is_trend = explained > 0.2
+        if target is not None and target.task != "regression":
+            classes = target.values[sample.arg_sort().to_numpy()]
+            is_trend = explained > 0.1 and z_score >= 5 and _classes_mingle(classes)
+        advice = "If it measures something, name it with --keep."
+        return None if is_trend else f"It is an id: it just numbers the rows. {advice}"
     if named:
         is_id = dense or column.is_sorted() or z_score < 5 or explained > 0.5
     else:
         # Measurements this close together would have had ten ties.
         is_id = len(numbers) ** 2 / (2 * span) >= 10 and z_score < 3
     return "It is an id: every row has its own number." if is_id else None
+
+
+def _classes_mingle(classes: Codes) -> bool:
+    """Along a noisy trend, classes alternate where they meet. Sorting leaves only long runs."""
+    runs = np.diff(np.flatnonzero(np.r_[True, np.diff(classes) != 0, True]))
+    # A stray label in a sorted file is a short run too, but anywhere, and between two long ones.
+    if len(runs) > len(np.unique(classes)) + 1 and runs[1:-1].sum() <= len(classes) / 5:
+        return True
+    between_short_runs = np.maximum(runs[:-1], runs[1:]) <= _SHORT_RUN
+    return bool(4 * between_short_runs.sum() >= len(runs) - 1)
 
 
 def _counts_periods(column: pl.Series, target: Target) -> bool:

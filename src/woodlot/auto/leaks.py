@@ -30,8 +30,10 @@ def presence_leak(column: pl.Series, target: Target) -> str | None:
         n_rows, n_matching = int(rows.sum()), int(matches[rows].sum())
         if n_matching == 0 or matches.all():
             continue
+        # Where the other outcomes are rare anyway, 1% of exceptions is no sign of a leak.
+        allowed = min(0.01, 0.02 * (1 - matches.mean()))
         only_there = (
-            n_matching >= 0.99 * n_rows
+            n_rows - n_matching <= allowed * n_rows
             and n_matching >= min_cover * matches.sum()
             and n_rows * _divergence(n_matching / n_rows, matches.mean()) >= STRONG_EVIDENCE
         )
