@@ -78,6 +78,74 @@ def test_a_doubtful_order_asks_for_the_option(table):
     assert read_table(source, date_order="mdy")["day"][0] == datetime(2024, 1, 2)
 
 
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1990-01", "1991-12"],
+        ["1990/01", "1991-Dec"],
+        ["Jan 1990", "December, 1991"],
+        ["Jan-1990", "DEC1991"],
+        ["1/1990", "12-1991"],
+    ],
+)
+def test_a_month_is_its_first_day(table, cells, repeats):
+    schema, typed = Schema.settle(table(x=cells * repeats))
+
+    assert typed["x"].to_list() == [datetime(1990, 1, 1), datetime(1991, 12, 1)] * repeats
+    assert schema.conform(table(x=["1990-01-01", "Dec 1991"]))["x"].equals(typed["x"][:2])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Aug-62", "Mar-12"],
+        ["2009-10", "2010-11", "2011-12"],
+        ["2019-1", "2019-2"],
+        ["4711-01", "4712-02"],
+        ["Lot 1990", "Lot 1991"],
+    ],
+)
+def test_what_only_looks_like_a_month_stays_text(table, cells):
+    assert read_table(table(x=cells))["x"].to_list() == cells
+
+
+DAYS = [datetime(2024, 1, 3), datetime(2024, 1, 4)]
+AS_NUMBERS = [
+    [20240103, 20240104],
+    [int(day.replace(tzinfo=UTC).timestamp()) for day in DAYS],
+    [int(day.replace(tzinfo=UTC).timestamp()) * 1000 for day in DAYS],
+]
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize("name", ["order_date", "createdAt", "Timestamp"])
+@pytest.mark.parametrize("numbers", AS_NUMBERS)
+def test_numbers_named_as_dates_are_dates_in_any_later_spelling(name, numbers, repeats, notices):
+    schema, typed = Schema.settle({name: [*numbers, None] * repeats})
+
+    assert typed[name].to_list() == [*DAYS, None] * repeats
+    [notice] = notices
+    assert f"{numbers[0]}, read as dates" in notice
+    mixed, floats = [str(numbers[0]), "2024-01-04"], [float(number) for number in numbers]
+    for later in (*AS_NUMBERS, DAYS, mixed, floats):
+        assert schema.conform({name: later * repeats})[name].to_list() == DAYS * repeats
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("amount", AS_NUMBERS[0]),
+        ("candidate_id", AS_NUMBERS[1]),
+        ("lifetime_value", AS_NUMBERS[1]),
+        ("date", [20240103, 20240230]),
+        ("time", [1_700_000_000, 12]),
+    ],
+)
+def test_other_whole_numbers_stay_numbers(name, numbers):
+    assert read_table({name: numbers})[name].to_list() == numbers
+
+
 def test_the_year_may_be_declared_first(table):
     assert read_table(table(day=["24-01-31"]), date_order="ymd")["day"][0] == JAN_31
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from woodlot import WoodlotError
-from woodlot.tables import to_frame, to_series
+from woodlot.tables import Schema, find_column, read_source, to_frame, to_series
 
 COLUMNS = {"n": [1, None], "text": ["a", None], "at": [datetime(2024, 1, 31), None]}
 
@@ -69,3 +69,37 @@ def test_pandas_needs_no_pyarrow():
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
     assert printed.stdout == "[('x', 'u'), (None, 'v')]\n"
+
+
+@pytest.mark.parametrize("labels", [[1, None, 0], [True, None, False], ["1", None, "0"]])
+def test_a_categorical_target_keeps_its_type_and_a_feature_stays_a_category(labels):
+    frame = pd.DataFrame({"y": pd.Categorical(labels)})
+
+    for y in (frame, frame["y"]):
+        assert to_series(y).equals(pl.Series("y", labels), check_dtypes=True, check_names=True)
+    if labels[0] != "1":
+        assert Schema.settle(frame)[0]["y"].kind == "category"
+
+
+def test_a_name_in_place_of_values_gets_advice():
+    with pytest.raises(WoodlotError, match=r"table\['sick'\].*woodlot.run"):
+        to_series("sick")
+
+
+def test_a_column_may_be_asked_for_by_any_label():
+    assert find_column(to_frame(pd.DataFrame({2020: [1], 3: [2]})).columns, 3) == "3"
+    assert find_column(to_frame(pd.DataFrame(np.eye(4))).columns, 3) == "x3"
+    with pytest.raises(WoodlotError, match="no column '3'"):
+        find_column(["a"], 3)
+
+
+def test_a_column_that_is_the_index_gets_advice():
+    frame = pd.DataFrame({"day": [1, 2], "x": [3, 4]})
+    schema, indexed = Schema.settle(frame)[0], frame.set_index("day")
+
+    with pytest.raises(WoodlotError, match=r"'day'.*reset_index"):
+        schema.conform(indexed)
+    with pytest.raises(WoodlotError, match=r"'day'.*reset_index"):
+        read_source(indexed, target="day")
+    with pytest.raises(WoodlotError, match="no column 'other'"):
+        read_source(indexed, target="other")

@@ -81,6 +81,8 @@ def test_infinity_in_a_frame_is_missing_and_told(notices):
         ["02134", "90210"],
         ["12345678901234567890123", "12345678901234567890124"],
         ["0", "1", "2"] * 40 + ["3+"] * 5,
+        ["0", "1", "2"] * 50 + ["3+"],
+        ["1", "2", "3"] * 50 + ["<1", ">= 4"],
         ["10²", "5³"],
     ],
 )
@@ -133,9 +135,9 @@ def test_a_file_whose_column_has_no_number_is_refused(file):
 
 
 def test_a_change_of_unit_is_told(notices):
-    schema, _ = Schema.settle({"created": [1_700_000_000, 1_700_000_001]})
+    schema, _ = Schema.settle({"size": [1_700_000_000, 1_700_000_001]})
 
-    schema.conform({"created": [1_700_000_000_000] * 5})
+    schema.conform({"size": [1_700_000_000_000] * 5})
 
     assert "unit" in notices[0]
 
@@ -160,3 +162,36 @@ def test_a_point_that_means_missing_is_no_evidence(table):
     assert (
         read_table(table(x=["1,234", "2"], other=[".", "7"], more=["n.a.", "0,5"]))["x"][0] == 1.234
     )
+
+
+@pytest.mark.parametrize(
+    ("trained", "later", "told"),
+    [
+        (["15%", "40%"], ["15", "20"], "without a % sign"),
+        (["15%", "40%"], ["15%", "20"], "without a % sign"),
+        (["15%", "40%"], ["90%", "0"], None),
+        (["$1000", "$5"], ["€1000"], "in €, where training had $"),
+        (["$1000", "$5"], ["$7", "£1000"], "in £"),
+        (["$1000", "$5"], ["1000"], None),
+        (["1000", "5"], ["$1000"], None),
+    ],
+)
+def test_a_change_of_sign_is_told(table, notices, trained, later, told):
+    schema, _ = Schema.settle(table(x=trained))
+    notices.clear()
+
+    schema.select(["x"]).conform(table(x=later))
+
+    assert [told in notice for notice in notices] == ([True] if told else [])
+
+
+def test_stored_fractions_are_the_trained_percentages(file, workbook, notices):
+    schema, _ = Schema.settle({"x": ["15%", "40%"]})
+    notices.clear()
+
+    for later in ({"x": [0.15, 0.5]}, workbook(a=[["x", "y"], [0.15, 1], [0.5, 2]])):
+        assert schema.conform(later)["x"].to_list() == [0.15, 0.5]
+    assert notices == []
+    schema.conform({"x": [15]})
+    schema.conform(file("x,y\n0.5,1\n"))
+    assert ["% sign" in notice for notice in notices] == [True, True]

@@ -28,6 +28,7 @@ class Column:
         curly: Whether its text had curly quotes or long dashes. If not, later ones are replaced.
         style: The decimal mark or date order of its text, if that showed one.
         signs: Which of `.,%` and the currency symbols its numbers were written with.
+        unit: What followed each number of a target such as `71 kg`, or "".
         first_year: The start of the century in which two-digit years fall.
     """
 
@@ -41,6 +42,7 @@ class Column:
     curly: bool = field(default=False, repr=False)
     style: str | None = field(default=None, repr=False)
     signs: str = field(default="", repr=False)
+    unit: str = field(default="", repr=False)
     first_year: int = field(default=FIRST_SHORT_YEAR, repr=False)
 
     @cached_property
@@ -61,5 +63,6 @@ class Column:
         """Refuse settings that no training table can have given."""
         if self.kind not in get_args(Kind) or not 0 <= self.code_width <= 1_000:
             raise ValueError(f"column {self.name!r} has impossible settings")
-        if not all(isinstance(text, str) for text in (self.name, self.signs, *self.levels)):
+        texts = (self.name, self.signs, self.unit, *self.levels)
+        if not all(isinstance(text, str) for text in texts):
             raise ValueError(f"column {self.name!r} has a name or level that is not text")

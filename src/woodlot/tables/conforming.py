@@ -1,20 +1,22 @@
 """Reading a later table, batch by batch, as the columns that training had."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.cells import NO_ROWS, as_text, distinct, is_blank, respell
+from woodlot.tables.cells import NO_ROWS, as_text, distinct, is_blank, matches, respell
 from woodlot.tables.column import Column
 from woodlot.tables.conversion import Conversion, Draft, assemble, map_columns, plain
 from woodlot.tables.levels import find_level, pad_codes, straighten, tidy
 from woodlot.tables.names import match_names
-from woodlot.tables.numbers import whole_numbers
+from woodlot.tables.numbers import CURRENCIES, largest_size, whole_numbers
 from woodlot.tables.sources import Source
 
 # Fewer cells than this say nothing about their whole column.
 _TELLING_ROWS = 5
+_PERCENT = re.compile("[%％]")
 
 
 class Conformer(Conversion):
@@ -87,6 +89,9 @@ class Conformer(Conversion):
             if len(unread) >= _TELLING_ROWS and self.source.is_file and not values.count():
                 raise self._another_kind(column, cells, unread[0])
             if column.kind == "number":
+                self._check_currency(column, parsed.signs)
+                if "%" in column.signs:
+                    self._check_percentages(column, values, cells, parsed.signs)
                 values = self._numbers(column, values, cells)
         n_missing = values.null_count()
         if n_missing < len(values):
@@ -102,6 +107,30 @@ class Conformer(Conversion):
             f"{self.findings.n_rows + row + 1:,} is {str(cells[row])[:60]!r}. "
             "Spell it as in training."
         )
+
+    def _check_currency(self, column: Column, signs: str) -> None:
+        trained = [sign for sign in column.signs if sign in CURRENCIES]
+        others = [sign for sign in signs if sign in CURRENCIES and sign not in trained]
+        if trained and others:
+            self.findings.remark(
+                column,
+                f"has amounts in {others[0]}, where training had {trained[0]}. "
+                "They are not converted",
+            )
+
+    def _check_percentages(
+        self, column: Column, values: pl.Series, cells: pl.Series, signs: str
+    ) -> None:
+        """Tell of bare numbers where training had percentages: 15 is not read as 15%."""
+        bare = values.filter(~matches(cells, _PERCENT)) if "%" in signs else values
+        # Frames and workbooks hold 15% as 0.15, so there only the size can show a lost sign.
+        lost_its_signs = self.source.is_delimited and "%" not in signs
+        if largest_size(bare) > (0 if lost_its_signs else 2 * column.largest):
+            self.findings.remark(
+                column,
+                "had percentages in training, but has numbers without a % sign. "
+                "They are read as they stand: write 15% or 0.15, not 15",
+            )
 
     def _numbers(self, column: Column, values: pl.Series, cells: pl.Series) -> pl.Series:
         if values.count() >= _TELLING_ROWS and 0 < 100 * column.largest < values.min():  # type: ignore[operator]

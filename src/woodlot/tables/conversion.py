@@ -14,7 +14,7 @@ from woodlot.tables.dates import as_dates, read_dates
 from woodlot.tables.findings import Findings
 from woodlot.tables.frames import series_from_objects
 from woodlot.tables.names import nameless
-from woodlot.tables.numbers import finite, read_numbers
+from woodlot.tables.numbers import finite, read_numbers, without_unit
 from woodlot.tables.sources import Source
 from woodlot.tables.spelling import Spelling
 
@@ -51,7 +51,7 @@ class Conversion:
     def parse(self, column: Column, cells: pl.Series, style: str | None) -> Parsed:
         """Read text as the numbers or dates of `column`."""
         if column.kind == "number":
-            return read_numbers(cells, style)
+            return read_numbers(without_unit(cells, column.unit), style)
         # No cell votes for the year first, so only the user or training can say that it is.
         style = style or ("ymd" if column.style == "ymd" else None)
         return read_dates(

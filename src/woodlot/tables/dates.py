@@ -1,4 +1,4 @@
-"""Dates as people spell them: `2024-01-31`, `31/01/24`, `January 31, 2024 5:30 pm`.
+"""Dates as people spell them: `2024-01-31`, `31/01/24`, `January 31, 2024 5:30 pm`, `Jan 1990`.
 
 However many rows it has, a column holds few distinct days and few distinct times of day. So a cell
 is cut in two, and each distinct half is read once, in Python.
@@ -47,6 +47,20 @@ _CERTAIN_DAYS = [
         rf"{_WEEKDAY}{_M}\.?[-/ ]{_D}(?:, ?|[-/ ]){_Y}",
     )
 ]
+# A month needs its year in full, since Aug-62 and 08/12 could be much else.
+_FULL_YEAR = r"(?P<y>(?:1[6-9]|20)\d\d)"
+_WHOLE_MONTHS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_FULL_YEAR}[-/ ](?P<m>[a-z]{{3,9}})",
+        rf"{_FULL_YEAR}[-/](?P<m>\d\d)",
+        rf"{_M}[.,]?[-/ ]?{_FULL_YEAR}",
+        rf"(?P<m>\d\d|\d(?=/))[-/]{_FULL_YEAR}",
+    )
+]
+_UNIX_TIME = re.compile(r"^ *[0-9]{9,13}(?:\.[0-9]+)? *$")
+# From 1973 to 2099. So the ranges of seconds, milliseconds and 20240131 do not meet.
+_UNIX_SECONDS = (1e8, 4.1e9)
 _PACKED_DAY = re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)")
 _THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
@@ -69,13 +83,17 @@ def read_dates(
     """Read text as datetimes; those with an offset become UTC.
 
     `order` is that of doubtful cells, by default the votes'. Two-digit years fall in the century
-    from `first_year`. With `numbers_too`, spreadsheet serial numbers and 20240131 are dates.
+    from `first_year`. With `numbers_too`, spreadsheet serial numbers, 20240131 and Unix times in
+    seconds or milliseconds are dates.
     """
     values = _read_iso(cells)
     if values is not None and not len(unread := unread_rows(cells, values)):
         return Parsed(values, unread, order or "dmy")
 
-    text = cells.str.strip_chars()
+    text, unix_times = cells.str.strip_chars(), None
+    if numbers_too and first_match(text, _UNIX_TIME) is not None:
+        unix_times = _read_unix_times(text)
+        text = text.set(unix_times.is_not_null(), None)
     days, clocks = text, None
     if first_match(text, re.compile(":")) is not None:
         days, clocks = text.str.replace(_CLOCK_PART, ""), text.str.extract(_CLOCK_PART)
@@ -88,7 +106,7 @@ def read_dates(
     moments = recode(days, chosen, pl.Int64)
     if clocks is not None:
         moments += map_distinct(clocks.fill_null("0:00"), _read_clock, pl.Int64)
-    values = moments.cast(DATE)
+    values = (moments if unix_times is None else moments.fill_null(unix_times)).cast(DATE)
     remarks = list(reader.remarks.values())
     return Parsed(
         values, unread_rows(cells, values), order, reader.votes, reader.doubt, "", remarks
@@ -119,6 +137,18 @@ def _read_iso(cells: pl.Series) -> pl.Series | None:
     return values if (values.dt.year() >= 1000).all() else None
 
 
+def _read_unix_times(text: pl.Series) -> pl.Series:
+    """Return microseconds. These hardly repeat, so they are not read one by one."""
+    number, (low, high) = pl.first().cast(pl.Float64, strict=False), _UNIX_SECONDS
+    microseconds = (
+        pl.when(number.is_between(low, high))
+        .then(number * _SECOND)
+        .when(number.is_between(1_000 * low, 1_000 * high))
+        .then(number * 1_000)
+    )
+    return text.to_frame().select(microseconds.round().cast(pl.Int64)).to_series()
+
+
 class _DayReader:
     """Reads days as microseconds since 1970, and keeps what they show of the column's order."""
 
@@ -142,6 +172,9 @@ class _DayReader:
         for pattern in [*_CERTAIN_DAYS, _PACKED_DAY] if self.numbers_too else _CERTAIN_DAYS:
             if parts := pattern.fullmatch(text):
                 return self._ways({"": (parts["y"], parts["m"], parts["d"])})
+        for pattern in _WHOLE_MONTHS:
+            if parts := pattern.fullmatch(text):
+                return self._ways({"": (parts["y"], parts["m"], "1")})
         return {}
 
     def _read_three_numbers(self, cell: str, a: str, mark: str, b: str, c: str) -> dict[str, int]:

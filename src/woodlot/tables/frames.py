@@ -2,7 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, datetime
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
+from woodlot.tables.names import MissingColumn
 
 
 def to_frame(X: Any) -> pl.DataFrame:
@@ -41,14 +43,41 @@ def to_frame(X: Any) -> pl.DataFrame:
 
 
 def to_series(y: Any) -> pl.Series:
-    """Return one column, in any of the usual forms, as a Polars series. NaN becomes null."""
+    """Return one column, in any of the usual forms, as a Polars series. NaN becomes null.
+
+    A pandas categorical gives its values in their own type, so that labels stay the caller's.
+    """
+    if isinstance(y, str):
+        raise WoodlotError(
+            f"Expected a column's values, got the name {y!r}. Pass table[{y!r}], or use "
+            "woodlot.run, which takes a table and the names of its columns."
+        )
     if _is_pandas(y, "DataFrame") or isinstance(y, pl.DataFrame):
         if y.shape[1] != 1:
             raise WoodlotError(f"Expected one column, got a table of {y.shape[1]}.")
-        y = to_frame(y).to_series()
-    name = getattr(y, "name", None)
-    series = _to_column("" if name is None else str(name), y)
+        y = y.to_series() if isinstance(y, pl.DataFrame) else y.iloc[:, 0].rename(_names(y)[0])
+    label = getattr(y, "name", None)
+    name = "" if label is None else str(label)
+    if _is_pandas(y, "Series") and y.dtype.name == "category":
+        series = _pandas_levels(name, y).gather(_pandas_codes(y))
+    else:
+        series = _to_column(name, y)
     return series.to_frame().fill_nan(None).to_series() if series.dtype.is_float() else series
+
+
+@contextmanager
+def index_advice(table: Any) -> Iterator[None]:
+    """If the block misses a column that is the index of the pandas frame `table`, say so."""
+    try:
+        yield
+    except MissingColumn as error:
+        labels = table.index.names if _is_pandas(table, "DataFrame") else ()
+        for name in (str(label) for label in labels if label is not None):
+            if name in error.names:
+                raise WoodlotError(
+                    f"{name!r} is the frame's index. Make it a column with reset_index()."
+                ) from None
+        raise
 
 
 def series_from_objects(name: str, values: Iterable[Any]) -> pl.Series:
@@ -100,11 +129,14 @@ def _is_absent(value: object) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
+def _names(frame: Any) -> list[str]:
+    labels = list(frame.columns)
+    prefix = "x" if labels == list(range(len(labels))) else ""
+    return [f"{prefix}{label}" for label in labels]
+
+
 def _from_pandas(frame: Any) -> pl.DataFrame:
-    names = list(frame.columns)
-    if names == list(range(len(names))):
-        names = [f"x{position}" for position in names]
-    dtypes = set(frame.dtypes)
+    names, dtypes = _names(frame), set(frame.dtypes)
     if dtypes == {np.dtype(np.float64)}:
         return _from_columns(names, frame.to_numpy().T)
     return _from_columns(names, (column for _, column in frame.items()))
@@ -165,12 +197,19 @@ def _from_pandas_extension(name: str, column: Any) -> pl.Series:
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return pl.Series(name, column.array.__arrow_array__())
     if column.dtype.name == "category":
-        levels = _to_column(name, column.cat.categories.to_series())
+        levels = _pandas_levels(name, column)
         if levels.dtype.is_numeric():
             # Its owner declared it a category, so it must not turn into a number again.
             levels = levels.cast(pl.String).cast(pl.Categorical)
-        codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
-        return levels.gather(codes)
+        return levels.gather(_pandas_codes(column))
     if getattr(column.dtype, "tz", None) is not None:
         return _to_column(name, column.dt.tz_convert(None))
     return series_from_objects(name, column.to_numpy(dtype=object))
+
+
+def _pandas_levels(name: str, column: Any) -> pl.Series:
+    return _to_column(name, column.cat.categories.to_series())
+
+
+def _pandas_codes(column: Any) -> pl.Series:
+    return pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)

@@ -4,16 +4,27 @@ import re
 
 import polars as pl
 
-from woodlot.tables.cells import Parsed, distinct, first_match, is_blank, matches
+from woodlot.tables.cells import Parsed, as_text, distinct, first_match, is_blank, matches
 from woodlot.tables.column import Kind
 from woodlot.tables.dates import read_dates
 from woodlot.tables.numbers import CURRENCIES, read_numbers
 
 MAX_LEVELS = 5_000
+MAX_GRADES = 20
 
 _SAMPLE_SIZE = 200
 _DIGIT = re.compile(r"\d")
 _DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|timestamp))|[a-z]Date")
+_MOMENT_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:date|(?:day|time|timestamp|ts|dt|epoch|dob)(?:$|[\W_\d]))"
+    r"|(?:created|updated|modified|[\W_]at|[\W_]on)$"
+)
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_PACKED_DAYS = (1900_01_01, 2099_12_31)
+# From 1990 to 2039.
+_LIKELY_UNIX_SECONDS = (631_152_000, 2_208_988_800)
+_SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
+_OPEN_GRADE = re.compile(r"\d+(?:[.,]\d+)? ?\+|(?:[<>]=?|[≤≥]) ?-?\d+(?:[.,]\d+)?")
 _PADDED = re.compile(r"^0[0-9]+ *$")
 _TOO_LONG_FOR_A_NUMBER = re.compile(r"^[0-9]{19,} *$")
 
@@ -35,7 +46,7 @@ def read_if_typed(
             return None if _are_codes(cells, numbers) else ("number", numbers)
     if not is_sample or 2 * len(read_dates(sample, date_order).unread) <= len(filled):
         dates = read_dates(cells, date_order)
-        if _is_mostly_read(dates):
+        if _is_mostly_read(dates) and not _are_seasons(filled):
             return "date", dates
     return None
 
@@ -43,6 +54,23 @@ def read_if_typed(
 def may_be_serial_dates(name: str, numbers: pl.Series) -> bool:
     """Return whether a column is named as a date and holds a spreadsheet's days, 1954 to 2064."""
     return bool(_DATE_NAME.search(name)) and numbers.is_between(20_000, 60_000).all()
+
+
+def read_if_dates(name: str, numbers: pl.Series) -> tuple[pl.Series, str] | None:
+    """Return whole numbers as dates, and their form, if their name and all their values agree."""
+    first, last = _LIKELY_UNIX_SECONDS
+    is_named = bool(_MOMENT_NAME.search(_WORD_START.sub("_", name)))
+    forms = {}
+    if is_named or "date" in name.lower():
+        forms["year, month and day"] = _PACKED_DAYS
+    if is_named:
+        forms["seconds since 1970"] = first, last
+        forms["milliseconds since 1970"] = 1_000 * first, 1_000 * last
+    for form, bounds in forms.items():
+        if numbers.is_between(*bounds).all():
+            dates = read_dates(as_text(numbers), numbers_too=True)
+            return None if len(dates.unread) else (dates.values, form)
+    return None
 
 
 def count_levels(cells: pl.Series) -> dict[str, int] | None:
@@ -65,6 +93,13 @@ def _is_mostly_read(parsed: Parsed) -> bool:
     return n_read > 0 and n_unread <= max(0.05 * n_filled, min(3, n_filled / 4))
 
 
+def _are_seasons(cells: list[str]) -> bool:
+    """Spot 2010-11 and 2011-12, which span two years and only look like months."""
+    spans = [parts for cell in cells if (parts := _SEASON.fullmatch(cell.strip()))]
+    is_usual = 2 * len(spans) > len(cells)
+    return is_usual and all((int(parts[1]) + 1) % 100 == int(parts[2]) for parts in spans)
+
+
 def _are_codes(cells: pl.Series, numbers: Parsed) -> bool:
     """Return whether making these cells numbers would lose something that they say."""
     if sum(sign in CURRENCIES for sign in numbers.signs) > 1:
@@ -84,5 +119,8 @@ def _are_codes(cells: pl.Series, numbers: Parsed) -> bool:
 def _are_grades(cells: pl.Series, numbers: Parsed) -> bool:
     """Spot a scale such as 0, 1, 2, 3+, whose odd value is a rare level and not a slip."""
     odd = cells.gather(numbers.unread)
+    n_steps = numbers.values.drop_nulls().n_unique()
+    if any(_OPEN_GRADE.fullmatch(cell.strip()) for cell in distinct(odd)):
+        return n_steps <= MAX_GRADES and is_category(n_steps, numbers.values.count())
     words = [cell for cell in distinct(odd) if re.search(r"\w", cell) and "inf" not in cell.lower()]
     return bool(words) and len(odd) >= 5 * odd.n_unique() and numbers.values.n_unique() <= 12

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from numbers import Integral
 
 import polars as pl
 
@@ -11,6 +12,14 @@ from woodlot.errors import WoodlotError, suggestion
 
 # A column without a name is the same column wherever it stands.
 _SPACING = re.compile(r"[\s_\u200b\ufeff]|(?<=[^\W\d])[-.](?=[^\W\d])|^unnamed: \d+$")
+
+
+class MissingColumn(WoodlotError):
+    """A table lacks the columns `names`."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.names = tuple(names)
 
 
 def col(name: str) -> pl.Expr:
@@ -33,11 +42,14 @@ def require_column(frame: pl.DataFrame, name: str) -> pl.Series:
     return column
 
 
-def find_column(names: Iterable[str], typed: str) -> str:
-    """Return the one of `names` that `typed` means: itself, else ignoring case and spacing."""
-    names = list(names)
+def find_column(names: Iterable[str], label: object) -> str:
+    """Return the one of `names` that `label` means: itself, else ignoring case and spacing."""
+    names, typed = list(names), str(label)
     if typed in names:
         return typed
+    # The columns 0, 1, ... of an array or a pandas frame are named x0, x1, ...
+    if isinstance(label, Integral) and f"x{label}" in names:
+        return f"x{label}"
     matches = [name for name in names if _fold(name) == _fold(typed)]
     if len(matches) > 1:
         raise WoodlotError(
@@ -69,8 +81,8 @@ def match_names(wanted: list[str], headers: list[str]) -> list[str]:
         unused = [header for group in spare.values() for header in group]
         advice = suggestion(absent[0], unused) or " Add it, or train without it."
         others = f" It also lacks {_listed(absent[1:])}." if absent[1:] else ""
-        raise WoodlotError(
-            f"The table has no column {absent[0]!r}, which training had.{advice}{others}"
+        raise MissingColumn(
+            f"The table has no column {absent[0]!r}, which training had.{advice}{others}", absent
         )
     return matched
 
@@ -85,4 +97,4 @@ def _listed(names: list[str]) -> str:
 
 def _no_such_column(name: str, names: list[str]) -> WoodlotError:
     advice = suggestion(name, names) or f" Its columns are {_listed(names)}."
-    return WoodlotError(f"The table has no column {name!r}.{advice}")
+    return MissingColumn(f"The table has no column {name!r}.{advice}", [name])

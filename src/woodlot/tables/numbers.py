@@ -57,6 +57,13 @@ def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
     return _read_dressed(cells, mark)
 
 
+def without_unit(cells: pl.Series, unit: str) -> pl.Series:
+    """Take `unit` off the end of the cells that have it after a digit."""
+    if not unit:
+        return cells
+    return cells.str.replace(rf"(?i)([0-9])\s*{pl.escape_regex(unit)}\s*$", "${1}")
+
+
 def finite(values: pl.Series) -> pl.Series:
     """Return floats with null in place of NaN and infinity."""
     if math.isfinite(values.sum()):

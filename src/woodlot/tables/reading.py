@@ -8,7 +8,6 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.tables.conforming import Conformer
-from woodlot.tables.names import find_column
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.schema import Schema, conform_cells, settle_cells
 from woodlot.tables.sources import BATCH_ROWS, open_source
@@ -63,18 +62,19 @@ def read_source(
     *,
     like: Schema | None = None,
     skip: Iterable[str] = (),
+    target: str | None = None,
+    task: str | None = None,
 ) -> Reading:
     """Read `source` once, for its cells and its typed table.
 
-    The schema is `like`, or else is settled on all columns but `skip`.
+    The schema is `like`, or else is settled on all columns but `skip`. `target` and `task` are
+    those of `Schema.settle`.
     """
     with open_source(source, options) as opened:
         cells = opened.read()
         if like is not None:
             return Reading(cells, like, conform_cells(opened, cells, like))
-        skipped = {find_column(cells.columns, name) for name in skip}
-        kept = pl.DataFrame({c.name: c for c in cells.get_columns() if c.name not in skipped})
-        return Reading(cells, *settle_cells(opened, kept))
+        return Reading(cells, *settle_cells(opened, cells, skip, target, task))
 
 
 def iter_tables(

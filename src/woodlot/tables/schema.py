@@ -14,6 +14,7 @@ from woodlot.tables.names import find_column
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.settling import Settler
 from woodlot.tables.sources import Source, open_source
+from woodlot.tables.targets import TargetRole
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,20 @@ class Schema:
 
     @classmethod
     def settle(
-        cls, table: Any, options: ReadOptions | None = None
+        cls,
+        table: Any,
+        options: ReadOptions | None = None,
+        *,
+        target: str | None = None,
+        task: str | None = None,
     ) -> "tuple[Schema, pl.DataFrame]":
-        """Decide the kinds of a file's or frame's columns. Return the schema and typed frame."""
+        """Decide the kinds of a file's or frame's columns. Return the schema and typed frame.
+
+        `target` names the column to be predicted. A few labels such as `+1` or `10%` then stay as
+        typed, unless `task` is "regression"; `71 kg` is a number, unless `task` is another.
+        """
         with open_source(table, options) as source:
-            return settle_cells(source, source.read())
+            return settle_cells(source, source.read(), target=target, task=task)
 
     def conform(self, table: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return this schema's columns of a later file or frame, as a typed frame."""
@@ -88,9 +98,18 @@ class Schema:
         return {column.name: column for column in self.columns}
 
 
-def settle_cells(source: Source, cells: pl.DataFrame) -> tuple[Schema, pl.DataFrame]:
-    """Settle a schema on the cells that were read from `source`."""
-    columns, typed = Settler(source).settle(cells)
+def settle_cells(
+    source: Source,
+    cells: pl.DataFrame,
+    skip: Iterable[str] = (),
+    target: str | None = None,
+    task: str | None = None,
+) -> tuple[Schema, pl.DataFrame]:
+    """Settle a schema on the cells that were read from `source`, but for the columns `skip`."""
+    role = None if target is None else TargetRole(find_column(cells.columns, target), task)
+    if skipped := {find_column(cells.columns, name) for name in skip}:
+        cells = pl.DataFrame({c.name: c for c in cells.get_columns() if c.name not in skipped})
+    columns, typed = Settler(source, role).settle(cells)
     return Schema(columns), typed
 
 

@@ -9,16 +9,28 @@ from woodlot.tables.cells import as_text, respell
 from woodlot.tables.column import Column
 from woodlot.tables.conversion import Conversion, Draft, assemble, map_columns, plain
 from woodlot.tables.dates import FIRST_SHORT_YEAR
-from woodlot.tables.kinds import count_levels, is_category, may_be_serial_dates, read_if_typed
+from woodlot.tables.kinds import (
+    count_levels,
+    is_category,
+    may_be_serial_dates,
+    read_if_dates,
+    read_if_typed,
+)
 from woodlot.tables.levels import code_width, has_curly, merge_spellings, tidy
 from woodlot.tables.limits import check_width
 from woodlot.tables.numbers import largest_size, whole_numbers
+from woodlot.tables.sources import Source
+from woodlot.tables.targets import TargetRole
 
 _MERGES_LISTED = 5
 
 
 class Settler(Conversion):
     """Decides each column's kind from all its cells."""
+
+    def __init__(self, source: Source, target: TargetRole | None = None) -> None:
+        super().__init__(source)
+        self._target = target
 
     def settle(self, cells: pl.DataFrame) -> tuple[tuple[Column, ...], pl.DataFrame]:
         """Return the columns and the typed frame, and give the notices."""
@@ -41,7 +53,10 @@ class Settler(Conversion):
         is_declared = raw.dtype in (pl.Categorical, pl.Enum, pl.Binary)
         typed = None if is_declared else read_if_typed(cells, options.decimal, options.date_order)
         kind, parsed = typed or ("text", None)
-        return Draft(Column(raw.name, kind), cells, parsed)
+        draft = Draft(Column(raw.name, kind), cells, parsed)
+        if self._target and self._target.name == raw.name and not is_declared:
+            return self._target.redraft(draft, options)
+        return draft
 
     def _settle(self, draft: Draft) -> tuple[Column, pl.Series]:
         column, cells, _ = draft
@@ -55,7 +70,7 @@ class Settler(Conversion):
                 column = replace(column, style=style, signs=parsed.signs)
         if column.kind == "number" and values.count():
             column, values = self._numbers(column, whole_numbers(values, cells))
-        elif column.kind == "date" and values.count():
+        if column.kind == "date" and values.count():
             years = values.to_frame().select(
                 a=pl.first().min().dt.year(), z=pl.first().max().dt.year()
             )
@@ -64,6 +79,15 @@ class Settler(Conversion):
         return replace(column, complete=not values.has_nulls()), values.rechunk()
 
     def _numbers(self, column: Column, values: pl.Series) -> tuple[Column, pl.Series]:
+        is_target = self._target is not None and self._target.name == column.name
+        if column.unit:
+            self.findings.remark(column, f"is read as numbers, without the unit {column.unit!r}")
+        may_be_dates = values.dtype == pl.Int64 and not is_target
+        if may_be_dates and (found := read_if_dates(column.name, values)):
+            dates, form = found
+            example = values.drop_nulls()[0]
+            self.findings.remark(column, f"has numbers such as {example}, read as dates: {form}")
+            return Column(column.name, "date"), dates
         if self.source.is_file and may_be_serial_dates(column.name, values):
             self.findings.remark(
                 column,

@@ -18,7 +18,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, notify, suggestion
 from woodlot.tables.delimited import DelimitedFile
-from woodlot.tables.frames import to_frame
+from woodlot.tables.frames import index_advice, to_frame
 from woodlot.tables.layout import Tell, cut, drop_unnamed_empty
 from woodlot.tables.limits import check_unpacked
 from woodlot.tables.options import ReadOptions
@@ -46,6 +46,7 @@ class Source:
     options: ReadOptions
     label: str = ""
     point_is_usual: bool = True
+    is_delimited: bool = False
 
     @property
     def is_file(self) -> bool:
@@ -80,7 +81,8 @@ def open_source(table: Any, options: ReadOptions | None) -> Iterator[Source]:
     options = options or _DEFAULTS
     if not isinstance(table, str | os.PathLike):
         frame = to_frame(table)
-        yield Source(lambda n_rows, tell: cut(frame, n_rows), options)
+        with index_advice(table):
+            yield Source(lambda n_rows, tell: cut(frame, n_rows), options)
         return
     name = os.fspath(table)
     label = "Standard input" if name == "-" else name or "''"
@@ -108,7 +110,7 @@ def _open_file(path: Path, label: str, options: ReadOptions) -> Source:
     if endings & _JSON_ENDINGS or start.startswith((b'{"', b'[{"')):
         return Source(lambda n_rows, tell: json_batches(path, n_rows), options, label)
     delimited = DelimitedFile(path, options)
-    return Source(delimited.batches, options, label, delimited.separator == ",")
+    return Source(delimited.batches, options, label, delimited.separator == ",", is_delimited=True)
 
 
 def _local_copy(name: str, cleanup: ExitStack) -> Path:
