@@ -188,3 +188,14 @@ def test_repeat_visits_and_dates_are_pointed_out_and_plain_rows_are_not():
     )
     assert "--time-column sold" in " ".join(caveats(wl.run(sales, "y", **QUICK)))
     assert "too good" not in " ".join(caveats(wl.run(people(), "bought", **QUICK)))
+
+
+@pytest.mark.parametrize(
+    "labels", [["+1", "-1"], ["10%", "20%"], ["0.0", "1.0"], ["TRUE", "FALSE"]]
+)
+def test_a_files_classes_are_written_as_they_were_typed(labels, tmp_path):
+    file = tmp_path / "people.csv"
+    people().with_columns(pl.col("bought").replace(["Yes", "No"], labels)).write_csv(file)
+    wl.run(file, "bought", test=file, out=tmp_path, folds=0, **QUICK)
+    written = pl.read_csv(tmp_path / "predictions.csv", infer_schema=False)
+    assert set(written["bought"]) == set(labels)

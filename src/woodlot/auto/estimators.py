@@ -131,8 +131,7 @@ class AutoModel(BaseEstimator):
         self.n_rows_, self.n_features_in_ = examples.table.shape
         self.feature_names_in_ = np.array(examples.table.columns, dtype=object)
         self.features_ = _rank_features(learned, miner)
-        ids = [each.column for each in miner.audit_.excluded if each.minable]
-        self.id_column_: str | None = ids[0] if ids else None
+        self.id_column_ = miner.audit_.id_column
         tested = learned.examples.take(learned.problem.tested)
         self._calibrate(learned.held_out, tested, metric)
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
@@ -211,7 +210,8 @@ class AutoModel(BaseEstimator):
         raise NotImplementedError
 
     def _read_target(self, y: pl.Series) -> tuple[Column, pl.Series]:
-        schema, typed = Schema.settle(y.alias(y.name or "target").to_frame())
+        name = y.name or "target"
+        schema, typed = Schema.settle(y.alias(name).to_frame(), target=name, task=self._task)
         return schema.columns[0], typed.to_series()
 
     def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:

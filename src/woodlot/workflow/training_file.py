@@ -14,7 +14,7 @@ from woodlot.auto.examples import Examples, labels_as_given
 from woodlot.errors import WoodlotError, counted, notices_to, notify
 from woodlot.evaluation.task import TaskChoice, infer_task
 from woodlot.features.base import without
-from woodlot.tables import ReadOptions, Schema, find_column, read_source
+from woodlot.tables import Reading, ReadOptions, Schema, find_column, index_advice, read_source
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
 from woodlot.workflow.cluster import map_partitions
 from woodlot.workflow.long_table import Decoder, Draw, PartitionedRest, draw_sample
@@ -78,10 +78,11 @@ def read_training_file(
 ) -> TrainingFile:
     """Read `source`, and take its target, weights, groups and times apart from its features."""
     whole = source.compute() if is_dask_frame(source) else source
-    cells, schema, table = read_source(whole, options, skip=roles.drop)
+    cells, schema, table = _read(whole, roles, task, options)
     try:
         is_frame = not isinstance(source, str | PathLike)
-        return _assign(source_name(source), cells, schema, table, roles, task, is_frame)
+        with index_advice(whole):
+            return _assign(source_name(source), cells, schema, table, roles, task, is_frame)
     except WoodlotError as error:
         raise WoodlotError(f"{source_name(source)}: {error}") from None
 
@@ -140,12 +141,18 @@ def _read_sample(
     place, messages = f"{name}, in a sample of {counted(cells.height, 'row')}", list[str]()
     try:
         with notices_to(messages.append):
-            file = _assign(name, *read_source(cells, options, skip=roles.drop), roles, task)
+            file = _assign(name, *_read(cells, roles, task, options), roles, task)
     except WoodlotError as error:
         raise WoodlotError(f"{place}: {error}") from None
     for message in messages:
         notify(f"{place}: {message}")
     return file
+
+
+def _read(
+    source: Any, roles: Roles, task: TaskChoice | None, options: ReadOptions | None
+) -> Reading:
+    return read_source(source, options, skip=roles.drop, target=roles.target, task=task)
 
 
 def _assign(
