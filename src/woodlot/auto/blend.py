@@ -110,7 +110,7 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         loss, slope = loss_and_slope(weights)
-        return loss / unit + pull * weights @ weights, slope / unit + 2 * pull * weights
+        return float(loss / unit + pull * weights @ weights), slope / unit + 2 * pull * weights
 
     total = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
     bounds = [(1e-9, 1.0)] * n_members

@@ -59,8 +59,8 @@ def profile(
     rows = sample_rows(table.height, SAMPLED_ROWS)
     sample = table[rows]
     target = target and target.take(rows)
-    aim = target if target and target.name in sample else None
-    schema, _ = Schema.settle(sample, target=aim and aim.name, task=aim and aim.task)
+    name, task = (target.name, target.task) if target and target.name in sample else (None, None)
+    schema, _ = Schema.settle(sample, target=name, task=task)
     profiles = []
     for column in table:
         name = column.name
