@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.features.base import (
+    Feature,
     Formula,
     as_names,
-    divided,
     enclosed,
-    finite,
+    numbers_of,
     require_choice,
-    require_numbers,
+    unnamed,
 )
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.tables import col, require_column
@@ -28,7 +29,7 @@ OPERATIONS = {
 }
 
 
-class Arithmetic(Formula):
+class Arithmetic(Feature):
     """The "sum", "difference", "product" or "ratio" of columns, from left to right.
 
     A sum skips missing values, and is missing only if all are. The other results are missing if
@@ -53,20 +54,20 @@ class Arithmetic(Formula):
         columns = [require_column(table, name) for name in _at_least(2, self.inputs())]
         is_gap = self.operation == "difference" and len(columns) == 2
         self.of_dates_ = is_gap and all(map(is_date, columns))
-        if not self.of_dates_:
-            for name in self.inputs():
-                require_numbers(table, name)
+        self.compute(table)
 
-    def formula(self) -> pl.Expr:
+    def compute(self, table: pl.DataFrame) -> pl.Series:
         if self.of_dates_:
-            later, earlier = (col(name).dt.epoch("us") for name in self.inputs())
-            return divided(later - earlier, MICROSECONDS_PER_DAY)
-        values = [col(name).cast(pl.Float64).fill_nan(None) for name in self.inputs()]
-        if self.operation != "sum":
-            return finite(reduce(OPERATIONS[self.operation][1], values))
-        # Left to right, as a parallel sum would round differently from one batch to another.
-        total = reduce(operator.add, (value.fill_null(0) for value in values))
-        return finite(pl.when(pl.coalesce(values).is_not_null()).then(total))
+            later, earlier = (unnamed(table, name).dt.epoch("us") for name in self.inputs())
+            return pl.Series((later - earlier).to_numpy() / MICROSECONDS_PER_DAY, nan_to_null=True)
+        values = [numbers_of(table, name) for name in self.inputs()]
+        with np.errstate(all="ignore"):
+            if self.operation == "sum":
+                total = reduce(operator.add, (np.where(np.isnan(v), 0, v) for v in values))
+                result = np.where(np.isnan(values).all(axis=0), np.nan, total)
+            else:
+                result = reduce(OPERATIONS[self.operation][1], values)
+        return pl.Series(np.where(np.isinf(result), np.nan, result), nan_to_null=True)
 
 
 class CountValue(Formula):

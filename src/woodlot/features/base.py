@@ -141,15 +141,20 @@ def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
     return tables.nameless(tables.require_column(table, name))
 
 
-def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
-    """Return a column as floats, with null for missing, or refuse one that holds no numbers."""
-    column = unnamed(table, name)
+def numbers_of(table: pl.DataFrame, name: str) -> NDArray[np.float64]:
+    """Return a column as floats, with NaN for missing, or refuse one that holds no numbers."""
+    column = tables.require_column(table, name)
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
         raise WoodlotError(
             f"Column {name!r} does not hold numbers. Read the table with woodlot.read_table, "
             "or take the numbers out of it first with ExtractNumber."
         )
-    return column.cast(pl.Float64).fill_nan(None)
+    return column.cast(pl.Float64).to_numpy()
+
+
+def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
+    """Like `numbers_of`, as a series with null for missing."""
+    return pl.Series("", numbers_of(table, name), nan_to_null=True)
 
 
 def require_choice(argument: str, value: object, choices: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.task import Target
-from woodlot.features.base import Step, as_names, enclosed, require_choice, require_numbers, unnamed
+from woodlot.features.base import Step, as_names, enclosed, numbers_of, require_choice, unnamed
 from woodlot.features.keys import Codes, KeyIndex, distinct_keys, key_frame
 from woodlot.features.training import N_FOLDS, Floats, Training
 from woodlot.tables import to_frame, to_series
@@ -183,7 +183,7 @@ class GroupStatistic(Keyed):
         if self.compare is not None:
             require_choice("compare", self.compare, tuple(COMPARISONS))
         codes = self._learn_keys(table, training)
-        values = require_numbers(table, self.column).to_numpy()[training.reference]
+        values = numbers_of(table, self.column)[training.reference]
         own_codes = codes[training.reference]
         # Sorted by group and value, every statistic is a matter of positions or running sums.
         order = np.lexsort([values, own_codes])
@@ -218,7 +218,7 @@ class GroupStatistic(Keyed):
     def _compared(self, table: pl.DataFrame, statistics: Floats) -> Floats:
         if self.compare is None:
             return statistics
-        own = require_numbers(table, self.column).to_numpy()[:, None]
+        own = numbers_of(table, self.column)[:, None]
         with np.errstate(all="ignore"):
             values = own - statistics if self.compare == "difference" else own / statistics
         return np.where(np.isfinite(values), values, np.nan)

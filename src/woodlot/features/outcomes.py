@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from woodlot.features.base import as_names, enclosed, require_numbers, require_positive, unnamed
+from woodlot.features.base import as_names, enclosed, numbers_of, require_positive, unnamed
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
 from woodlot.features.keys import Codes, KeyIndex
@@ -157,7 +157,7 @@ class NearbyOutcome(Outcome, Keyed):
         column = unnamed(table, self.column)
         if is_date(column):
             return column.dt.epoch("us").to_numpy() / MICROSECONDS_PER_DAY
-        return require_numbers(table, self.column).to_numpy()
+        return numbers_of(table, self.column)
 
     @property
     def _span(self) -> int:

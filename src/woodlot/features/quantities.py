@@ -74,11 +74,10 @@ class ExtractQuantity(TextFeature):
         amounts = []
         for unit, worth in self.units.items():
             pattern = number + _unit_pattern(unit) if unit else rf"^[^\p{{L}}0-9]*?{number}\W*$"
-            found = text.str.extract_all(pattern)
-            values = found.list.eval(_parse(pl.element().str.extract(number), self.decimal))
-            amounts.append(pl.when(found.list.len() > 0).then(values.list.sum() * worth))
-        total = pl.sum_horizontal(amounts)
-        return finite(pl.when(pl.coalesce(amounts).is_not_null()).then(total))
+            amount = _parse(pl.element().str.extract(number), self.decimal) * worth
+            amounts.append(text.str.extract_all(pattern).list.eval(amount))
+        total = pl.when(pl.element().count() > 0).then(pl.element().sum())
+        return pl.concat_list(amounts).list.agg(finite(total))
 
 
 class ClockTime(TextFeature):
