@@ -14,6 +14,7 @@ import resource
 import subprocess
 import sys
 import time
+import timeit
 import warnings
 from dataclasses import is_dataclass
 from functools import cache, partial
@@ -33,6 +34,14 @@ LARGE_FILE_ROWS = 50_000
 REPEAT_SECONDS = 0.15
 # Base classes, and a formula of a few numbers.
 NOT_WORK = {"Feature", "Step", "corrected_interval"}
+
+EXCEPTIONS = """
+- A step that pandas does in one vectorised call, and the small summaries, can lose by a fraction of
+  a millisecond, or by the time that pandas or object input takes to become Polars columns.
+- GroupSize and GroupStatistic leave each row's own fold out and can be applied to new rows. The
+  pandas line does neither.
+- The networks and roc_curve call the scikit-learn code that they are timed against, and add checks
+  and validation to it."""
 
 READ = "import joblib, pandas; X = pandas.read_csv('rows.csv'); y = X.pop('returned'); "
 USUAL_SCRIPTS = {
@@ -73,11 +82,9 @@ def cpu_seconds():
 
 def best_seconds(clock, work, patience=REPEAT_SECONDS):
     """Return the shortest of as many runs as `patience` allows, from one to seven."""
-    times = []
+    timer, times = timeit.Timer(work, timer=clock), []
     while not times or (sum(times) < patience and len(times) < 7):
-        started = clock()
-        work()
-        times.append(clock() - started)
+        times.append(timer.timeit(1))
     return min(times)
 
 
@@ -200,6 +207,7 @@ def main():
     print(
         f"\nSlower than the usual tool: {', '.join(k for k in ratios if ratios[k] < 1) or 'none'}."
     )
+    print(f"\nWhere that is expected:\n{EXCEPTIONS}")
     if missing := uncovered(cases):
         sys.exit(f"These have no row: {', '.join(missing)}.")
 

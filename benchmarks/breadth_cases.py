@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from scipy.stats import chi2_contingency
 from sklearn import (
@@ -58,10 +59,12 @@ class Case:
 
 
 def step(made, columns, tool="", theirs=None, **options):
-    """A transformer's `fit_transform`, beside another's or a function of a pandas frame."""
+    """A transformer's `fit_transform`, beside another's or a pandas function as a step."""
     if theirs is not None:
         usual = theirs
-        theirs = getattr(usual, "fit_transform", lambda X, y: usual(X))
+        theirs = getattr(
+            usual, "fit_transform", preprocessing.FunctionTransformer(usual).fit_transform
+        )
     return Case(type(made).__name__, columns, made.fit_transform, tool, theirs, **options)
 
 
@@ -86,6 +89,7 @@ def usual_forest():
 
 def estimators():
     layers = {"hidden_layer_sizes": (64, 16, 64), "activation": "tanh", "max_iter": EPOCHS}
+    layers |= {"early_stopping": True, "batch_size": 256}
     coder = models.Autoencoder(max_epochs=EPOCHS, random_state=0)
     plain = {"autoencoder": coder, "pretrain": False, "max_epochs": EPOCHS, "random_state": 0}
     encoder_half = layers | {"hidden_layer_sizes": (64, 16)}
@@ -386,6 +390,7 @@ def plot(ours, columns, tool="", theirs=None, **options):
 
     def on_axes(X, y):
         figure = Figure(layout="constrained")
+        FigureCanvasAgg(figure)
         theirs(X, y, figure.subplots())
         saved(figure)
 

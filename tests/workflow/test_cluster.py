@@ -143,11 +143,14 @@ def test_a_killed_worker_changes_nothing(address, short_parts, monkeypatch):
     assert result.scores == expected.scores
 
 
-def test_an_unreachable_scheduler_gets_a_message(monkeypatch):
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_unreachable_or_silent_scheduler_gets_a_message(monkeypatch, listens):
     assert connection.CONNECT_SECONDS < 15
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
+        if listens:
+            held.listen()
         nowhere = f"tcp://127.0.0.1:{held.getsockname()[1]}"
         with pytest.raises(wl.WoodlotError, match=f"Cannot reach a Dask scheduler at {nowhere}"):
             wl.run(make_table(50), "y", scheduler=nowhere)

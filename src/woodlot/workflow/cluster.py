@@ -1,8 +1,10 @@
 """Connecting to a Dask cluster, and passing over partitions there or, without one, here."""
 
+import asyncio
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from tempfile import TemporaryFile
@@ -14,7 +16,7 @@ from woodlot.parallel import RemotePart, active_client, share, work_alone
 Outcome = TypeVar("Outcome")
 Part = TypeVar("Part")
 
-CONNECT_SECONDS = 8
+CONNECT_SECONDS = 5
 
 
 @contextmanager
@@ -31,6 +33,9 @@ def connected(scheduler: str | None) -> Iterator[None]:
             "and on the cluster."
         ) from None
     try:
+        # On a thread of its own, since a notebook's has an event loop already.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, _greet(scheduler)).result()
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise WoodlotError(
@@ -49,6 +54,16 @@ def connected(scheduler: str | None) -> Iterator[None]:
         ) from error
     finally:
         client.close()
+
+
+async def _greet(scheduler: str) -> None:
+    """A client would wait for ever on a port that accepts a connection and says nothing."""
+    from distributed import Security
+    from distributed.comm import connect
+
+    settings = Security().get_connection_args("client")
+    channel = await asyncio.wait_for(connect(scheduler, **settings), CONNECT_SECONDS)
+    await channel.close()
 
 
 def map_partitions(

@@ -124,7 +124,13 @@ class PredictionLayout:
         self, label: str, options: ReadOptions | None, position: int, part: Any
     ) -> tuple[_Batch, Findings]:
         cells, conformer = read_partition(part), conformer_of(label, self.model.schema_, options)
-        table, ids = conformer.conform(cells), _optional_column(cells, self.model.id_column_)
+        try:
+            table = conformer.conform(cells)
+        except WoodlotError as error:
+            raise WoodlotError(
+                f"{label or 'The table'}, partition {position + 1}: {error}"
+            ) from None
+        ids = _optional_column(cells, self.model.id_column_)
         return (None if position else table, ids, self._predict(table)), conformer.findings
 
     def _predict(self, table: pl.DataFrame) -> list[pl.Series]:
