@@ -206,7 +206,7 @@ def _boost_further(
     rounds_a_part = max(max_rounds // len(problem.more_rows), _ROUNDS_A_CHECK)
 
     def resumed(rows: Rows, reference: Any = None) -> Any:
-        start = (model.raw(rows.matrix, problem.n_jobs) - offset) / factor
+        start = ((model.raw(rows.matrix, problem.n_jobs) - offset) / factor).ravel("F")
         return objective.dataset(
             rows, problem.n_levels, params, init_score=start, reference=reference
         )

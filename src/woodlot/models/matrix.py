@@ -49,8 +49,7 @@ class MatrixEncoder(BaseEstimator):
                 if isinstance(dtype, pl.Date | pl.Datetime):
                     self.dates_.append(self.names_[position])
                 elif not (_is_plain(dtype) or dtype.is_temporal()):
-                    distinct = _as_text(table.to_series(position)).unique().drop_nulls()
-                    self.levels_[position] = distinct.sort().to_list()
+                    self.levels_[position] = _levels(_as_text(table.to_series(position)))
         self.n_levels_ = np.array([len(levels or ()) for levels in self.levels_], np.int64)
         for cache in ("_codes", "_is_all_numbers"):
             self.__dict__.pop(cache, None)
@@ -161,6 +160,12 @@ class MatrixEncoder(BaseEstimator):
         if count := codes.count(None):
             unseen[self.names_[position]] = count
         return codes
+
+
+def _levels(text: pl.Series) -> list[str]:
+    if len(text) <= _FEW_ROWS:
+        return sorted(set(text.to_list()) - {None})
+    return text.unique().drop_nulls().sort().to_list()
 
 
 def _as_table(X: Any) -> pl.DataFrame | NDArray[Any]:
