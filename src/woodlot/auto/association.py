@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from woodlot.auto.tabulation import rank_codes, sample_rows
 from woodlot.evaluation.task import Target, Task
-
-Codes = NDArray[np.int64]
+from woodlot.features.keys import Codes
 
 N_BINS = 16
 
@@ -19,19 +18,6 @@ class Association(NamedTuple):
 
     explained: float
     z_score: float
-
-
-def rank_codes(column: pl.Series) -> Codes:
-    """Number the distinct values from 1 in their order. Missing is 0."""
-    # Polars would read a name such as ^a.*$ as a pattern.
-    return column.alias("").rank("dense").fill_null(0).to_numpy().astype(np.int64)
-
-
-def sample_rows(n_rows: int, limit: int) -> Codes:
-    """Return at most `limit` scattered row numbers, in order and the same on every call."""
-    if n_rows <= limit:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False, shuffle=False))
 
 
 def association(column: pl.Series, target: Target) -> Association:

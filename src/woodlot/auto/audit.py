@@ -8,11 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.auto.association import Codes, association, predictability, rank_codes, sample_rows
+from woodlot.auto.association import association, predictability
 from woodlot.auto.leaks import presence_leak, recoding
+from woodlot.auto.tabulation import rank_codes, sample_rows
 from woodlot.display import html_summary
 from woodlot.errors import counted
 from woodlot.evaluation.task import Target
+from woodlot.features.keys import Codes
+from woodlot.tables import nameless
 
 # Every column is screened on a few rows; a finding must then hold on many.
 SCREENED_ROWS = 3_000
@@ -111,7 +114,7 @@ def has_twin(train: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.bool_]:
         return np.zeros(test.height, dtype=np.bool_)
     seen = _row_hashes(train.get_columns())
     asked = _row_hashes(
-        [test[column.name].alias("").cast(column.dtype, strict=False) for column in train]
+        [nameless(test[column.name]).cast(column.dtype, strict=False) for column in train]
     )
     return asked.is_in(seen.implode()).to_numpy()
 
@@ -141,7 +144,7 @@ def _screening_rows(sample: _Sample) -> Codes:
 def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusion | None:
     name = column.name
     column, few, many = (
-        each.alias("") for each in (column, screened.table[name], judged.table[name])
+        nameless(each) for each in (column, screened.table[name], judged.table[name])
     )
     named = _is_named_as_id(name)
     if column.null_count() == len(column):

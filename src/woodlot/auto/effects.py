@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.auto.association import sample_rows
+from woodlot.auto.tabulation import commonest_first, sample_rows
+from woodlot.tables import nameless
 
 if TYPE_CHECKING:
     from woodlot.auto.estimators import AutoModel
@@ -67,7 +68,7 @@ def partial_dependence(
     if not features:
         return []
     rows = table[sample_rows(table.height, N_ROWS)]
-    grids = [_usual_values(table[name].alias("")).alias(name) for name in features]
+    grids = [_usual_values(nameless(table[name])).alias(name) for name in features]
     changed = [
         rows.with_columns(grid[np.full(rows.height, place)])
         for grid in grids
@@ -103,7 +104,7 @@ def _telling_levels(
     column: pl.Series, levels: pl.Series, shifts: NDArray[np.float64]
 ) -> NDArray[np.intp]:
     """Pick the levels that both move the prediction and are common, the commonest first."""
-    counts = np.array([column.alias("").eq_missing(level).sum() for level in levels])
+    counts = np.array([nameless(column).eq_missing(level).sum() for level in levels])
     return np.sort(np.argsort(-shifts * np.sqrt(counts), kind="stable")[:MAX_LEVELS])
 
 
@@ -111,9 +112,7 @@ def _usual_values(column: pl.Series) -> pl.Series:
     """Return the commonest levels, or a spread of values that leaves the extremes out."""
     present = column.drop_nulls().sort()
     if column.dtype == pl.String or present.n_unique() < 2:
-        counts = column.alias("level").value_counts(name="count")
-        ranked = counts.sort("count", "level", descending=[True, False])
-        return ranked["level"].head(2 * MAX_LEVELS)
+        return commonest_first(column)["level"].head(2 * MAX_LEVELS)
     if present.n_unique() <= 2 * N_POINTS:
         return present.unique(maintain_order=True)
     places = (np.linspace(0.02, 0.98, N_POINTS) * (len(present) - 1)).round().astype(np.int64)

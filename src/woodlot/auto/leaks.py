@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.auto.association import Codes, rank_codes
+from woodlot.auto.tabulation import rank_codes
 from woodlot.errors import counted
 from woodlot.evaluation.task import Target
+from woodlot.features.keys import Codes
 
 # Evidence is in nats: a pattern worth 16 turns up by chance about once in ten million columns.
 STRONG_EVIDENCE = 16.0

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from woodlot.auto.association import association, is_free_text, sample_rows
+from woodlot.auto.association import association, is_free_text
+from woodlot.auto.tabulation import commonest_first, sample_rows
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.task import Target
-from woodlot.tables import Schema
+from woodlot.tables import Schema, nameless
 
 QUANTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
 MAX_LEVELS = 20
@@ -64,7 +65,7 @@ def profile(
     profiles = []
     for column in table:
         name = column.name
-        present = column.alias("").drop_nulls()
+        present = nameless(column).drop_nulls()
         n_distinct = present.n_unique()
         is_text = column.dtype == pl.String
         levels = _levels(present) if is_text or n_distinct <= MAX_LEVELS else []
@@ -80,7 +81,7 @@ def profile(
                 n_distinct=n_distinct,
                 levels=levels,
                 quantiles=[] if is_text or n_distinct == 0 else _quantiles(present),
-                bars=_bars(sample[name].alias("").drop_nulls(), levels),
+                bars=_bars(nameless(sample[name]).drop_nulls(), levels),
                 association=_association(sample[name], target),
             )
         )
@@ -94,14 +95,12 @@ def _association(column: pl.Series, target: Target | None) -> float | None:
 
 
 def _count_blanks(cells: pl.Series) -> int:
-    spaces = int((cells.alias("").str.strip_chars() == "").sum()) if cells.dtype == pl.String else 0
+    spaces = int((nameless(cells).str.strip_chars() == "").sum()) if cells.dtype == pl.String else 0
     return cells.null_count() + spaces
 
 
 def _levels(present: pl.Series) -> list[tuple[Any, int]]:
-    counts = present.alias("level").value_counts(name="count")
-    commonest = counts.sort("count", "level", descending=[True, False]).head(MAX_LEVELS)
-    return [(level, count) for level, count in commonest.iter_rows()]
+    return commonest_first(present).head(MAX_LEVELS).rows()
 
 
 def _quantiles(present: pl.Series) -> list[Any]:

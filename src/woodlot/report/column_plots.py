@@ -8,13 +8,13 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from woodlot.auto.association import sample_rows
+from woodlot.auto.tabulation import sample_rows
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.task import infer_task
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
 from woodlot.report.groups import group_rows, has_levels
 from woodlot.report.palette import BLUE, FAINT, INK, MUTED, ORANGE, SERIES, tint
-from woodlot.tables import Schema, require_column, to_frame
+from woodlot.tables import Schema, nameless, require_column, to_frame
 
 if TYPE_CHECKING:
     from woodlot.evaluation.association import Correlations
@@ -36,7 +36,7 @@ def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
         return canvas.finish("rows", title=canvas.name(column, 48))
     canvas = Canvas(6, 3.4)
     canvas.axes.hist(
-        values.alias("").drop_nulls().to_numpy(), bins, color=BLUE, edgecolor="white", lw=0.5
+        nameless(values).drop_nulls().to_numpy(), bins, color=BLUE, edgecolor="white", lw=0.5
     )
     label_dates(canvas, values.dtype == pl.Datetime)
     missing = f" (missing in {counted(values.null_count(), 'row')})" if values.has_nulls() else ""
@@ -50,7 +50,7 @@ def plot_against_target(table: Any, column: str, target: str) -> Figure:
     boxes by level, or as points with a running mean.
     """
     outcome = _typed_column(table, target)
-    known = outcome.alias("").is_not_null()
+    known = nameless(outcome).is_not_null()
     values, outcome = _typed_column(table, column).filter(known), outcome.filter(known)
     if infer_task(outcome) != "regression":
         return _class_shares(values, outcome)

@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.auto.tabulation import commonest_first
 from woodlot.evaluation.labels import show
+from woodlot.tables import nameless
 
 MAX_LEVELS = 15
 
@@ -21,7 +23,7 @@ def group_rows(
 
     Levels beyond `limit` share a group, and missing values come last.
     """
-    values = values.alias("")
+    values = nameless(values)
     if has_levels(values, limit):
         names, groups = _by_level(values, limit, by_count and values.dtype == pl.String)
     else:
@@ -33,8 +35,7 @@ def group_rows(
 
 
 def _by_level(values: pl.Series, limit: int, by_count: bool) -> tuple[list[str], NDArray[np.int64]]:
-    counts = values.drop_nulls().alias("level").value_counts(name="count")
-    levels = counts.sort("count", "level", descending=[True, False])["level"]
+    levels = commonest_first(values.drop_nulls())["level"]
     kept = levels if len(levels) <= limit else levels.head(limit - 1)
     kept = kept if by_count else kept.sort()
     names = [show(level) for level in kept]

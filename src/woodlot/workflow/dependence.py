@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from woodlot.auto.association import association, predictability, rank_codes, sample_rows
+from woodlot.auto.association import association, predictability
+from woodlot.auto.tabulation import rank_codes, sample_rows
 from woodlot.evaluation.task import Target
 from woodlot.tables import nameless
 

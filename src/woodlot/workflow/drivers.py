@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from woodlot.auto.association import sample_rows
 from woodlot.auto.effects import Effect, model_effects
 from woodlot.auto.estimators import AutoModel
+from woodlot.auto.tabulation import sample_rows
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.models.training import Floats

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.auto.tabulation import rank_codes
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import Metric, Scored, metrics_for
 from woodlot.evaluation.task import Task
-from woodlot.tables import nameless
 
 _N_BLOCKS = 20
 
@@ -37,9 +37,7 @@ class Replicates:
         fold = np.repeat(np.arange(len(sizes)), sizes)
         if drifts and len(sizes) > 1:
             return cls(fold, None)
-        unit = np.arange(len(fold))
-        if groups is not None:
-            unit = nameless(groups).rank("dense").fill_null(0).to_numpy().astype(np.intp)
+        unit = np.arange(len(fold)) if groups is None else rank_codes(groups)
         return cls(fold, np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _N_BLOCKS)
 
     def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:

@@ -13,6 +13,7 @@ from woodlot.features.keys import Codes, level_codes
 from woodlot.features.outcomes import Outcome
 from woodlot.features.probe import Binned
 from woodlot.features.training import Floats, Training
+from woodlot.tables import nameless
 
 MinedStep = Feature | CrossFitted
 
@@ -36,7 +37,7 @@ class Item:
     @property
     def values(self) -> pl.Series:
         """The first column, without a name that Polars could read as a pattern."""
-        return self.columns[0].alias("")
+        return nameless(self.columns[0])
 
     @property
     def is_text(self) -> bool:
