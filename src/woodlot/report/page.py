@@ -39,7 +39,6 @@ def render_page(page: Page) -> str:
     environment.filters.update(
         percent=percent,
         score=score,
-        number=format_value,
         count="{:,.0f}".format,
         length_share="{:.2%}".format,
         sentence_case=lambda text: text[:1].upper() + text[1:],

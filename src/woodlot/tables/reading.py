@@ -9,7 +9,7 @@ import polars as pl
 from woodlot.errors import WoodlotError
 from woodlot.tables.conforming import Conformer
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.schema import Schema, conform_cells, settle_cells
+from woodlot.tables.schema import Schema, settle_cells
 from woodlot.tables.sources import BATCH_ROWS, open_source
 
 
@@ -60,20 +60,16 @@ def read_source(
     source: Any,
     options: ReadOptions | None = None,
     *,
-    like: Schema | None = None,
     skip: Iterable[str] = (),
     target: str | None = None,
     task: str | None = None,
 ) -> Reading:
     """Read `source` once, for its cells and its typed table.
 
-    The schema is `like`, or else is settled on all columns but `skip`. `target` and `task` are
-    those of `Schema.settle`.
+    The schema is settled on all columns but `skip`. `target` and `task` are as in `Schema.settle`.
     """
     with open_source(source, options) as opened:
         cells = opened.read()
-        if like is not None:
-            return Reading(cells, like, conform_cells(opened, cells, like))
         return Reading(cells, *settle_cells(opened, cells, skip, target, task))
 
 

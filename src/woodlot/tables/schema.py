@@ -47,7 +47,10 @@ class Schema:
     def conform(self, table: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return this schema's columns of a later file or frame, as a typed frame."""
         with open_source(table, options) as source:
-            return conform_cells(source, source.read(), self)
+            conformer = Conformer(source, self.columns)
+            typed = conformer.conform(source.read())
+            conformer.report()
+            return typed
 
     @property
     def names(self) -> list[str]:
@@ -111,11 +114,3 @@ def settle_cells(
         cells = pl.DataFrame({c.name: c for c in cells.get_columns() if c.name not in skipped})
     columns, typed = Settler(source, role).settle(cells)
     return Schema(columns), typed
-
-
-def conform_cells(source: Source, cells: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """Conform the cells that were read from `source` to `schema`."""
-    conformer = Conformer(source, schema.columns)
-    typed = conformer.conform(cells)
-    conformer.report()
-    return typed
