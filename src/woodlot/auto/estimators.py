@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from woodlot.auto.association import source_shares
 from woodlot.auto.calibration import Calibration, ErrorBands, Stretch, choose_leanings
 from woodlot.auto.examples import Examples, labels_as_given
-from woodlot.auto.learning import Learned, learn
+from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.lineup import ModelChoice
 from woodlot.auto.miner import FeatureMiner
 from woodlot.display import html_summary
@@ -148,8 +148,7 @@ class AutoModel(BaseEstimator):
             raise WoodlotError(
                 f"A useless model can have perfect {metric.name}. Aim at f1 instead."
             )
-        if metric.name == "rmsle" and examples.target.values.min() < 0:
-            raise WoodlotError(f"RMSLE needs a target from 0 up; {examples.target.name!r} is not.")
+        check_target(examples.target, metric.name)
         return metric
 
     def adopt_spelling(self, schema: Schema, target: Column) -> None:

@@ -19,6 +19,7 @@ from woodlot.auto.miner import FeatureMiner
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.evaluation.folds import Fold
 from woodlot.evaluation.metrics import Metric
+from woodlot.evaluation.task import Target
 from woodlot.models.matrix import MatrixEncoder
 from woodlot.models.training import Floats, Problem, Rows, Trial
 from woodlot.parallel import one_blas_thread
@@ -108,10 +109,15 @@ def learn(
     return Learned(sample, features, encoder, problem, blend, trials, held_out)
 
 
+def check_target(target: Target, metric: str) -> None:
+    """Refuse a target that `metric` is not defined on."""
+    if metric == "rmsle" and (target.values < 0).any():
+        raise WoodlotError(f"RMSLE needs a target from 0 up; {target.name!r} is not.")
+
+
 def _rows(matrix: Floats, examples: Examples, metric: str, unit_weight: float) -> Rows:
     y, weights = examples.target.values, examples.weights
-    if metric == "rmsle" and (y < 0).any():
-        raise WoodlotError(f"RMSLE needs a target from 0 up; {examples.target.name!r} is not.")
+    check_target(examples.target, metric)
     return Rows(
         matrix,
         np.log1p(y) if metric == "rmsle" else y,

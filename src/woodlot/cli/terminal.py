@@ -83,7 +83,7 @@ def show_confusion(confusion: "ConfusionMatrix | None") -> None:
 
 def show_run(result: "RunResult") -> None:
     """Print the summary of a fit."""
-    from woodlot.workflow.summary import caveats, headline, score_rows
+    from woodlot.workflow.summary import SCORE_HEADER, caveats, headline, score_rows
 
     model = result.model
     say(headline(result), "bold")
@@ -93,7 +93,7 @@ def show_run(result: "RunResult") -> None:
     if result.outer is not None:
         say(f"Scored by {result.outer.method}; the baseline is a constant prediction.")
         rows = score_rows(result.scores, result.baseline, model.metric_)
-        show_table(("metric", "score", "95% interval", "baseline"), rows)
+        show_table(SCORE_HEADER, rows)
         show_confusion(result.confusion)
     show_table(
         ("top features", "from", "importance"),

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from markupsafe import Markup
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -14,11 +13,6 @@ if TYPE_CHECKING:
     from woodlot.evaluation.intervals import Score
     from woodlot.evaluation.metrics import Metric
     from woodlot.report.outline import Node
-
-
-def named(name: object) -> Markup:
-    """Set a user's name or value apart in a sentence, escaped. Use it with `Markup.format`."""
-    return Markup('<bdi class="name">{}</bdi>').format(name)
 
 
 @dataclass(frozen=True)

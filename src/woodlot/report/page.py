@@ -13,11 +13,11 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from woodlot.display import format_value
-from woodlot.report.content import AmountResults, ClassResults, Page, ScoreLine, named
+from woodlot.report.content import AmountResults, ClassResults, Page, ScoreLine
 from woodlot.report.model_plots import draw_effect
 from woodlot.report.palette import BLUE, tint
 from woodlot.report.score_plots import plot_calibration, plot_predicted, plot_residuals, plot_roc
-from woodlot.report.wording import percent, score
+from woodlot.report.wording import named, percent, score
 
 MAX_CLASSES = 12
 MAX_COLUMNS = 500

@@ -1,4 +1,4 @@
-"""Figures as the report writes them."""
+"""Figures and names as the report writes them."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,6 @@ from markupsafe import Markup
 
 from woodlot.display import format_value
 from woodlot.evaluation.metrics import Metric
-from woodlot.report.content import named
 
 _SHARES = ("accuracy", "precision", "recall")
 
@@ -26,6 +25,11 @@ def score(value: float, metric: Metric) -> str:
         return f"{value:.1%}"
     text = format_value(float(value)) if metric.name in ("rmse", "mae") else f"{value:z.3f}"
     return text.replace("-", "−", 1) if value < 0 else text
+
+
+def named(name: object) -> Markup:
+    """Set a user's name or value apart in a sentence, escaped. Use it with `Markup.format`."""
+    return Markup('<bdi class="name">{}</bdi>').format(name)
 
 
 def listed(names: Sequence[object], limit: int = 4) -> Markup:

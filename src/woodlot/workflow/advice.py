@@ -9,9 +9,9 @@ from markupsafe import Markup
 
 from woodlot.auto.profile import ColumnProfile
 from woodlot.errors import counted
-from woodlot.report.content import Bar, Remark, Shift, Slices, named
-from woodlot.report.wording import listed, percent
-from woodlot.workflow.dependence import likely_group, relied_on_date
+from woodlot.report.content import Bar, Remark, Shift, Slices
+from woodlot.report.wording import listed, named, percent
+from woodlot.workflow.dependence import RELIED_ON, likely_group, relied_on_date
 from woodlot.workflow.remarks import beats_baseline, repeats_flatter
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _MOST_ADVICE = 6
 _FEW_CLASS_ROWS = 10
-_MATTERS = 0.03
 
 
 def advice(
@@ -73,13 +72,13 @@ def _about_new_rows(
     shifts: list[Shift],
 ) -> Iterator[Remark]:
     examples = result.train.examples
-    if moved := [shift.column for shift in shifts if importance.get(shift.column, 0) >= _MATTERS]:
+    if moved := [shift.column for shift in shifts if importance.get(shift.column, 0) >= RELIED_ON]:
         text = Markup(
             "The model relies on {}, where the two files differ. Look for a change of unit or "
             "source, and train on rows that are more like the test rows if you can."
         )
         yield Remark("Find out why the test file differs", text.format(listed(moved)))
-    used = [each for each in profiles if importance.get(each.name, 0) >= _MATTERS]
+    used = [each for each in profiles if importance.get(each.name, 0) >= RELIED_ON]
     if date := relied_on_date(result):
         text = Markup(
             "The folds mix earlier and later rows, and the model uses {}. If it will predict "

@@ -15,7 +15,7 @@ from woodlot.evaluation.task import class_position
 from woodlot.models.training import MIN_PROBABILITY
 from woodlot.tables import ReadOptions, Schema, col, iter_tables
 from woodlot.workflow.scoring import Replicates, confusion_of, constant_scored
-from woodlot.workflow.summary import score_rows
+from woodlot.workflow.summary import SCORE_HEADER, score_rows
 from woodlot.workflow.training_file import source_name
 
 
@@ -33,7 +33,7 @@ class Assessment(Result):
     @property
     def table(self) -> pl.DataFrame:
         rows = score_rows(self.scores, self.baseline, self.metric)
-        return pl.DataFrame(rows, ["metric", "score", "95% interval", "baseline"], orient="row")
+        return pl.DataFrame(rows, SCORE_HEADER, orient="row")
 
     def describe(self) -> list[str]:
         return [f"Scored on {counted(self.n_rows, 'row')} of {self.source}."]

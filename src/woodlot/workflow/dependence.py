@@ -17,7 +17,8 @@ _MAX_ROWS = 50_000
 _MIN_GROUPS = 20
 _MAX_GROUP_ROWS = 50
 _ALIKE = 0.4
-_MATTERS = 0.03
+# From this share of all importance, the model is said to rely on a column.
+RELIED_ON = 0.03
 
 
 def likely_group(result: "RunResult") -> str | None:
@@ -39,7 +40,7 @@ def relied_on_date(result: "RunResult") -> str | None:
     examples, used = result.train.examples, result.model.importance_by_column()
     dates = [name for name, dtype in examples.table.schema.items() if dtype.is_temporal()]
     best = max(dates, key=lambda name: used.get(name, 0), default=None)
-    return best if best and used.get(best, 0) >= _MATTERS and examples.times is None else None
+    return best if best and used.get(best, 0) >= RELIED_ON and examples.times is None else None
 
 
 def _likeness(column: pl.Series, target: Target) -> float:

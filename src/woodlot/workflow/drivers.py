@@ -13,9 +13,9 @@ from woodlot.evaluation.labels import show
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.models.training import Floats
 from woodlot.models.tree import TreeClassifier, TreeRegressor
-from woodlot.report.content import Bar, Discovery, Sketch, named
+from woodlot.report.content import Bar, Discovery, Sketch
 from woodlot.report.outline import outline
-from woodlot.report.wording import percent
+from woodlot.report.wording import named, percent
 
 N_EFFECTS = 6
 SKETCH_DEPTH = 3

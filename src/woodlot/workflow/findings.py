@@ -23,9 +23,9 @@ from woodlot.report.content import (
     ScoreLine,
     Shift,
     Slices,
-    named,
 )
 from woodlot.report.page import render_page
+from woodlot.report.wording import named
 from woodlot.workflow import drivers, remarks
 from woodlot.workflow.advice import advice
 from woodlot.workflow.slices import MAX_ROWS, shifted_columns, worst_slices

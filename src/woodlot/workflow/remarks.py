@@ -8,8 +8,8 @@ from markupsafe import Markup
 from woodlot.errors import counted
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Metric
-from woodlot.report.content import Bar, Remark, Shift, named
-from woodlot.report.wording import listed, score
+from woodlot.report.content import Bar, Remark, Shift
+from woodlot.report.wording import listed, named, score
 from woodlot.workflow.outer import OuterScore
 
 if TYPE_CHECKING:

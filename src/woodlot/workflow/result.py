@@ -17,7 +17,7 @@ from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score
 from woodlot.workflow.outer import OuterScore
 from woodlot.workflow.scoring import confusion_of
-from woodlot.workflow.summary import headline, score_rows
+from woodlot.workflow.summary import SCORE_HEADER, headline, score_rows
 from woodlot.workflow.training_file import TrainingFile
 
 
@@ -114,9 +114,7 @@ class RunResult:
 
     def _repr_html_(self) -> str:
         rows = score_rows(self.scores, self.baseline, self.model.metric_)
-        return html_summary(
-            "woodlot", [headline(self)], ("", "score", "95% interval", "baseline"), rows
-        )
+        return html_summary("woodlot", [headline(self)], ("", *SCORE_HEADER[1:]), rows)
 
 
 def _plain(score: Score) -> dict[str, float | None]:

@@ -1,4 +1,4 @@
-"""A run's outcome in a few sentences, shared by the terminal, the notebook and the report."""
+"""A run's outcome in a few sentences, for the terminal and the notebook."""
 
 import math
 import shlex
@@ -12,6 +12,7 @@ from woodlot.workflow.dependence import likely_group, relied_on_date
 if TYPE_CHECKING:
     from woodlot.workflow.result import RunResult
 
+SCORE_HEADER = ("metric", "score", "95% interval", "baseline")
 _ALWAYS_SHOWN = ("accuracy", "log_loss", "roc_auc", "f1", "rmse", "mae", "r2")
 
 
