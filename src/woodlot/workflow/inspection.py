@@ -11,7 +11,8 @@ from woodlot.auto.profile import ColumnProfile, profile
 from woodlot.errors import counted
 from woodlot.evaluation.result import Result
 from woodlot.evaluation.task import Target, TaskChoice
-from woodlot.tables import ReadOptions, read_source
+from woodlot.features.base import as_names
+from woodlot.tables import ReadOptions, find_column, read_source
 from woodlot.workflow.training_file import Roles, read_training_file
 
 
@@ -59,8 +60,10 @@ def inspect(
     options: ReadOptions | None = None,
 ) -> Inspection:
     """Profile and audit a path or frame. With a `target`, only the rows that have one count."""
+    keep = as_names(keep)
     if target is None:
         cells, _, table = read_source(source, options)
+        keep = [find_column(table.columns, name) for name in keep]
         return Inspection(table.height, None, profile(cells, table), audit(table, None, keep))
     train = read_training_file(source, Roles(target, keep=keep), task, options)
     table, aim = train.examples.table, train.examples.target
