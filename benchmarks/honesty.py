@@ -2,13 +2,14 @@
 
     python benchmarks/honesty.py
 
-Each table's first two folds are fitted and scored as `woodlot fit` would, and the third is the
+Two of a table's three folds are fitted and scored as `woodlot fit` would, and the other is the
 test. The gap is log(test loss / reported loss). The test loss has noise of its own, about twice the
 variance of a score on twice the rows, so even a right interval misses it more often than 1 in 20.
 """
 
 import argparse
 import math
+from itertools import product
 
 import numpy as np
 from suite import add_suite_arguments, tables_from
@@ -19,10 +20,10 @@ from woodlot.workflow import evaluate
 from woodlot.workflow.outer import outer_folds, score_outside
 
 
-def check(table, n_jobs):
+def check(table, fold, n_jobs):
     """Return the reported score, the test score, and which test amounts lie in 90% intervals."""
     features, y = table.typed()
-    train, test = table.folds()[0]
+    train, test = table.folds()[fold]
     model = table.estimator(n_jobs=n_jobs).fit(features[train], y[train])
     examples, _ = Examples.of(features[train], y[train], table.task)
     folds = outer_folds(examples, None, seed=0)
@@ -38,13 +39,14 @@ def check(table, n_jobs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_suite_arguments(parser)
+    parser.add_argument("--folds", nargs="+", type=int, default=[0, 1, 2])
     args = parser.parse_args()
     gaps, inside, all_covered = [], [], []
     print("| table | reported | 95% interval | on new rows | 90% intervals cover |")
     print("|---|--:|--:|--:|--:|")
-    for table in tables_from(args):
+    for table, fold in product(tables_from(args), args.folds):
         with no_notices():
-            reported, tested, covered = check(table, args.jobs)
+            reported, tested, covered = check(table, fold, args.jobs)
         gaps.append(math.log(tested / reported.mean))
         inside.append(reported.low <= tested <= reported.high)
         all_covered.extend(covered)

@@ -23,6 +23,8 @@ _N_SEGMENTS = 4
 _MAX_TERMS = 900
 _MAX_CELLS = 20_000_000
 _BLOCK_ROWS = 1024
+# A Gram matrix cannot be interrupted, so one that would pass a time limit is not begun.
+_SECONDS_A_PRODUCT = 5e-11
 # A trend goes on for this many times the training period, and then stays level.
 _TREND_SPANS = 2
 _PENALTIES = (30.0, 8.0, 2.0, 0.5, 0.1)
@@ -111,6 +113,9 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
     clock = _clock_column(problem) if trend else None
     terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels, clock)
     used = np.sort(order[: _MAX_CELLS // len(terms.column) // max(problem.n_classes // 4, 1)])
+    gram_seconds = _SECONDS_A_PRODUCT * len(used) * len(terms.column) ** 2
+    if not problem.n_classes and problem.seconds_left() < gram_seconds:
+        raise Abandoned
     design = np.empty((len(used), len(terms.column)), dtype=np.float32)
     for start in range(0, len(used), _BLOCK_ROWS):
         problem.check_time()

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError, counted, notify
+from woodlot.parallel import map_threads
 from woodlot.tables.frames import to_frame
 from woodlot.tables.names import nameless, require_column
 
 # Under this many rows, Python's own lookups beat the fixed cost of a Polars cast.
 _FEW_ROWS = 1_000
 _HANDFUL_OF_ROWS = 16
+_ROWS_WORTH_THREADS = 10_000
 
 
 class MatrixEncoder(BaseEstimator):
@@ -51,7 +53,7 @@ class MatrixEncoder(BaseEstimator):
                 elif not (_is_plain(dtype) or dtype.is_temporal()):
                     self.levels_[position] = _levels(_as_text(table.to_series(position)))
         self.n_levels_ = np.array([len(levels or ()) for levels in self.levels_], np.int64)
-        for cache in ("_codes", "_is_all_numbers"):
+        for cache in ("_codes", "_enums", "_is_all_numbers"):
             self.__dict__.pop(cache, None)
         return self
 
@@ -69,7 +71,7 @@ class MatrixEncoder(BaseEstimator):
         self.fit(table).has_names_ = _has_names(X)
         return self.numbers(table)
 
-    def numbers(self, X: Any, owner: str = "the model") -> NDArray[Any]:
+    def numbers(self, X: Any, owner: str = "the model", n_jobs: int | None = 1) -> NDArray[Any]:
         """Like `transform`, but a numeric array keeps its dtype and is not copied."""
         table = _as_table(X)
         if isinstance(table, pl.DataFrame) and self.has_names_ and _has_names(X):
@@ -85,8 +87,8 @@ class MatrixEncoder(BaseEstimator):
                 return table
             table = to_frame(table)
         unseen: dict[str, int] = {}
-        matrix = self._encode(table, unseen)
-        for name, count in unseen.items():
+        matrix = self._encode(table, unseen, n_jobs)
+        for name, count in sorted(unseen.items()):
             notify(
                 f"Column {name!r} has {counted(count, 'value')} not seen in training, "
                 "treated as missing."
@@ -112,11 +114,20 @@ class MatrixEncoder(BaseEstimator):
             for levels in self.levels_
         ]
 
-    def _encode(self, table: pl.DataFrame, unseen: dict[str, int]) -> NDArray[np.float64]:
+    @cached_property
+    def _enums(self) -> list[pl.Enum]:
+        return [pl.Enum(levels or []) for levels in self.levels_]
+
+    def _encode(
+        self, table: pl.DataFrame, unseen: dict[str, int], n_jobs: int | None
+    ) -> NDArray[np.float64]:
         matrix = np.empty(table.shape, order="F")
         is_tiny = 0 < len(table) <= _HANDFUL_OF_ROWS
         cells = list(zip(*table.rows(), strict=True)) if is_tiny else None
-        for position, (dtype, levels) in enumerate(zip(table.dtypes, self.levels_, strict=True)):
+        dtypes = table.dtypes
+
+        def fill(position: int) -> None:
+            dtype, levels = dtypes[position], self.levels_[position]
             if levels is None and cells and _is_plain(dtype):
                 matrix[:, position] = cells[position]
             elif levels is None:
@@ -125,6 +136,9 @@ class MatrixEncoder(BaseEstimator):
                 matrix[:, position] = self._look_up(cells[position], position, unseen)
             else:
                 matrix[:, position] = self._to_codes(table.to_series(position), position, unseen)
+
+        is_worth_threads = len(table) > _ROWS_WORTH_THREADS and not self._is_all_numbers
+        map_threads(fill, range(table.width), n_jobs if is_worth_threads else 1)
         return matrix
 
     def _to_numbers(self, column: pl.Series, position: int) -> NDArray[Any]:
@@ -150,10 +164,11 @@ class MatrixEncoder(BaseEstimator):
         text = _as_text(column)
         if len(text) <= _FEW_ROWS:
             return self._look_up(text.to_list(), position, unseen)
-        codes = text.cast(pl.Enum(self.levels_[position] or []), strict=False).to_physical()
+        codes = text.cast(self._enums[position], strict=False).to_physical()
         if count := codes.null_count() - text.null_count():
             unseen[self.names_[position]] = count
-        return codes.cast(float).to_numpy()
+        # NumPy widens the codes as it fills the matrix, which saves a copy.
+        return (codes.cast(float) if codes.has_nulls() else codes).to_numpy()
 
     def _look_up(self, cells: Any, position: int, unseen: dict[str, int]) -> list[Any]:
         codes = list(map((self._codes[position] or {}).get, cells))

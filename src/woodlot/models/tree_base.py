@@ -138,7 +138,7 @@ class TreeModel(BaseEstimator):
         return self._fitted().apply(self._matrix(X), getattr(self, "n_jobs", None))
 
     def _matrix(self, X: Any) -> Array:
-        return self.encoder_.numbers(X, type(self).__name__)
+        return self.encoder_.numbers(X, type(self).__name__, getattr(self, "n_jobs", None))
 
 
 class TreeModelClassifier(ClassifierMixin, TreeModel):
