@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn import metrics as sk
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.blueprint import Blueprint
@@ -35,7 +34,7 @@ class RocCurve(Result):
     def of(cls, positive: Any, splits: Iterable[tuple[NDArray[np.bool_], Floats, Any]]) -> Self:
         """Trace each (is positive, score, weights) split that holds rows of both kinds."""
         curves = [
-            sk.roc_curve(is_positive, score, sample_weight=weights)[:2]
+            _rates(is_positive, score, weights)
             for is_positive, score, weights in splits
             if is_positive.any() and not is_positive.all()
         ]
@@ -136,6 +135,25 @@ def learning_curve(
     scores = np.array(experiment.run(partial(_score_both_sides, experiment), trials))
     train, test = scores.T.reshape(2, len(counts), len(folds))
     return LearningCurve(experiment.metrics[0].name, counts, train, test)
+
+
+def _rates(
+    is_positive: NDArray[np.bool_], score: Floats, weights: Floats | None
+) -> tuple[Floats, Floats]:
+    """Return the false and true positive rates at the origin and wherever their pace changes."""
+    if weights is None:
+        # Counts are exact in any order, so ties may fall as the quickest sort leaves them.
+        order, weights = np.argsort(-score), np.ones(len(score))
+    else:
+        order = np.argsort(-score, kind="stable")
+        order = order[weights[order] != 0]
+        weights = weights[order]
+    ends = np.append(np.flatnonzero(np.diff(score[order])), len(order) - 1)
+    hits = is_positive[order]
+    false, true = ((weights * side).cumsum()[ends] for side in (~hits, hits))
+    is_kept = np.ones(len(ends), dtype=bool)
+    is_kept[1:-1] = (np.diff(false, 2) != 0) | (np.diff(true, 2) != 0)
+    return np.append(0.0, false[is_kept]) / false[-1], np.append(0.0, true[is_kept]) / true[-1]
 
 
 def _growing_order(rows: Rows, target: Target, rng: np.random.Generator) -> Rows:

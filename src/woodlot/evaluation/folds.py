@@ -87,6 +87,8 @@ def _ranks(column: Any) -> NDArray[np.int64]:
     """Number the distinct values from 0, in order; each missing value gets a number of its own."""
     series = nameless(to_series(column))
     ranks = series.rank("dense").cast(pl.Int64) - 1
+    if not series.has_nulls():
+        return ranks.to_numpy()
     after_the_rest = series.is_null().cum_sum().cast(pl.Int64) + ranks.drop_nulls().n_unique() - 1
     return ranks.fill_null(after_the_rest).to_numpy()
 

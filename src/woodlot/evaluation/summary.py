@@ -8,7 +8,7 @@ import polars as pl
 
 from woodlot.errors import counted
 from woodlot.evaluation.result import Result
-from woodlot.tables import require_column, to_frame, to_series
+from woodlot.tables import nameless, require_column, to_frame, to_series
 
 _BLANK = r"^\s*$"
 
@@ -41,7 +41,9 @@ def summarize(table: Any) -> TableSummary:
     complete = np.ones(frame.height, dtype=bool)
     missing, blank, distinct = {}, {}, {}
     for name in frame.columns:
-        column = to_series(frame[name].alias(""))
+        column = nameless(frame[name])
+        if column.dtype.is_float() and column.is_nan().any():
+            column = column.fill_nan(None)
         values, n_blank = column.unique().drop_nulls(), 0
         if column.has_nulls():
             complete &= column.is_not_null().to_numpy()

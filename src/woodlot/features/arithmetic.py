@@ -1,12 +1,11 @@
 """Steps that combine several columns of a row."""
 
-import operator
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
 from woodlot.features.base import (
@@ -14,7 +13,9 @@ from woodlot.features.base import (
     Formula,
     as_names,
     enclosed,
+    finite_series,
     numbers_of,
+    numeric_column,
     require_choice,
     unnamed,
 )
@@ -22,10 +23,10 @@ from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.tables import col, require_column
 
 OPERATIONS = {
-    "sum": (" + ", operator.add),
-    "difference": (" - ", operator.sub),
-    "product": (" × ", operator.mul),
-    "ratio": (" / ", operator.truediv),
+    "sum": (" + ", np.add),
+    "difference": (" - ", np.subtract),
+    "product": (" × ", np.multiply),
+    "ratio": (" / ", np.divide),
 }
 
 
@@ -54,20 +55,21 @@ class Arithmetic(Feature):
         columns = [require_column(table, name) for name in _at_least(2, self.inputs())]
         is_gap = self.operation == "difference" and len(columns) == 2
         self.of_dates_ = is_gap and all(map(is_date, columns))
-        self.compute(table)
+        if not self.of_dates_:
+            for name in self.inputs():
+                numeric_column(table, name)
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
         if self.of_dates_:
             later, earlier = (unnamed(table, name).dt.epoch("us") for name in self.inputs())
             return pl.Series((later - earlier).to_numpy() / MICROSECONDS_PER_DAY, nan_to_null=True)
         values = [numbers_of(table, name) for name in self.inputs()]
-        with np.errstate(all="ignore"):
-            if self.operation == "sum":
-                total = reduce(operator.add, (np.where(np.isnan(v), 0, v) for v in values))
-                result = np.where(np.isnan(values).all(axis=0), np.nan, total)
-            else:
-                result = reduce(OPERATIONS[self.operation][1], values)
-        return pl.Series(np.where(np.isinf(result), np.nan, result), nan_to_null=True)
+        result = _combine(self.operation, values)
+        if self.operation == "sum" and len(gaps := np.flatnonzero(np.isnan(result))):
+            terms = np.array([column[gaps] for column in values])
+            total = _combine("sum", list(np.where(np.isnan(terms), 0, terms)))
+            result[gaps] = np.where(np.isnan(terms).all(axis=0), np.nan, total)
+        return finite_series(result)
 
 
 class CountValue(Formula):
@@ -124,6 +126,16 @@ class Cross(Formula):
             for name in _at_least(2, self.inputs())
         ]
         return pl.concat_str(levels, separator=" & ")
+
+
+def _combine(operation: str, values: list[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Work from left to right, in one new array."""
+    apply = OPERATIONS[operation][1]
+    with np.errstate(all="ignore"):
+        result = apply(values[0], values[1])
+        for column in values[2:]:
+            apply(result, column, out=result)
+    return result
 
 
 def _at_least(count: int, names: list[str]) -> list[str]:

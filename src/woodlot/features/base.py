@@ -141,15 +141,20 @@ def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
     return tables.nameless(tables.require_column(table, name))
 
 
-def numbers_of(table: pl.DataFrame, name: str) -> NDArray[np.float64]:
-    """Return a column as floats, with NaN for missing, or refuse one that holds no numbers."""
+def numeric_column(table: pl.DataFrame, name: str) -> pl.Series:
+    """Return a column as it is, or refuse one that holds no numbers."""
     column = tables.require_column(table, name)
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
         raise WoodlotError(
             f"Column {name!r} does not hold numbers. Read the table with woodlot.read_table, "
             "or take the numbers out of it first with ExtractNumber."
         )
-    return column.cast(pl.Float64).to_numpy()
+    return column
+
+
+def numbers_of(table: pl.DataFrame, name: str) -> NDArray[np.float64]:
+    """Return a numeric column as floats, with NaN for missing."""
+    return numeric_column(table, name).cast(pl.Float64).to_numpy()
 
 
 def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
@@ -174,6 +179,13 @@ def finite(values: pl.Expr) -> pl.Expr:
     return pl.when(values.is_finite()).then(values)
 
 
+def finite_series(values: NDArray[np.float64], name: str = "") -> pl.Series:
+    """Like `finite`, for an array."""
+    if np.isfinite(values).all():
+        return pl.Series(name, values)
+    return pl.Series(name, np.where(np.isinf(values), np.nan, values), nan_to_null=True)
+
+
 def divided(values: pl.Expr, divisor: float) -> pl.Expr:
     """Divide exactly. In a batch, Polars would multiply by a constant's rounded reciprocal."""
     return values / (values * 0.0 + divisor)
@@ -194,6 +206,5 @@ def typed(column: pl.Series) -> pl.Series:
         return column.cast(pl.Int64)
     if kind.is_numeric() or kind in (pl.Duration, pl.Null):
         numbers = column.alias("").dt.total_days(fractional=True) if kind == pl.Duration else column
-        values = numbers.cast(pl.Float64).to_numpy()
-        return pl.Series(column.name, np.where(np.isinf(values), np.nan, values), nan_to_null=True)
+        return finite_series(numbers.cast(pl.Float64).to_numpy(), column.name)
     return column.cast(pl.Datetime("us") if kind in (pl.Date, pl.Datetime) else pl.String)

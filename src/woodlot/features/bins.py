@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, require_numbers
+from woodlot.features.base import Feature, numbers_of, numeric_column, require_numbers
 
 # Up to this many, comparing with every cut is quicker than a binary search and its branches.
 _FEW_CUTS = 20
@@ -38,7 +38,7 @@ class QuantileBins(Feature):
     def learn(self, table: pl.DataFrame, y: Any) -> None:
         if self.n_bins < 2:
             raise WoodlotError(f"n_bins is {self.n_bins}. Ask for at least 2 bins.")
-        values = require_numbers(table, self.column).to_numpy()
+        values = numbers_of(table, self.column)
         values = np.sort(values[np.isfinite(values)])
         if not len(values):
             raise WoodlotError(f"Column {self.column!r} has no value to bin. Leave it out.")
@@ -83,17 +83,21 @@ class FixedWidthBins(Feature):
     def learn(self, table: pl.DataFrame, y: Any) -> None:
         if not self.width > 0:
             raise WoodlotError(f"The width is {self.width}. Give a width above 0.")
-        require_numbers(table, self.column)
+        numeric_column(table, self.column)
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
-        steps = (require_numbers(table, self.column).to_numpy() - self.origin) / self.width
+        widths = (numbers_of(table, self.column) - self.origin) / self.width
         # 0.3 / 0.1 falls short of 3 by a few units in the last place, and belongs in bin 3.
-        floors = np.floor(steps + 4 * np.spacing(np.abs(steps)))
+        floors = np.floor(widths + 4 * np.spacing(np.abs(widths)))
         bins = pl.Series(floors).cast(pl.Int64, strict=False)
         if not self.labels:
             return bins
-        levels = {step: self._level(step) for step in bins.drop_nulls().unique()}
-        return bins.replace_strict(levels, default=None, return_dtype=pl.String)
+        steps = bins.drop_nulls().unique().sort()
+        levels = pl.Series([self._level(step) for step in steps], dtype=pl.String)
+        if len(steps) and steps[-1] - steps[0] < len(steps):
+            # With no empty bin between them, a bin's number is its position.
+            return levels.gather(bins - steps[0])
+        return bins.replace_strict(steps, levels, default=None, return_dtype=pl.String)
 
     def _level(self, step: int) -> str:
         return "~".join(f"{self.origin + edge * self.width:.15g}" for edge in (step, step + 1))

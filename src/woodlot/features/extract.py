@@ -35,7 +35,7 @@ class TextFeature(Formula):
         return self.read(col(self.column).cast(pl.String))
 
     def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
-        if table.height < _MIN_ROWS_FOR_DISTINCT:
+        if table.height < _MIN_ROWS_FOR_DISTINCT or self._is_quick():
             return self._formula
         text = unnamed(table, self.column).cast(pl.String)
         if text.approx_n_unique() > table.height / 4:  # type: ignore[operator]
@@ -46,6 +46,10 @@ class TextFeature(Formula):
     def read_all(self, texts: pl.Series) -> pl.Series:
         """Return the feature of each of `texts`."""
         return texts.to_frame("text").select(self._on_text).to_series()
+
+    def _is_quick(self) -> bool:
+        """Tell whether reading a text costs less than looking it up among the distinct ones."""
+        return False
 
     @cached_property
     def _on_text(self) -> pl.Expr:
@@ -165,6 +169,9 @@ class TextLength(TextFeature):
         length = text.str.count_matches(r"\S+") if self.unit == "words" else text.str.len_chars()
         return length.cast(pl.Int64)
 
+    def _is_quick(self) -> bool:
+        return self.unit == "characters"
+
 
 class HasWord(TextFeature):
     """1 if the text holds `word`, in any case and not inside a longer word, and else 0."""
@@ -200,4 +207,4 @@ def position_index(position: int) -> int:
 
 def _tidy(piece: pl.Expr) -> pl.Expr:
     """Strip the piece, and make an empty one missing."""
-    return piece.str.extract(r"(?s)\S(?:.*\S)?", 0)
+    return piece.str.strip_chars().replace("", None)

@@ -96,7 +96,8 @@ class Keyed(CrossFitted):
         if not as_names(self.keys):
             raise WoodlotError("keys is empty. Name the columns that make a group.")
         keys = key_frame(table, as_names(self.keys))
-        self.keys_ = distinct_keys(keys[training.reference])
+        is_sampled = len(training.reference) < keys.height
+        self.keys_ = distinct_keys(keys[training.reference] if is_sampled else keys)
         return self._index.find(keys)
 
     def _find(self, table: pl.DataFrame) -> Codes:
@@ -128,13 +129,15 @@ class GroupSize(Keyed):
 
     def cross_fit(self, table: pl.DataFrame, training: Training) -> Floats:
         codes = self._learn_keys(table, training)
-        counts = training.sums_by_key(codes, len(self.keys_), (training.seen > 0).astype(float))
-        self.values_ = counts[:, -1:] + 1
+        is_counted = training.reference_weights > 0
         if training.is_exchangeable:
-            others = counts[codes, -1]
-            others[training.reference] -= training.seen[:, -1] > 0
+            counts = training.sums_by_key(codes, len(self.keys_), is_counted[:, None].astype(float))
+            others = counts[:, 0][codes]
+            others[training.reference] -= is_counted
         else:
+            counts = training.sums_by_key(codes, len(self.keys_), (training.seen > 0).astype(float))
             others = counts[codes, training.fold]
+        self.values_ = counts[:, -1:] + 1
         return self._where_keyed(table, others[:, None] + 1)
 
     def look_up(self, table: pl.DataFrame) -> Floats:
@@ -186,23 +189,27 @@ class GroupStatistic(Keyed):
         values = numbers_of(table, self.column)[training.reference]
         own_codes = codes[training.reference]
         # Sorted by group and value, every statistic is a matter of positions or running sums.
-        order = np.lexsort([values, own_codes])
-        order = order[np.isfinite(values[order]) & (own_codes[order] >= 0)]
-        by_fold = np.full((len(self.keys_) + 1, N_FOLDS + 1), np.nan)
-        for fold in range(N_FOLDS + 1):
-            rows = order[training.seen[order, fold] > 0]
-            if len(rows):
-                starts = np.flatnonzero(np.diff(own_codes[rows], prepend=-1))
-                by_fold[own_codes[rows[starts]], fold] = self._of_runs(values[rows], starts)
+        is_usable = np.isfinite(values) & (own_codes >= 0) & (training.reference_weights > 0)
+        rows = np.flatnonzero(is_usable)
+        rows = rows[_by_group_and_value(own_codes[rows], values[rows])]
+        values, own_codes = values[rows], own_codes[rows]
+        home = training.fold[training.reference[rows]]
+        n_keys = len(self.keys_)
+        by_home = np.bincount(own_codes * N_FOLDS + home, minlength=n_keys * N_FOLDS)
+        sizes = by_home.reshape(n_keys, N_FOLDS) @ training.visible
+        by_fold = np.full((n_keys + 1, N_FOLDS + 1), np.nan)
+        for fold, sees in enumerate(training.visible.T):
+            groups = np.flatnonzero(sizes[:, fold])
+            by_fold[groups, fold] = self._of_runs(values[sees.take(home)], sizes[groups, fold])
         self.values_ = by_fold[:, -1:].copy()
         return self._compared(table, by_fold[codes, training.fold, None])
 
     def look_up(self, table: pl.DataFrame) -> Floats:
         return self._compared(table, super().look_up(table))
 
-    def _of_runs(self, values: Floats, starts: Codes) -> Floats:
-        """Return the statistic of each sorted run of `values`."""
-        sizes = np.diff(starts, append=len(values))
+    def _of_runs(self, values: Floats, sizes: Codes) -> Floats:
+        """Return the statistic of each sorted run of `values`, given the runs' sizes."""
+        starts = sizes.cumsum() - sizes
         if self.statistic in ("min", "max"):
             return values[starts if self.statistic == "min" else starts + sizes - 1]
         if self.statistic == "median":
@@ -222,3 +229,12 @@ class GroupStatistic(Keyed):
         with np.errstate(all="ignore"):
             values = own - statistics if self.compare == "difference" else own / statistics
         return np.where(np.isfinite(values), values, np.nan)
+
+
+def _by_group_and_value(codes: Codes, values: Floats) -> Codes:
+    """Order finite values within their groups, several times faster than `np.lexsort`."""
+    order = np.argsort(values)
+    # 0 and -0 tie, and the order in which this sort leaves ties depends on the processor.
+    order[values[order] == 0] = np.flatnonzero(values == 0)
+    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
+    return order[np.argsort(narrow[order], kind="stable")]

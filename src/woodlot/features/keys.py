@@ -26,8 +26,21 @@ class KeyIndex:
     def find(self, keys: pl.DataFrame) -> Codes:
         """Return each row's position among the distinct keys, or -1."""
         hashes = _hashes(keys)
-        place = self._hashes[:-1].searchsorted(hashes)
+        place = self._search(hashes)
         return np.where(self._hashes[place] == hashes, self._order[place], -1)
+
+    def _search(self, hashes: NDArray[np.uint64]) -> Codes:
+        search = self._hashes[:-1].searchsorted
+        n_bits = len(self._hashes).bit_length() + 4
+        if len(hashes) <= 1 << n_bits:
+            return search(hashes)
+        # Hashes are spread evenly, so their leading bits lead most rows straight to their key.
+        shift = np.uint64(64 - n_bits)
+        firsts = search(np.arange(1 << n_bits, dtype=np.uint64) << shift)
+        place = firsts[(hashes >> shift).view(np.int64)]
+        further = np.flatnonzero(self._hashes[place] < hashes)
+        place[further] = search(hashes[further])
+        return place
 
 
 def key_frame(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -39,7 +52,8 @@ def key_frame(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 def distinct_keys(keys: pl.DataFrame) -> pl.DataFrame:
     """Return each key once, in order of first appearance."""
-    return keys.filter(keys["0"].is_not_null()).unique(maintain_order=True)
+    distinct = keys.unique(maintain_order=True)
+    return distinct.filter(distinct["0"].is_not_null()) if keys["0"].has_nulls() else distinct
 
 
 def level_codes(column: pl.Series) -> Codes:

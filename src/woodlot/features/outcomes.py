@@ -136,10 +136,13 @@ class NearbyOutcome(Outcome, Keyed):
         known = places[training.reference]
         order = np.argsort(known, kind="stable")[np.count_nonzero(known < 0) :]
         result = np.empty((table.height, stack.shape[2] - 1))
+        known = known[order]
         for fold in range(N_FOLDS + 1):
-            rows = order[stack[order, fold, 0] > 0]
-            self.places_ = known[rows]
-            self.totals_ = np.vstack([np.zeros(stack.shape[2]), stack[rows, fold].cumsum(axis=0)])
+            ordered = stack[:, fold].take(order, axis=0)
+            is_seen = ordered[:, 0] > 0
+            self.places_ = known[is_seen]
+            totals = ordered.compress(is_seen, axis=0).cumsum(axis=0)
+            self.totals_ = np.vstack([np.zeros(stack.shape[2]), totals])
             served = training.fold == fold
             result[served] = self._around(places[served])
         return result
@@ -165,13 +168,15 @@ class NearbyOutcome(Outcome, Keyed):
 
     def _places(self, table: pl.DataFrame) -> Codes:
         """Put the rows on one line, group after group. A known value is odd, a gap even."""
-        values = self._values(table)
-        group = self._find(table) if self.keys else np.zeros(len(values), dtype=np.intp)
+        # Searching for each value once, and in order, more than pays for the sort.
+        values, which = np.unique(self._values(table), return_inverse=True)
+        group = self._find(table) if self.keys else np.zeros(len(which), dtype=np.intp)
         find = self.marks_.searchsorted
-        is_near = np.isfinite(values) & (group >= 0)
+        is_near = np.isfinite(values)
         if self.reach_ is not None:
             is_near &= find(values - self.reach_) < find(values + self.reach_, side="right")
-        return np.where(is_near, group * self._span + find(values) + find(values, side="right"), -1)
+        within = find(values) + find(values, side="right")
+        return np.where(is_near[which] & (group >= 0), group * self._span + within[which], -1)
 
     def _around(self, places: Codes) -> Floats:
         start, find = places // self._span * self._span, self.places_.searchsorted

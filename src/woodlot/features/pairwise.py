@@ -8,7 +8,15 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Step, as_names, enclosed, require_choice, require_numbers
+from woodlot.features.base import (
+    Step,
+    as_names,
+    enclosed,
+    finite_series,
+    numbers_of,
+    numeric_column,
+    require_choice,
+)
 
 MAX_OUTPUTS = 10_000
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
@@ -43,7 +51,7 @@ class Pairwise(Step):
         names = numeric if self.columns is None else as_names(self.columns)
         self.operands_ = list(dict.fromkeys(names))
         for name in self.operands_:
-            require_numbers(table.head(1), name)
+            numeric_column(table, name)
         n_pairs = len(self.operands_) * (len(self.operands_) - 1) // 2
         n_outputs = n_pairs * (len(self.operations) + ("/" in self.operations))
         if n_outputs > MAX_OUTPUTS:
@@ -53,13 +61,12 @@ class Pairwise(Step):
             )
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        values = {name: require_numbers(table, name).to_numpy() for name in self.operands_}
+        values = {name: numbers_of(table, name) for name in self.operands_}
         columns = []
         for name, (left, operation, right) in self._formulas().items():
             with np.errstate(all="ignore"):
                 result = _OPERATIONS[operation](values[left], values[right])
-            result[np.isinf(result)] = np.nan
-            columns.append(pl.Series(name, result, nan_to_null=True))
+            columns.append(finite_series(result, name))
         return columns
 
     def _formulas(self) -> dict[str, tuple[str, str, str]]:

@@ -91,10 +91,13 @@ class ClockTime(TextFeature):
         return "time in hours"
 
     def read(self, text: pl.Expr) -> pl.Expr:
-        hours, minutes, seconds = (text.str.extract(CLOCK, i).cast(pl.Float64) for i in (1, 2, 3))
-        afternoon = text.str.extract(CLOCK, 4).str.contains("^[pP]")
+        hours, minutes, seconds = (pl.field(group).cast(pl.Float64) for group in "123")
+        afternoon = pl.field("4").str.contains("^[pP]")
         hours = (hours % 12 + 12 * afternoon.cast(pl.Float64)).fill_null(hours)
-        return divided(3600 * hours + 60 * minutes + seconds.fill_null(0), 3600)
+        total = 3600 * hours + 60 * minutes + seconds.fill_null(0)
+        # As fields of one struct, the parts cost one match of the pattern between them.
+        parts = text.str.extract_groups(CLOCK).struct.with_fields(total=total)
+        return parts.struct.with_fields(time=divided(pl.field("total"), 3600)).struct.field("time")
 
 
 def number_pattern(decimal: str) -> str:

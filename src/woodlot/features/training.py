@@ -119,15 +119,29 @@ class Training:
         return np.sort(rng.choice(self.n_rows, self.max_reference, replace=False))
 
     @cached_property
+    def reference_weights(self) -> Floats:
+        """The weights of the reference rows, scaled to a mean of 1."""
+        if self.weights is None:
+            return np.ones(len(self.reference))
+        weights = self.weights[self.reference]
+        return weights / max(weights.mean(), 1e-300)
+
+    @cached_property
+    def visible(self) -> NDArray[np.bool_]:
+        """(folds, by fold): whether the rows of the first fold are seen by the second."""
+        n_periods, n_parts = self._layout
+        own_period, own_part = np.divmod(np.arange(N_FOLDS), n_parts)
+        period, part = own_period[:, None], own_part[:, None]
+        visible = ((period < own_period) | (n_periods == 1)) & ((part != own_part) | (n_parts == 1))
+        return np.column_stack([visible, np.ones(N_FOLDS, dtype=bool)])
+
+    @cached_property
     def seen(self) -> Floats:
         """(reference rows, by fold): the row's weight where the fold sees it, else 0."""
-        n_periods, n_parts = self._layout
-        period, part = np.divmod(self.fold[self.reference, None], n_parts)
-        own_period, own_part = np.divmod(np.arange(N_FOLDS), n_parts)
-        visible = ((period < own_period) | (n_periods == 1)) & ((part != own_part) | (n_parts == 1))
-        weights = np.ones(len(visible)) if self.weights is None else self.weights[self.reference]
-        weights = weights / max(weights.mean(), 1e-300)
-        return np.column_stack([visible, np.ones(len(visible))]) * weights[:, None]
+        seen = self.visible.astype(float).take(self.fold[self.reference], axis=0)
+        if self.weights is not None:
+            seen *= self.reference_weights[:, None]
+        return seen
 
     @cached_property
     def classes(self) -> Codes:
@@ -176,7 +190,10 @@ class Training:
     def weighted(self, values: Floats) -> Floats:
         """Stack the weights on weighted `values` (reference rows, by fold or 1, outputs)."""
         seen = self.seen[:, :, None]
-        return np.concatenate([seen, seen * values], axis=2)
+        stack = np.empty((*self.seen.shape, 1 + values.shape[2]))
+        stack[:, :, :1] = seen
+        np.multiply(seen, values, out=stack[:, :, 1:])
+        return stack
 
     def sums_by_key(self, codes: Codes, n_keys: int, stack: Floats) -> Floats:
         """Add up `stack` (reference rows, ...) by the code of each row. Code -1 finds zeros."""

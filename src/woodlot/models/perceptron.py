@@ -1,6 +1,6 @@
 """A network's weights as plain arrays, and training them with scikit-learn's MLP."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,11 @@ from woodlot.evaluation.folds import Fold, make_folds
 
 Floats = NDArray[np.float64]
 
-_ACTIVATIONS = {"tanh": np.tanh, "relu": lambda x: np.maximum(x, 0.0), "logistic": expit}
+_ACTIVATIONS: dict[str, Callable[..., Floats]] = {
+    "tanh": np.tanh,
+    "relu": lambda x, out: np.maximum(x, 0.0, out=out),
+    "logistic": expit,
+}
 _MIN_RELATIVE_GAIN = 0.005
 _STEPS_PER_EPOCH = 8
 _BATCH_SIZES = (16, 256)
@@ -31,7 +35,9 @@ class Layers:
     def hidden(self, inputs: Floats, depth: int) -> Floats:
         """Return the activations of the `depth`-th hidden layer."""
         for weights, biases in zip(self.weights[:depth], self.biases[:depth], strict=True):
-            inputs = _ACTIVATIONS[self.activation](inputs @ weights + biases)
+            inputs = inputs @ weights
+            inputs += biases
+            _ACTIVATIONS[self.activation](inputs, out=inputs)
         return inputs
 
     def outputs(self, inputs: Floats) -> Floats:
@@ -87,7 +93,7 @@ class Training:
         train, held = split
         mlp = self._perceptron(len(train), class_weights is not None, rng)
         arguments = {"X": inputs[train], "y": truth[train]}
-        if class_weights is not None:
+        if class_weights is not None and (class_weights != 1).any():
             arguments["sample_weight"] = class_weights[truth[train]]
         _allocate(mlp, arguments, class_weights, start)
         losses: list[float] = []
@@ -140,7 +146,7 @@ def validation_split(
     train, held = make_folds(strata, round(1 / fraction), stratify=True, seed=rng.randint(2**31))[0]
     # A class of one row must still be learnt.
     held = held[np.isin(strata[held], strata[train])]
-    return ((np.setdiff1d(rows, held), held), True) if len(held) else ((rows, rows), False)
+    return ((np.delete(rows, held), held), True) if len(held) else ((rows, rows), False)
 
 
 def _allocate(
