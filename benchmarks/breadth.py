@@ -36,12 +36,25 @@ REPEAT_SECONDS = 0.15
 NOT_WORK = {"Feature", "Step", "corrected_interval"}
 
 EXCEPTIONS = """
-- A step that pandas does in one vectorised call, and the small summaries, can lose by a fraction of
-  a millisecond, or by the time that pandas or object input takes to become Polars columns.
-- GroupSize and GroupStatistic leave each row's own fold out and can be applied to new rows. The
-  pandas line does neither.
-- The networks and roc_curve call the scikit-learn code that they are timed against, and add checks
-  and validation to it."""
+- read_table finds the encoding, dialect, header, decimal mark, dates and spellings of a level.
+  pandas.read_csv assumes the first four, and leaves the dates and levels as they were typed.
+- The networks are trained by the scikit-learn code that they are timed against. They call it an
+  epoch at a time, to stop on the validation loss, and it checks its input each time. They also
+  scale the table first.
+- GroupSize and GroupStatistic keep the distinct keys and look the rows up among them, as they will
+  new rows; pandas numbers the rows once and keeps nothing. GroupStatistic also sorts each group,
+  so that one method serves the median too, and the mean of equal values is exactly that value.
+- NearbyOutcome first cross-validates boosted trees, which takes most of its time, and averages
+  what they leave unexplained. KNeighborsRegressor averages the target.
+- ExtractPrefix skips leading spaces and makes a blank prefix missing; the pandas line only slices.
+- FixedWidthBins finds its own range, allows for rounding at the edges and writes a label in each
+  row. pandas.cut is given the edges, and returns codes.
+- CountValue, Cross, DatePart, TextLength, level_counts, correlations and summarize do the same
+  work as pandas, at about its speed on Polars input. Where they lose, it is by the time that other
+  input takes to become Polars columns, or by a fraction of a millisecond.
+- plot_predicted draws up to 2,000 of the rows, and scikit-learn 1,000.
+- fit, predict and evaluate on 1,000 rows lose by the time to import Numba and Polars and to load
+  the compiled kernels, which does not grow with the rows."""
 
 READ = "import joblib, pandas; X = pandas.read_csv('rows.csv'); y = X.pop('returned'); "
 USUAL_SCRIPTS = {

@@ -6,7 +6,9 @@ a frame. Each side is a function of that table and a target.
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -42,6 +44,7 @@ LEVELS = ["channel", "colour", "shop"]
 MIXED = [*NUMBERS[:4], "price", "shop", "parcel", "shelf"]
 DEPTHS = {"max_depth": [3, 6, 12]}
 EPOCHS = 10
+FOLDER = TemporaryDirectory()
 
 
 @dataclass
@@ -87,12 +90,38 @@ def usual_forest():
     return ensemble.RandomForestClassifier(20, random_state=0, n_jobs=-1)
 
 
+def reading():
+    def written(X, y):
+        path = Path(FOLDER.name, "rows.csv")
+        wl.tables.to_frame(X).write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+        return path
+
+    return Case(
+        "read_table",
+        [*MIXED, "ordered"],
+        lambda path, y: wl.read_table(path),
+        "pandas.read_csv",
+        lambda path, y: pd.read_csv(path),
+        prepare=written,
+    )
+
+
 def estimators():
     layers = {"hidden_layer_sizes": (64, 16, 64), "activation": "tanh", "max_iter": EPOCHS}
-    layers |= {"early_stopping": True, "batch_size": 256}
     coder = models.Autoencoder(max_epochs=EPOCHS, random_state=0)
     plain = {"autoencoder": coder, "pretrain": False, "max_epochs": EPOCHS, "random_state": 0}
-    encoder_half = layers | {"hidden_layer_sizes": (64, 16)}
+
+    def batched(kind, X):
+        """The MLP with our layers and batch size, so that both take as many steps."""
+        return kind(**layers, early_stopping=True, batch_size=min(int(0.9 * len(X)) // 8 + 1, 256))
+
+    def network(made, kind):
+        return replace(
+            learner(made, None, 20_000),
+            tool=f"{kind.__name__}, same layers and batches",
+            theirs=lambda X, y: batched(kind, X).fit(X, y).predict(X),
+        )
+
     return [
         learner(forest(), usual_forest(), 20_000),
         learner(wl.ForestRegressor(20), ensemble.RandomForestRegressor(20, n_jobs=-1), 10_000),
@@ -100,20 +129,14 @@ def estimators():
         learner(wl.TreeRegressor(), tree.DecisionTreeRegressor(), 50_000),
         learner(wl.AutoClassifier(), None, 10_000, MIXED),
         learner(wl.AutoRegressor(), None, 10_000, MIXED),
-        learner(
-            models.PretrainedClassifier(**plain),
-            neural_network.MLPClassifier(**encoder_half),
-            20_000,
-        ),
-        learner(
-            models.PretrainedRegressor(**plain), neural_network.MLPRegressor(**encoder_half), 20_000
-        ),
+        network(models.PretrainedClassifier(**plain), neural_network.MLPClassifier),
+        network(models.PretrainedRegressor(**plain), neural_network.MLPRegressor),
         Case(
             "Autoencoder",
             NUMBERS,
             lambda X, y: coder.fit(X),
-            "MLPRegressor",
-            lambda X, y: neural_network.MLPRegressor(**layers).fit(X, X),
+            "MLPRegressor, same layers and batches",
+            lambda X, y: batched(neural_network.MLPRegressor, X).fit(X, X),
             20_000,
         ),
         step(wl.FeatureMiner(), MIXED, large=20_000),
@@ -191,6 +214,13 @@ def table_steps():
         made = compose.make_column_transformer((transformer, kept), remainder=remainder)
         return "ColumnTransformer", made.set_output(transform="pandas")
 
+    def mean_in_other_folds(X):
+        fold = np.random.default_rng(0).permutation(len(X)) % 12
+        key = X.x0.factorize()[0]
+        whole, own = X.x1.groupby(key), X.x1.groupby(key * 12 + fold)
+        total, count = (whole.transform(how) - own.transform(how) for how in ("sum", "count"))
+        return X.assign(mean=total / count)
+
     def nearby(X, y):
         return model_selection.cross_val_predict(KNeighborsRegressor(), X, y)
 
@@ -225,8 +255,8 @@ def table_steps():
         step(
             f.GroupStatistic("x0", "x1"),
             ["shop", "price"],
-            "pandas",
-            lambda X: X.assign(mean=X.groupby("x0").x1.transform("mean")),
+            "pandas, cross-fitted too",
+            mean_in_other_folds,
         ),
         step(f.GroupOutcome("x0"), ["shop"], "TargetEncoder", preprocessing.TargetEncoder()),
         Case(
@@ -514,4 +544,5 @@ def plots():
 
 
 def all_cases():
-    return [*estimators(), *row_steps(), *table_steps(), *selectors(), *evaluations(), *plots()]
+    steps = [*row_steps(), *table_steps(), *selectors()]
+    return [reading(), *estimators(), *steps, *evaluations(), *plots()]
