@@ -59,7 +59,7 @@ def connected(scheduler: str | None) -> Iterator[None]:
 async def _greet(scheduler: str) -> None:
     """A client would wait for ever on a port that accepts a connection and says nothing."""
     from distributed import Security
-    from distributed.comm import connect
+    from distributed.comm.core import connect
 
     settings = Security().get_connection_args("client")
     channel = await asyncio.wait_for(connect(scheduler, **settings), CONNECT_SECONDS)
