@@ -46,7 +46,7 @@ def score_rows(
 def caveats(result: "RunResult") -> list[str]:
     """Say what mining gained, and where the score would be another."""
     outer, label = result.outer, METRICS[result.model.metric_].label
-    n_mined = len(result.model.miner_.features_)
+    n_mined = sum(feature.mined for feature in result.model.miner_.features_)
     lines = []
     if outer and (gain := outer.mining_gain):
         verdict = (
