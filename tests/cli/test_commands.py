@@ -108,6 +108,7 @@ def test_the_demo_finds_the_leaks_by_itself(woodlot, tmp_path):
     assert (status, out.startswith("$ woodlot fit here/train.csv")) == (0, True)
     metrics = json.loads((tmp_path / "here/run/metrics.json").read_text())
     assert {"boat", "body"} <= {each["column"] for each in metrics["excluded"]}
+    assert "--group" not in out
     assert 0.76 < metrics["cv"]["accuracy"]["mean"] < 0.88
 
 

@@ -65,7 +65,7 @@ def spell_recipe(
 
 def read_recipe(path: str | PathLike[str]) -> dict[str, Any]:
     """Return the arguments of the `Recipe` that a file describes."""
-    text, document = _load(Path(path))
+    text, document = _load(Path(path).expanduser())
     _check_document(document, path)
     entries = document.get("feature", [])
     starts = re.finditer(r"(?m)^[ \t]*\[\[[ \t]*feature[ \t]*\]\]", text)

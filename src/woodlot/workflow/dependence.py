@@ -30,7 +30,8 @@ def likely_group(result: "RunResult") -> str | None:
         np.random.default_rng(0).permutation(sample_rows(len(examples), _MAX_ROWS))
     )
     likeness = {column.name: _likeness(nameless(column), sample.target) for column in sample.table}
-    keys = [column for column in sample.table if likeness[column.name] >= _ALIKE]
+    leaks = [each.column for each in result.model.audit_.excluded if each.is_leak]
+    keys = [key for key in sample.table if likeness[key.name] >= _ALIKE and key.name not in leaks]
     keys.sort(key=lambda key: (key.dtype == pl.String, likeness[key.name]))
     return keys[-1].name if keys else None
 

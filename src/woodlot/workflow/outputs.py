@@ -57,7 +57,7 @@ def _free_recipe_name(folder: Path, given: object) -> str:
         last_written = json.loads((folder / METRICS).read_bytes())["recipe_sha256"]
     path = folder / RECIPE
     while path.exists():
-        is_input = isinstance(given, str | Path) and path.resolve() == Path(given).resolve()
+        is_input = isinstance(given, str | Path) and path.samefile(Path(given).expanduser())
         if not is_input and _digest(path.read_bytes()) == last_written:
             break
         path = path.with_suffix(".new.toml")
