@@ -17,6 +17,8 @@ _MAX_ROWS = 50_000
 _MIN_GROUPS = 20
 _MAX_GROUP_ROWS = 50
 _ALIKE = 0.4
+# An amount with a unit, or a time of day, names nobody.
+_MEASUREMENT = r"^\d[\d.,]*(:\d\d| ?\p{L}+$)"
 # From this share of all importance, the model is said to rely on a column.
 RELIED_ON = 0.03
 
@@ -49,6 +51,8 @@ def _likeness(column: pl.Series, target: Target) -> float:
     if column.dtype not in (pl.String, pl.Int64):
         return 0.0
     if column.n_unique() < max(_MIN_GROUPS, len(column) / _MAX_GROUP_ROWS):
+        return 0.0
+    if column.dtype == pl.String and column.str.contains(_MEASUREMENT).sum() > len(column) / 2:
         return 0.0
     by_size = association(column, target).explained if column.dtype == pl.Int64 else 0.0
     return predictability(rank_codes(column), target, ordered=False) - by_size
