@@ -26,7 +26,7 @@ def test_folds_give_the_mean_and_sd_and_widen_the_interval():
     folded, whole = (Replicates.of(n).score(errors_of(sizes), MAE) for n in ([20] * 5, [100]))
     by_fold = sizes.reshape(5, 20).mean(axis=1)
     assert (folded.mean, folded.sd) == pytest.approx((by_fold.mean(), by_fold.std(ddof=1)))
-    assert folded.high - folded.low == pytest.approx(1.5 * (whole.high - whole.low))
+    assert folded.high - folded.low == pytest.approx(2 * (whole.high - whole.low))
 
 
 def test_repeating_the_rows_of_a_group_does_not_narrow_the_interval():

@@ -15,6 +15,9 @@ from woodlot.evaluation.metrics import Metric, Scored, metrics_for
 from woodlot.evaluation.task import Task
 
 _N_BLOCKS = 20
+# The model that is returned is another fit, on more rows, than any fold's. Without this allowance
+# the intervals proved too narrow on new rows; see benchmarks/honesty.py.
+_REFIT_WIDENING = 4 / 3
 
 Mask = NDArray[np.bool_]
 
@@ -42,7 +45,9 @@ class Replicates:
 
     def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:
         """Return one metric with its interval, or None where it is not defined."""
-        score = self._summarise(lambda rows: metric.score(scored.take(rows)), metric.bounds, among)
+        score = self._summarise(
+            lambda rows: metric.score(scored.take(rows)), metric.bounds, among, _REFIT_WIDENING
+        )
         if score is None or not (metric.for_classes and metric.greater_is_better):
             return score
         # Rows without an error show no spread, yet only bound the error rate, as Clopper-Pearson's
@@ -62,10 +67,14 @@ class Replicates:
         def difference(rows: Mask) -> float:
             return sign * (metric.score(scored.take(rows)) - metric.score(other.take(rows)))
 
-        return self._summarise(difference, (-np.inf, np.inf), None)
+        return self._summarise(difference, (-np.inf, np.inf), None, 1.0)
 
     def _summarise(
-        self, measure: Callable[[Mask], float], bounds: tuple[float, float], among: Mask | None
+        self,
+        measure: Callable[[Mask], float],
+        bounds: tuple[float, float],
+        among: Mask | None,
+        extra: float,
     ) -> Score | None:
         def defined(masks: Iterable[Mask]) -> NDArray[np.float64]:
             masks = masks if among is None else (mask & among for mask in masks)
@@ -84,6 +93,7 @@ class Replicates:
         if len(left_out) < 2:
             return plain
         widening = np.sqrt(1 + n_folds * test_share / (1 - test_share))
+        widening *= extra if n_folds > 1 else 1.0
         pseudo_values = plain.mean + widening * (len(left_out) - 1) * (left_out.mean() - left_out)
         jackknife = corrected_interval(pseudo_values, 0.0, bounds)
         return replace(plain, low=jackknife.low, high=jackknife.high)
