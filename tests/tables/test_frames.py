@@ -103,3 +103,25 @@ def test_a_column_that_is_the_index_gets_advice():
         read_source(indexed, target="day")
     with pytest.raises(WoodlotError, match="no column 'other'"):
         read_source(indexed, target="other")
+
+
+@pytest.mark.parametrize("other", [1, 2**200, 1.5, True, b"x", datetime(2024, 1, 31)])
+def test_a_mixture_is_spelled_as_text_whichever_value_comes_first(other):
+    assert to_series(["a", other, pd.NA, np.nan]).to_list() == ["a", str(other), None, None]
+    assert to_series([other, "a"]).to_list() == [str(other), "a"]
+
+
+def test_datetime_objects_keep_their_microseconds():
+    moments = [datetime(1, 1, 1), datetime(1969, 12, 31, 23, 59, 59, 999_999), datetime.max]
+
+    assert to_series(np.array(moments)).to_list() == moments
+
+
+def test_a_long_matrix_keeps_each_cell_in_its_place():
+    matrix = np.arange(70_000.0).reshape(-1, 7)
+
+    assert (to_frame(matrix).to_numpy() == matrix).all()
+
+
+def test_nan_becomes_null_under_any_name():
+    assert to_series(pl.Series("^a.*$", [np.inf, np.nan])).to_list() == [np.inf, None]

@@ -1,6 +1,7 @@
 from .atomic import atomic_path as atomic_path
 from .atomic import refuse_overwrite as refuse_overwrite
 from .column import Column as Column
+from .frames import frame_of as frame_of
 from .frames import index_advice as index_advice
 from .frames import to_frame as to_frame
 from .frames import to_series as to_series

@@ -12,9 +12,9 @@ from woodlot.tables.cells import NO_ROWS, Parsed
 from woodlot.tables.column import Column
 from woodlot.tables.dates import as_dates, read_dates
 from woodlot.tables.findings import Findings
-from woodlot.tables.frames import series_from_objects
 from woodlot.tables.names import nameless
 from woodlot.tables.numbers import finite, read_numbers, without_unit
+from woodlot.tables.objects import series_from_objects
 from woodlot.tables.sources import Source
 from woodlot.tables.spelling import Spelling
 

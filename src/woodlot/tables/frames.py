@@ -4,8 +4,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import date, datetime
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,9 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.tables.names import MissingColumn
+from woodlot.tables.objects import series_from_objects, without_nan
+
+_CACHED_CELLS = 16_384
 
 
 def to_frame(X: Any) -> pl.DataFrame:
@@ -25,7 +26,9 @@ def to_frame(X: Any) -> pl.DataFrame:
         return X
     if isinstance(X, pl.LazyFrame):
         return X.collect()
-    if hasattr(X, "__dask_graph__"):
+    if type(X) is np.ndarray:
+        return _from_rows(X)
+    if hasattr(type(X), "__dask_graph__"):
         X = X.compute()
     if _is_pandas(X, "DataFrame"):
         return _from_pandas(X)
@@ -58,11 +61,11 @@ def to_series(y: Any) -> pl.Series:
         y = y.to_series() if isinstance(y, pl.DataFrame) else y.iloc[:, 0].rename(_names(y)[0])
     label = getattr(y, "name", None)
     name = "" if label is None else str(label)
-    if _is_pandas(y, "Series") and y.dtype.name == "category":
+    if _is_pandas(y, "Series") and _is_pandas(y.dtype, "CategoricalDtype"):
         series = _pandas_levels(name, y).gather(_pandas_codes(y))
     else:
         series = _to_column(name, y)
-    return series.to_frame().fill_nan(None).to_series() if series.dtype.is_float() else series
+    return without_nan(series) if series.dtype.is_float() else series
 
 
 @contextmanager
@@ -80,38 +83,12 @@ def index_advice(table: Any) -> Iterator[None]:
         raise
 
 
-def series_from_objects(name: str, values: Iterable[Any]) -> pl.Series:
-    """Keep Python values of one type in that type, and spell a mixture of types as text."""
-    values = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    types = set(map(type, values)) - {type(None)}
-    if types == {float}:
-        floats = pl.Series(values, dtype=pl.Float64).fill_nan(None)
-        return (floats if floats.count() else floats.cast(pl.String)).alias(name)
-    if not types <= {str, int, bool}:
-        values = [None if type(v) is not str and _is_absent(v) else v for v in values]
-        types = set(map(type, values)) - {type(None)}
-    if all(issubclass(kind, str) for kind in types):
-        return pl.Series(name, values, pl.String)
-    if all(issubclass(kind, bool | np.bool_) for kind in types):
-        return pl.Series(name, [v if v is None else bool(v) for v in values], pl.Boolean)
-    if bool not in types and all(issubclass(kind, Integral) for kind in types):
-        whole = [v if v is None else int(v) for v in values]
-        if all(v is None or abs(v) < 2**63 for v in whole):
-            return pl.Series(name, whole, pl.Int64)
-    elif bool not in types and all(issubclass(kind, Real) for kind in types):
-        return pl.Series(name, [v if v is None else float(v) for v in values], pl.Float64)
-    if types <= {date, datetime} and not any(getattr(v, "tzinfo", None) for v in values):
-        return pl.Series(name, values, pl.Datetime("us"), strict=False)
-    if any(issubclass(kind, dict | list | set | tuple | np.ndarray) for kind in types):
-        raise NestedValueError(
-            f"Column {name!r} holds lists or records, where each argument must be a string, "
-            "a number or a date. Flatten the column, or drop it."
-        )
-    return pl.Series(name, [v if v is None else str(v) for v in values], pl.String)
-
-
-class NestedValueError(WoodlotError, TypeError):
-    """A cell that is not one value. scikit-learn's protocol asks for a `TypeError` here."""
+def frame_of(columns: list[pl.Series]) -> pl.DataFrame:
+    """Return columns of one length as a frame, under exactly their names."""
+    if all(column.name for column in columns):
+        return pl.DataFrame(columns)
+    # From a list, which is quicker, Polars would make up a name in place of "".
+    return pl.DataFrame({column.name: column for column in columns})
 
 
 def _is_pandas(value: object, class_name: str) -> bool:
@@ -123,12 +100,6 @@ def _is_column(value: object) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
-def _is_absent(value: object) -> bool:
-    if isinstance(value, float | np.floating):
-        return bool(value != value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
-
-
 def _names(frame: Any) -> list[str]:
     labels = list(frame.columns)
     prefix = "x" if labels == list(range(len(labels))) else ""
@@ -136,9 +107,10 @@ def _names(frame: Any) -> list[str]:
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
-    names, dtypes = _names(frame), set(frame.dtypes)
-    if dtypes == {np.dtype(np.float64)}:
-        return _from_columns(names, frame.to_numpy().T)
+    names = _names(frame)
+    # Taking out a column costs as much as looking at the types of all.
+    if len(names) > 2 and set(frame.dtypes.to_numpy()) == {np.dtype(np.float64)}:
+        return _from_columns(names, _transposed(frame.to_numpy()))
     return _from_columns(names, (column for _, column in frame.items()))
 
 
@@ -156,9 +128,19 @@ def _from_rows(rows: Any) -> pl.DataFrame:
         raise WoodlotError(
             f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    # One pass that makes every column contiguous is quicker than a strided pass for each.
-    columns = array.T if array.dtype == object else np.ascontiguousarray(array.T)
-    return _from_columns((f"x{position}" for position in range(array.shape[1])), columns)
+    return _from_columns([f"x{i}" for i in range(array.shape[1])], _transposed(array))
+
+
+def _transposed(rows: np.ndarray) -> np.ndarray:
+    """Return the columns, each contiguous, so that Polars can use them without a copy."""
+    if rows.dtype == object or rows.flags.f_contiguous:
+        return rows.T
+    columns = np.empty(rows.shape[::-1], rows.dtype)
+    # In blocks that stay in the processor's cache until all their columns are taken.
+    step = max(64, _CACHED_CELLS // rows.shape[1])
+    for start in range(0, len(rows), step):
+        columns[:, start : start + step] = rows[start : start + step].T
+    return columns
 
 
 def _from_columns(names: Iterable[object], columns: Iterable[Any]) -> pl.DataFrame:
@@ -167,9 +149,9 @@ def _from_columns(names: Iterable[object], columns: Iterable[Any]) -> pl.DataFra
         repeated = Counter(spelled).most_common(1)[0][0]
         raise WoodlotError(f"Two columns are named {repeated!r}. Rename one of them.")
     series = [_to_column(name, column) for name, column in zip(spelled, columns, strict=True)]
-    if len({len(column) for column in series}) > 1:
+    if len(set(map(len, series))) > 1:
         raise WoodlotError("The table's columns differ in length. Give each one value per row.")
-    return pl.DataFrame(dict(zip(spelled, series, strict=True)))
+    return frame_of(series)
 
 
 def _to_column(name: str, values: Any) -> pl.Series:
@@ -177,20 +159,24 @@ def _to_column(name: str, values: Any) -> pl.Series:
         return values.alias(name)
     if isinstance(values, list | tuple) and not (values and _is_column(values[0])):
         return series_from_objects(name, values)
-    if _is_pandas(values, "Series") and not isinstance(values.dtype, np.dtype):
-        return _from_pandas_extension(name, values)
-    array = np.asarray(values)
+    if _is_pandas(values, "Series"):
+        if not isinstance(values.dtype, np.dtype):
+            return _from_pandas_extension(name, values)
+        values = values.values
+    return _from_array(name, np.asarray(values))
+
+
+def _from_array(name: str, array: np.ndarray) -> pl.Series:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise WoodlotError(f"Expected one column, a 1d array, got the shape {array.shape}.")
-    if array.dtype.kind == "c":
+    kind = array.dtype.kind
+    if kind == "c":
         raise WoodlotError(f"Complex data not supported, and column {name!r} holds some.")
-    if array.dtype.kind in "OUST":
-        return series_from_objects(name, array.astype(str) if array.dtype.kind == "S" else array)
-    if array.dtype.kind in "Mm":
-        return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
-    return pl.Series(name, array if array.dtype.isnative else array.astype(array.dtype.type))
+    if kind in "OUST":
+        return series_from_objects(name, (array.astype(str) if kind == "S" else array).tolist())
+    return pl.Series(name, array.astype(f"{kind}8[us]", copy=False) if kind in "Mm" else array)
 
 
 def _from_pandas_extension(name: str, column: Any) -> pl.Series:
@@ -204,12 +190,13 @@ def _from_pandas_extension(name: str, column: Any) -> pl.Series:
         return levels.gather(_pandas_codes(column))
     if getattr(column.dtype, "tz", None) is not None:
         return _to_column(name, column.dt.tz_convert(None))
-    return series_from_objects(name, column.to_numpy(dtype=object))
+    return series_from_objects(name, column.to_numpy(dtype=object, na_value=None).tolist())
 
 
 def _pandas_levels(name: str, column: Any) -> pl.Series:
-    return _to_column(name, column.cat.categories.to_series())
+    return _to_column(name, column.dtype.categories.to_series())
 
 
 def _pandas_codes(column: Any) -> pl.Series:
-    return pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+    codes = pl.Series(column.array.codes)
+    return codes.cast(pl.UInt32, strict=False)  # -1, for a missing value, becomes null.
