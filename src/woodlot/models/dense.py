@@ -20,8 +20,8 @@ class DenseEncoder(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the means, ranges and levels."""
-        self.columns_ = MatrixEncoder().fit(X)
-        matrix = self.columns_.transform(X)
+        self.columns_ = MatrixEncoder()
+        matrix = self.columns_.fit_transform(X)
         self.scales_: dict[int, tuple[float, float]] = {}
         self.slots_: dict[int, NDArray[np.intp]] = {}
         for position, levels in enumerate(self.columns_.levels_):
@@ -36,10 +36,11 @@ class DenseEncoder(BaseEstimator):
                 self.scales_[position] = (0.0, 0.0)
         return self
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
+    def transform(self, X: Any, owner: str = "the model") -> NDArray[np.float64]:
         """Return the inputs, in the order of `names`."""
         blocks = []
-        for position, values in enumerate(self.columns_.transform(X).T):
+        matrix = np.asarray(self.columns_.numbers(X, owner), np.float64)
+        for position, values in enumerate(matrix.T):
             if position in self.slots_:
                 matches = values[:, None] == self.slots_[position]
                 blocks += [matches, ~matches.any(axis=1)]

@@ -16,10 +16,12 @@ from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.experiment import select_columns
 from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.task import Target, TaskChoice
+from woodlot.evaluation.task import MAX_CLASSES
 from woodlot.models.dense import DenseEncoder
 from woodlot.models.perceptron import Floats, Training, validation_split
-from woodlot.tables import to_frame, to_series
+from woodlot.models.tree_inputs import amounts, class_codes
+from woodlot.parallel import one_blas_thread
+from woodlot.tables import to_frame
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,14 +92,14 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to reproduce the rows of `X`."""
         training, rng = _training(self, self), check_random_state(self.random_state)
         self.encoder_ = DenseEncoder().fit(X)
         inputs = self.encoder_.transform(X)
-        split, _ = validation_split(np.zeros(len(inputs)), self.validation_fraction, rng)
-        truth = inputs if inputs.shape[1] > 1 else inputs[:, 0]
-        self.layers_, self.losses_ = training.run(inputs, truth, split, rng)
+        split, _ = validation_split(np.zeros(_height(inputs)), self.validation_fraction, rng)
+        self.layers_, self.losses_ = training.run(inputs, inputs, split, rng)
         self.mean_input_ = inputs.mean(axis=0)
         self.error_ = float(np.mean((self.layers_.outputs(inputs) - inputs) ** 2))
         return self
@@ -105,7 +107,7 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
     def transform(self, X: Any) -> pl.DataFrame:
         """Return each row's code: the activations of the narrowest layer."""
         inputs = self._inputs(X)
-        codes = self.layers_.hidden(inputs, int(np.argmin(self.hidden_layers)) + 1)
+        codes = self.layers_.activations(inputs, int(np.argmin(self.hidden_layers)) + 1)
         return pl.DataFrame(codes, schema=self.get_feature_names_out().tolist(), orient="row")
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
@@ -129,7 +131,12 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
 
     def _inputs(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return self.encoder_.transform(X)
+        return self.encoder_.transform(X, type(self).__name__)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []  # The codes are a Polars frame.
+        return tags
 
 
 class _PretrainedNetwork(_Network):
@@ -170,23 +177,28 @@ class _PretrainedNetwork(_Network):
             if autoencoder.random_state is None:
                 autoencoder.random_state = seed
             self.autoencoder_ = autoencoder.fit(rows)
-        self.encoder_ = DenseEncoder().fit(rows)
+        self.encoder_ = (
+            self.autoencoder_.encoder_ if self.autoencoder_ else DenseEncoder().fit(rows)
+        )
         return self.encoder_.transform(labelled)
 
     def _fit(
-        self, X: Any, y: Any, unlabelled: Any, target: Target, class_weights: Floats | None = None
+        self,
+        X: Any,
+        y: Any,
+        unlabelled: Any,
+        truth: NDArray[Any],
+        class_weights: Floats | None = None,
     ) -> tuple[Floats, Rows | None]:
-        """Train the layers on `target`; return the inputs and the validation rows, if any."""
+        """Train the layers on `truth`; return the inputs and the validation rows, if any."""
         rng = check_random_state(self.random_state)
         training = _training(self._shape(), self)
         # The seed is drawn even when unused, so that with and without pretraining pair up.
         inputs = self._pretrain(X, y, unlabelled, rng.randint(2**31))
-        strata = np.zeros(len(inputs)) if class_weights is None else target.values
+        strata = np.zeros(len(inputs)) if class_weights is None else truth
         split, has_validation = validation_split(strata, self.validation_fraction, rng)
         start = None if self.autoencoder_ is None else self.autoencoder_.layers_
-        self.layers_, self.losses_ = training.run(
-            inputs, target.values, split, rng, start, class_weights
-        )
+        self.layers_, self.losses_ = training.run(inputs, truth, split, rng, start, class_weights)
         return inputs, split[1] if has_validation else None
 
     def _shape(self) -> Autoencoder:
@@ -197,7 +209,7 @@ class _PretrainedNetwork(_Network):
 
     def _inputs(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return self.encoder_.transform(self._prepared(X))
+        return self.encoder_.transform(self._prepared(X), type(self).__name__)
 
 
 class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
@@ -240,15 +252,18 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
         self.balance = balance
         self.thresholds = thresholds
 
+    @one_blas_thread()
     def fit(self, X: Any, y: Any, unlabelled: Any = None) -> Self:
         """Pretrain on all rows, then train on the labelled ones."""
-        target = _target(X, y, "classification")
-        self.classes_ = np.asarray(target.classes)
-        counts = np.bincount(target.values)
+        self.classes_, codes = class_codes(y, _height(X))
+        counts = np.bincount(codes)
+        if not 2 <= len(counts) <= MAX_CLASSES:
+            found = "one class" if len(counts) == 1 else f"{len(counts):,} classes"
+            raise WoodlotError(f"The target has {found}. A network takes 2 to {MAX_CLASSES:,}.")
         if self.thresholds is not None and len(counts) > 2:
             raise WoodlotError(f"A threshold needs two classes, and there are {len(counts)}.")
         weights = counts.mean() / counts if self.balance else np.ones(len(counts))
-        inputs, held = self._fit(X, y, unlabelled, target, weights)
+        inputs, held = self._fit(X, y, unlabelled, codes, weights)
         # Weighting a class multiplies its odds, so dividing them again restores the true prior.
         shift = -np.log(weights) if len(counts) > 2 else np.log(weights[:1] / weights[1:])
         *hidden, output = self.layers_.biases
@@ -256,9 +271,7 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
         self.threshold_ = 0.5
         self.validation_score_: float | None = None
         if held is not None:
-            self._choose_threshold(
-                np.exp(self.layers_.log_proba(inputs[held])), target.values[held]
-            )
+            self._choose_threshold(np.exp(self.layers_.log_proba(inputs[held])), codes[held])
         elif self.thresholds is not None:
             raise WoodlotError(
                 "No rows are held out to pick a threshold. Raise validation_fraction."
@@ -288,13 +301,14 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
 class PretrainedRegressor(RegressorMixin, _PretrainedNetwork):
     """`PretrainedClassifier` for an amount. `validation_score_` is R² on the validation rows."""
 
+    @one_blas_thread()
     def fit(self, X: Any, y: Any, unlabelled: Any = None) -> Self:
         """Pretrain on all rows, then train on the labelled ones."""
-        target = _target(X, y, "regression")
-        self.target_mean_, self.target_sd_ = float(target.values.mean()), float(target.values.std())
-        scaled = replace(target, values=(target.values - self.target_mean_) / self.target_sd_)
+        values = amounts(y, _height(X), "squared_error")
+        self.target_mean_, self.target_sd_ = float(values.mean()), float(values.std())
+        scaled = (values - self.target_mean_) / (self.target_sd_ or 1.0)
         _, held = self._fit(X, y, unlabelled, scaled)
-        spread = 0.0 if held is None else float(scaled.values[held].var())
+        spread = 0.0 if held is None else float(scaled[held].var())
         self.validation_score_ = 1 - min(self.losses_) / spread if spread else None
         return self
 
@@ -315,14 +329,10 @@ def _training(shape: Autoencoder, pace: Autoencoder | _PretrainedNetwork) -> Tra
     )
 
 
-def _target(X: Any, y: Any, task: TaskChoice) -> Target:
-    target, n_rows = Target.of(to_series(y), task), to_frame(X).height
-    if len(target.values) != n_rows:
-        raise WoodlotError(
-            f"The table has {counted(n_rows, 'row')} and the target has {len(target.values):,}. "
-            "Pass rows that have no target as `unlabelled`."
-        )
-    return target
+def _height(X: Any) -> int:
+    if not (n_rows := to_frame(X).height):
+        raise WoodlotError("The table has no rows, so there is nothing to learn.")
+    return n_rows
 
 
 def _stacked(labelled: pl.DataFrame, unlabelled: pl.DataFrame) -> pl.DataFrame:

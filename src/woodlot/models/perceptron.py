@@ -1,27 +1,26 @@
-"""A network's weights as plain arrays, and training them with scikit-learn's MLP."""
+"""A network's weights as plain arrays, and training them until the validation loss settles."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_softmax
-from sklearn import config_context
+from scipy.special import log_softmax
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.folds import Fold, make_folds
+from woodlot.models.descent import ACTIVATIONS, Adam, Array, Backpropagation
 
 Floats = NDArray[np.float64]
 
-_ACTIVATIONS: dict[str, Callable[..., Floats]] = {
-    "tanh": np.tanh,
-    "relu": lambda x, out: np.maximum(x, 0.0, out=out),
-    "logistic": expit,
-}
 _MIN_RELATIVE_GAIN = 0.005
 _STEPS_PER_EPOCH = 8
 _BATCH_SIZES = (16, 256)
+# A block's activations stay in the processor's cache.
+_BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -32,19 +31,25 @@ class Layers:
     biases: list[Floats]
     activation: str
 
-    def hidden(self, inputs: Floats, depth: int) -> Floats:
-        """Return the activations of the `depth`-th hidden layer."""
-        for weights, biases in zip(self.weights[:depth], self.biases[:depth], strict=True):
-            inputs = inputs @ weights
-            inputs += biases
-            _ACTIVATIONS[self.activation](inputs, out=inputs)
-        return inputs
+    def activations(self, inputs: Array, depth: int) -> Array:
+        """Return the values of the `depth`-th layer, counting from 1."""
+        layers = list(zip(self.weights, self.biases, strict=True))[:depth]
+        result = np.empty((len(inputs), len(layers[-1][1])), inputs.dtype)
+        for start in range(0, len(inputs), _BLOCK_ROWS):
+            values = inputs[start : start + _BLOCK_ROWS]
+            for number, (weights, biases) in enumerate(layers, 1):
+                values = values @ weights
+                values += biases
+                if number < len(self.weights):
+                    ACTIVATIONS[self.activation].apply(values)
+            result[start : start + _BLOCK_ROWS] = values
+        return result
 
-    def outputs(self, inputs: Floats) -> Floats:
+    def outputs(self, inputs: Array) -> Array:
         """Return the output layer's values: amounts, or the logits of classes."""
-        return self.hidden(inputs, len(self.weights) - 1) @ self.weights[-1] + self.biases[-1]
+        return self.activations(inputs, len(self.weights))
 
-    def log_proba(self, inputs: Floats) -> Floats:
+    def log_proba(self, inputs: Array) -> Array:
         """Read the outputs as logits. Two classes share one output."""
         logits = self.outputs(inputs)
         if logits.shape[1] == 1:
@@ -64,17 +69,22 @@ class Training:
     patience: int
 
     def __post_init__(self) -> None:
-        if self.activation not in _ACTIVATIONS:
+        if self.activation not in ACTIVATIONS:
             raise WoodlotError(
-                f"activation cannot be {self.activation!r}. Choose from: {', '.join(_ACTIVATIONS)}."
+                f"activation cannot be {self.activation!r}. Choose from: {', '.join(ACTIVATIONS)}."
             )
-        if np.ndim(self.hidden_layers) != 1 or min(self.hidden_layers, default=0) < 1:
+        widths = list(self.hidden_layers) if np.ndim(self.hidden_layers) == 1 else []
+        if not widths or not all(isinstance(n, Integral) and n > 0 for n in widths):
             raise WoodlotError(
                 f"hidden_layers cannot be {self.hidden_layers!r}. List each layer's width, "
                 "as in (16, 4, 16)."
             )
         if self.max_epochs < 1:
             raise WoodlotError(f"max_epochs is {self.max_epochs}. Allow at least one epoch.")
+        if not 0 < self.learning_rate < math.inf:
+            raise WoodlotError(f"learning_rate is {self.learning_rate}. Give a number above 0.")
+        if not 0 <= self.l2 < math.inf:
+            raise WoodlotError(f"l2 is {self.l2}. Give a number from 0.")
 
     def run(
         self,
@@ -88,47 +98,78 @@ class Training:
         """Return the layers of the epoch with the least validation loss, and each epoch's loss.
 
         `truth` holds class codes if there are `class_weights`, else amounts. The hidden layers
-        begin as those of `start`.
+        begin as those of `start`. Training is in float32, and the layers come back in float64.
         """
         train, held = split
-        mlp = self._perceptron(len(train), class_weights is not None, rng)
-        arguments = {"X": inputs[train], "y": truth[train]}
-        if class_weights is not None and (class_weights != 1).any():
-            arguments["sample_weight"] = class_weights[truth[train]]
-        _allocate(mlp, arguments, class_weights, start)
+        rows = _Examples.of(inputs[train], truth[train], class_weights)
+        widths = [inputs.shape[1], *self.hidden_layers, rows.truth.shape[1]]
+        network = Backpropagation(widths, self.activation, self.l2, class_weights is not None)
+        self._initialise(network.layers, start, rng)
+        adam, current = Adam(network.parameters, self.learning_rate), self._layers(network.layers)
+        validation = inputs[held].astype(np.float32), truth[held], class_weights
         losses: list[float] = []
-        best, last_gain = self._snapshot(mlp), 0
+        best, least, last_gain = current, math.inf, 0
         while len(losses) < self.max_epochs and len(losses) - last_gain <= self.patience:
-            _one_epoch(mlp, arguments)
-            layers = self._snapshot(mlp)
-            loss = _loss(layers, inputs[held], truth[held], class_weights)
-            least = min(losses, default=np.inf)
-            losses.append(loss)
-            if loss < least:
-                best = layers
+            with np.errstate(all="ignore"):
+                for batch in rows.batches(rng):
+                    adam.step(network.gradient(*batch))
+                adam.drop_negligible()
+                losses.append(loss := _loss(current, *validation))
+            if not math.isfinite(loss):
+                raise WoodlotError(
+                    f"The network's weights overflowed at learning_rate={self.learning_rate}. "
+                    "Lower it."
+                )
             if loss < least * (1 - _MIN_RELATIVE_GAIN):
                 last_gain = len(losses)
+            if loss < least:
+                best, least = self._layers([one.astype(float) for one in network.layers]), loss
         return best, losses
 
-    def _perceptron(self, n_rows: int, for_classes: bool, rng: np.random.RandomState) -> Any:
-        # Predicting needs only the arrays, so it should not wait for this import.
-        from sklearn.neural_network import MLPClassifier, MLPRegressor
+    def _initialise(
+        self, layers: list[Array], start: Layers | None, rng: np.random.RandomState
+    ) -> None:
+        """Draw Glorot's uniform weights, also where `start` replaces them, so that seeds pair."""
+        for layer in layers:
+            n_links = sum(layer[:-1].shape)
+            bound = math.sqrt((2 if self.activation == "logistic" else 6) / n_links)
+            layer[:] = rng.uniform(-bound, bound, layer.shape)
+        if start is not None:
+            for layer, weights, biases in zip(
+                layers[:-1], start.weights, start.biases, strict=False
+            ):
+                layer[:-1], layer[-1] = weights, biases
 
-        return (MLPClassifier if for_classes else MLPRegressor)(
-            hidden_layer_sizes=tuple(self.hidden_layers),
-            activation=self.activation,
-            alpha=self.l2,
-            learning_rate_init=self.learning_rate,
-            batch_size=min(n_rows, int(np.clip(n_rows // _STEPS_PER_EPOCH + 1, *_BATCH_SIZES))),
-            n_iter_no_change=np.inf,
-            random_state=rng,
-        )
+    def _layers(self, layers: list[Array]) -> Layers:
+        return Layers([one[:-1] for one in layers], [one[-1] for one in layers], self.activation)
 
-    def _snapshot(self, mlp: Any) -> Layers:
-        weights, biases = (
-            [part.copy() for part in parts] for parts in (mlp.coefs_, mlp.intercepts_)
-        )
-        return Layers(weights, biases, self.activation)
+
+@dataclass(frozen=True)
+class _Examples:
+    """The training rows, in the form that `Backpropagation` takes."""
+
+    inputs: Array
+    truth: Array
+    weights: Array | None
+
+    @classmethod
+    def of(cls, inputs: Floats, truth: Array, class_weights: Floats | None) -> Self:
+        with_ones = np.ones((len(inputs), inputs.shape[1] + 1), np.float32)
+        with_ones[:, :-1] = inputs
+        if class_weights is None:
+            return cls(with_ones, truth.reshape(len(truth), -1).astype(np.float32), None)
+        outputs = [1] if len(class_weights) == 2 else np.arange(len(class_weights))
+        weights = class_weights.astype(np.float32)[truth] if (class_weights != 1).any() else None
+        return cls(with_ones, truth[:, None] == outputs, weights)
+
+    def batches(self, rng: np.random.RandomState) -> Iterator[tuple[Array, Array, Array | None]]:
+        """Yield one epoch, in a new order."""
+        order = rng.permutation(len(self.inputs))
+        size = int(np.clip(len(order) // _STEPS_PER_EPOCH + 1, *_BATCH_SIZES))
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
+            weights = None if self.weights is None else self.weights[rows]
+            yield self.inputs.take(rows, axis=0), self.truth.take(rows, axis=0), weights
 
 
 def validation_split(
@@ -149,32 +190,7 @@ def validation_split(
     return ((np.delete(rows, held), held), True) if len(held) else ((rows, rows), False)
 
 
-def _allocate(
-    mlp: Any, arguments: dict[str, Any], class_weights: Floats | None, start: Layers | None
-) -> None:
-    """Make the MLP's arrays by one step, which is the only public way, and fill in `start`."""
-    batch = {name: values[: mlp.batch_size] for name, values in arguments.items()}
-    classes = {} if class_weights is None else {"classes": np.arange(len(class_weights))}
-    mlp.partial_fit(**batch, **classes)
-    if start is not None:
-        # In place, so that the optimiser keeps working on the same arrays.
-        for depth in range(len(start.weights) - 1):
-            mlp.coefs_[depth][:] = start.weights[depth]
-            mlp.intercepts_[depth][:] = start.biases[depth]
-
-
-def _one_epoch(mlp: Any, arguments: dict[str, Any]) -> None:
-    n_done = len(mlp.loss_curve_)
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        mlp.partial_fit(**arguments)
-    if len(mlp.loss_curve_) == n_done:
-        # The MLP swallows Ctrl-C, and returns without finishing the epoch.
-        raise KeyboardInterrupt
-
-
-def _loss(
-    layers: Layers, inputs: Floats, truth: NDArray[Any], class_weights: Floats | None
-) -> float:
+def _loss(layers: Layers, inputs: Array, truth: Array, class_weights: Floats | None) -> float:
     if class_weights is None:
         return float(np.mean((layers.outputs(inputs) - truth.reshape(len(truth), -1)) ** 2))
     surprise = -layers.log_proba(inputs)[np.arange(len(truth)), truth]

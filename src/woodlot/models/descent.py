@@ -1,0 +1,130 @@
+"""Backpropagation and Adam, on one flat array of a network's parameters.
+
+A step of a small network is mostly the fixed cost of its NumPy calls, so this makes few: the
+biases are one more row of the weights, and Adam moves all the layers at once.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-8
+_NEGLIGIBLE = 1e-30
+
+
+class Activation(NamedTuple):
+    """A function that works in place, and its slope in terms of its own output."""
+
+    apply: Callable[[Array], object]
+    slope: Callable[[Array], Array]
+
+
+def _logistic(values: Array) -> None:
+    # Through tanh, which is vectorised and cannot overflow.
+    values *= 0.5
+    np.tanh(values, out=values)
+    values += 1
+    values *= 0.5
+
+
+def _softmax(logits: Array) -> None:
+    logits -= logits.max(axis=0)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=0)
+
+
+ACTIVATIONS = {
+    "tanh": Activation(lambda x: np.tanh(x, out=x), lambda y: 1 - y * y),
+    "relu": Activation(lambda x: np.maximum(x, 0, out=x), lambda y: y > 0),
+    "logistic": Activation(_logistic, lambda y: y - y * y),
+}
+
+
+class Backpropagation:
+    """A network's `parameters`, and the gradient of its loss on a batch.
+
+    The loss is a row's cross-entropy or half its squared error, summed, plus `l2` times half the
+    squared weights, all over the number of rows. `layers` are views of `parameters`, each with a
+    row for every input and a last row of biases.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        activation: str,
+        l2: float,
+        for_classes: bool,
+        dtype: type = np.float32,
+    ) -> None:
+        self._shapes = [(n_in + 1, n_out) for n_in, n_out in pairwise(widths)]
+        self._activation, self._for_classes = ACTIVATIONS[activation], for_classes
+        size = sum(map(math.prod, self._shapes))
+        self.parameters: Array = np.zeros(size, dtype)
+        self._gradient, self._penalty = self.parameters.copy(), self.parameters.copy()
+        self.layers, self._gradients = self._split(self.parameters), self._split(self._gradient)
+        for penalty in self._split(self._penalty):
+            penalty[:-1] = l2
+        self._buffers: dict[int, list[Array]] = {}
+
+    def gradient(self, inputs: Array, truth: Array, row_weights: Array | None = None) -> Array:
+        """Return the gradient, which the next call overwrites.
+
+        `inputs` end in a column of ones. `truth` has a column for each output: amounts, or 0 and 1.
+        """
+        signals = [inputs.T, *self._hidden_buffers(len(inputs))]
+        for layer, below, above in zip(self.layers, signals, signals[1:], strict=False):
+            self._activation.apply(np.matmul(layer.T, below, out=above[:-1]))
+        errors = self.layers[-1].T @ signals[-1]
+        if self._for_classes:
+            (_logistic if len(errors) == 1 else _softmax)(errors)
+        errors -= truth.T
+        if row_weights is not None:
+            errors *= row_weights
+        for depth in reversed(range(len(signals))):
+            np.matmul(signals[depth], errors.T, out=self._gradients[depth])
+            if depth:
+                errors = np.dot(self.layers[depth][:-1], errors)
+                errors *= self._activation.slope(signals[depth][:-1])
+        self._gradient += self._penalty * self.parameters
+        self._gradient /= len(inputs) if row_weights is None else row_weights.sum()
+        return self._gradient
+
+    def _split(self, flat: Array) -> list[Array]:
+        parts = np.split(flat, list(accumulate(map(math.prod, self._shapes[:-1]))))
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def _hidden_buffers(self, n_rows: int) -> list[Array]:
+        """Return each hidden layer's room: a row per unit, then a row of ones for the biases."""
+        if n_rows not in self._buffers:
+            dtype = self.parameters.dtype
+            self._buffers[n_rows] = [np.ones((n, n_rows), dtype) for n, _ in self._shapes[1:]]
+        return self._buffers[n_rows]
+
+
+class Adam:
+    """Moves `parameters`, in place, against running means of their gradient."""
+
+    def __init__(self, parameters: Array, learning_rate: float) -> None:
+        self._parameters, self._learning_rate = parameters, float(learning_rate)
+        self._mean, self._square = np.zeros_like(parameters), np.zeros_like(parameters)
+        self._n_steps = 0
+
+    def step(self, gradient: Array) -> None:
+        """Take one step."""
+        self._n_steps += 1
+        self._mean += (1 - _MEAN_DECAY) * (gradient - self._mean)
+        self._square += (1 - _SQUARE_DECAY) * (gradient * gradient - self._square)
+        unbias = math.sqrt(1 - _SQUARE_DECAY**self._n_steps) / (1 - _MEAN_DECAY**self._n_steps)
+        pace = self._learning_rate * unbias
+        self._parameters -= pace * self._mean / (np.sqrt(self._square) + _EPSILON)
+
+    def drop_negligible(self) -> None:
+        """Zero what is fading away, as an unused input's weights do: subnormal floats are slow."""
+        for values in (self._parameters, self._mean, self._square):
+            values[np.abs(values) < _NEGLIGIBLE] = 0
