@@ -7,12 +7,12 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.association import correlations
-from woodlot.features.columns import Selector
+from woodlot.selection.selector import LearningSelector
 
 _MIN_SHARED = 0.9
 
 
-class DropCorrelated(Selector):
+class DropCorrelated(LearningSelector):
     """Going left to right, let each kept column drop those correlated above `threshold` with it.
 
     The correlation is "spearman" or "pearson", in absolute value. A column only stands in for

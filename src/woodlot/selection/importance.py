@@ -14,7 +14,8 @@ from woodlot.evaluation.experiment import last_step
 from woodlot.evaluation.result import Result
 from woodlot.evaluation.task import infer_task
 from woodlot.features.base import require_choice
-from woodlot.features.columns import Selector
+from woodlot.selection.scores import require_target
+from woodlot.selection.selector import LearningSelector
 from woodlot.tables import to_frame, to_series
 
 Floats = NDArray[np.float64]
@@ -89,7 +90,7 @@ def importances(
     return Importances(ranked, values[order], None if sd is None else sd[order], kind, threshold)
 
 
-class SelectByImportance(Selector):
+class SelectByImportance(LearningSelector):
     """Keep the columns whose importance is strictly above `threshold` percent of the largest.
 
     `model` is fitted on the training rows, by default a forest; see `importances` for `kind`.
@@ -130,8 +131,7 @@ class SelectByImportance(Selector):
 
 def model_or_forest(model: Any, y: Any) -> Any:
     """Return `model` or, for None, a forest for the task that `y` suggests."""
-    if y is None:
-        raise WoodlotError("Selecting columns needs the target. Pass y to fit.")
+    require_target(y)
     if model is not None:
         return model
     is_amount = infer_task(to_series(y)) == "regression"

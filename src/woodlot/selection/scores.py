@@ -1,6 +1,6 @@
 """Scoring the candidates of a search or a selector, and putting them in order of merit."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,17 @@ from woodlot.evaluation.experiment import Experiment
 from woodlot.evaluation.metrics import Metric
 
 
+def require_target(y: Any) -> None:
+    """Refuse to go on without a target, in the words that scikit-learn's protocol asks for."""
+    if y is None:
+        raise WoodlotError("Fitting requires y to be passed, but the target y is None.")
+
+
 def experiment_for(judge: Any, models: Sequence[Any], X: Any, y: Any, **by_row: Any) -> Experiment:
     """Set up the folds that a search or selector asks for, with only the metric that decides."""
+    require_target(y)
+    if isinstance(y, Sized) and len(y) == 1:
+        raise WoodlotError("The target has one sample, and scoring needs rows to hold out.")
     options = {name: getattr(judge, name) for name in ("folds", "n_jobs", "random_state")}
     experiment = Experiment.of(models, X, y, metrics=judge.metric, **options, **by_row)
     return replace(experiment, metrics=experiment.metrics[:1])

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from sklearn.base import clone
+from sklearn.utils.validation import column_or_1d
 
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.blueprint import Blueprint
@@ -69,6 +70,7 @@ class _Search(Wrapper):
         self.table_ = SearchTable(metric.name, ranked(pl.DataFrame(columns)[order]))
         self.best_params_, self.best_score_ = candidates[order[0]], float(means[order[0]])
         best = blueprints[order[0]].build(self.random_state, self.n_jobs)
+        y = column_or_1d(y, warn=True) if isinstance(y, np.ndarray) else y
         self.model_ = best.fit(X, y, **routed(best, experiment.row_params))
         return self
 

@@ -15,9 +15,9 @@ from woodlot.evaluation.experiment import Experiment
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
 from woodlot.features.base import require_choice
-from woodlot.features.columns import Selector
 from woodlot.selection.importance import model_or_forest
 from woodlot.selection.scores import experiment_for, fold_means, merits
+from woodlot.selection.selector import LearningSelector
 from woodlot.tables import to_frame
 
 Move = tuple[str | None, list[str], float]
@@ -57,7 +57,7 @@ class StepwisePath(Result):
         ]
 
 
-class SelectStepwise(Selector):
+class SelectStepwise(LearningSelector):
     """Add the most helpful column, or remove the least, one at a time, and keep the best set.
 
     It goes on through `patience` steps in a row that do not improve on the best (None: through

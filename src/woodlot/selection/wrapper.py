@@ -10,9 +10,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from woodlot.errors import WoodlotError
+from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.experiment import take_rows
+from woodlot.selection.scores import require_target
 from woodlot.tables import require_column, to_frame, to_series
 
 
@@ -49,7 +50,9 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
         return self.model_.score(X, y)
 
     def __sklearn_tags__(self) -> Any:
-        return get_tags(self.model)
+        tags = get_tags(self.model)
+        tags.input_tags.sparse = tags.target_tags.multi_output = False
+        return tags
 
 
 class CompleteRows(Wrapper):
@@ -65,7 +68,12 @@ class CompleteRows(Wrapper):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on the complete rows, and count them in `n_rows_`."""
-        table = to_frame(X)
+        require_target(y)
+        table, labels = to_frame(X), y if isinstance(y, np.ndarray) else to_series(y)
+        if len(labels) != table.height:
+            raise WoodlotError(
+                f"The table has {counted(table.height, 'row')} and the target has {len(labels):,}."
+            )
         complete = np.ones(table.height, dtype=bool)
         for name in self.columns or table.columns:
             complete &= _has_value(require_column(table, name))
@@ -73,7 +81,6 @@ class CompleteRows(Wrapper):
         if not self.n_rows_:
             raise WoodlotError("No row is complete. Name fewer `columns`, or impute instead.")
         rows = np.flatnonzero(complete)
-        labels = y if isinstance(y, np.ndarray) else to_series(y)
         self.model_ = Blueprint(self.model).build().fit(take_rows(X, rows), labels[rows])
         return self
 
