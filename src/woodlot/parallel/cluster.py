@@ -1,92 +1,24 @@
-"""Running independent tasks on threads or on a Dask cluster, with results in task order."""
+"""Running whole fits and parts of a table on the active Dask cluster or, without one, here."""
 
 import math
-import os
 import pickle
 import sys
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
-from woodlot.errors import WoodlotError
-
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
-
-_on_worker = ContextVar("on_worker", default=False)
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: None and -1 mean every core, -2 all but one, and so on."""
-    if n_jobs == 0:
-        raise WoodlotError("n_jobs cannot be 0. Give a number of threads, or -1 for all cores.")
-    if _on_worker.get():
-        return 1  # Dask gives each of a worker's threads a task of its own.
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return max(1, cores + 1 + (n_jobs or -1))
-
-
-def map_threads(
-    work: Callable[[Task], Outcome], tasks: Iterable[Task], n_jobs: int | None
-) -> list[Outcome]:
-    """Run `work` on each task. Ctrl-C or an error cancels the tasks that have not started."""
-    tasks = list(tasks)
-    n_threads = min(thread_count(n_jobs), len(tasks))
-    if n_threads <= 1:
-        return [work(task) for task in tasks]
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        # The copied context carries the notice listener into each thread.
-        futures = [pool.submit(copy_context().run, work, task) for task in tasks]
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-class _BlasLimit:
-    """The limit is the whole process's, so the first fit to start sets it and the last lifts it."""
-
-    lock = threading.Lock()
-    n_holders = 0
-    limiter: Any = None
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep linear algebra on its caller's thread, so that its bits do not depend on `n_jobs`."""
-    from threadpoolctl import OpenBLASController, threadpool_limits
-
-    with _BlasLimit.lock:
-        if not _BlasLimit.n_holders:
-            # Otherwise threadpoolctl ignores all but the thread that last set a limit.
-            OpenBLASController.clear_controlling_thread(force=True)
-            _BlasLimit.limiter = threadpool_limits(1, "blas")
-        _BlasLimit.n_holders += 1
-    try:
-        yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.n_holders -= 1
-            if not _BlasLimit.n_holders:
-                OpenBLASController.clear_controlling_thread(force=True)
-                _BlasLimit.limiter.restore_original_limits()
-                OpenBLASController.clear_controlling_thread()
+from woodlot.parallel.threads import Outcome, Task, map_threads, on_worker
 
 
 def active_client() -> Any:
     """Return the user's Dask client, or None. On a worker, work stays on that worker."""
     distributed = sys.modules.get("distributed")
-    if distributed is None or _on_worker.get():
+    if distributed is None or on_worker.get():
         return None
     with suppress(ValueError):
         distributed.get_worker()
@@ -111,7 +43,7 @@ def share(client: Any, work: Callable[..., Any]) -> Any:
 def work_alone(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
     """Call `work` as a task of a cluster: on one thread, and with no tasks of its own."""
     context = copy_context()
-    context.run(_on_worker.set, True)
+    context.run(on_worker.set, True)
     return context.run(work, *arguments)
 
 

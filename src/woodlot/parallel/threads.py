@@ -1,0 +1,44 @@
+"""Running independent tasks on threads, with results in task order."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
+
+from woodlot.errors import WoodlotError
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+on_worker = ContextVar("on_worker", default=False)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: None and -1 mean every core, -2 all but one, and so on."""
+    if n_jobs == 0:
+        raise WoodlotError("n_jobs cannot be 0. Give a number of threads, or -1 for all cores.")
+    if on_worker.get():
+        return 1  # Dask gives each of a worker's threads a task of its own.
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def map_threads(
+    work: Callable[[Task], Outcome], tasks: Iterable[Task], n_jobs: int | None
+) -> list[Outcome]:
+    """Run `work` on each task. Ctrl-C or an error cancels the tasks that have not started."""
+    tasks = list(tasks)
+    n_threads = min(thread_count(n_jobs), len(tasks))
+    if n_threads <= 1:
+        return [work(task) for task in tasks]
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        # The copied context carries the notice listener into each thread.
+        futures = [pool.submit(copy_context().run, work, task) for task in tasks]
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
