@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize, minimize_scalar
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.metrics import Metric, Scored
@@ -30,6 +29,8 @@ class Calibration:
         cls, proba: Floats, y: NDArray[Any], weights: Floats, prior: Floats, bend: bool
     ) -> Self:
         """Fit on held-out probabilities. Without `bend`, the result is linear in them."""
+        from scipy.optimize import minimize, minimize_scalar
+
         least = 1 / (len(y) + 2)
 
         def loss(smoothing: float, sharpness: float = 1.0) -> float:

@@ -1,7 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that help comes at once."""
 
-import atexit
-import gc
 import shlex
 import sys
 import time
@@ -36,10 +34,6 @@ Scheduler = Annotated[str | None, text_option("ADDRESS", "A Dask scheduler, to w
 
 def main() -> None:
     """Run the command line. A user's mistake exits with 2 and one message."""
-    # Importing the libraries makes many objects and no garbage; searching them costs a fifth of a
-    # short command, and the same again at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     try:
         with notices_to(partial(terminal.tell, "Notice")):
             app(prog_name="woodlot")
@@ -158,9 +152,8 @@ def explain(
     options: Any = None,
 ) -> None:
     """Show what each column adds to one row's prediction."""
-    for line in str(woodlot.workflow.explain_row(_load(model), file, row, options=options)).split(
-        "\n"
-    ):
+    explanation = woodlot.workflow.explain_row(_load(model), file, row, options=options)
+    for line in str(explanation).split("\n"):
         terminal.say(line)
 
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from woodlot.cli.startup import import_libraries
+
 
 def text_option(metavar: str, help: str, panel: str | None = None) -> Any:
     """Declare an option whose value is shown as `metavar`."""
@@ -44,6 +46,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
+        import_libraries()
         from woodlot.tables import ReadOptions
 
         options = ReadOptions(**{name: arguments.pop(name) for name in _READING})

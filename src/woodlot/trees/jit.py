@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime.nrt import rtsys
 from numba.cpython.unsafe import numbers
 from numpy.typing import DTypeLike, NDArray
 
@@ -69,7 +70,11 @@ class _SourceCache(FunctionCache):
         return (*super()._index_key(sig, codegen), digest, checks_bounds)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        # Numba's own method first imports the whole compiler; compiled code needs only the runtime.
+        rtsys.initialize(target_context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(sig, target_context)
         if compiled is None:
             _announce_compiling()
         return compiled
