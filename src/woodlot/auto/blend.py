@@ -5,17 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from woodlot.auto.lineup import Entry
 from woodlot.evaluation.metrics import Metric, Scored
 from woodlot.models.training import (
     MIN_PROBABILITY,
     Abandoned,
+    Attempt,
     Floats,
     Predictor,
     Problem,
-    Trial,
     apply_link,
 )
 from woodlot.parallel import map_threads
@@ -56,32 +55,34 @@ class Blend:
 
 def fit_blend(
     problem: Problem, lineup: list[Entry], metric: Metric
-) -> tuple[Blend, dict[str, Trial], Floats]:
-    """Return the blend, every learner's trial and the blend's held-out predictions.
+) -> tuple[Blend, dict[str, Attempt], Floats]:
+    """Return the blend, every learner's attempt and the blend's held-out predictions.
 
     The first learner always finishes, so a time limit leaves a model.
     """
-    trials: dict[str, Trial] = {}
+    attempts: dict[str, Attempt] = {}
     weights, held_out = np.empty(0), None
     for position, entry in enumerate(lineup):
-        left = problem.seconds_left() - sum(trial.seconds_to_finish for trial in trials.values())
-        if trials and left <= 0:
+        left = problem.seconds_left() - sum(
+            attempt.seconds_to_finish for attempt in attempts.values()
+        )
+        if attempts and left <= 0:
             break
         share = entry.time_share if position < len(lineup) - 1 else 1.0
-        attempt = replace(problem, rival=held_out, deadline=time.monotonic() + share * left)
+        timed = replace(problem, rival=held_out, deadline=time.monotonic() + share * left)
         try:
-            trials[entry.name] = entry.fit(attempt, trials)
+            attempts[entry.name] = entry.fit(timed, attempts)
         except Abandoned:
             continue
-        stacked = np.array([trial.held_out for trial in trials.values()])
+        stacked = np.array([attempt.held_out for attempt in attempts.values()])
         weights = _choose_weights(problem, stacked)
         held_out = np.tensordot(weights, stacked, 1)
     if metric.name == "roc_auc":
         weights = _climb(problem, stacked, weights, metric)
-    kept = {name: float(weight) for name, weight in zip(trials, weights, strict=True) if weight}
-    models = map_threads(lambda name: trials[name].finish(), kept, problem.n_jobs)
+    kept = {name: float(weight) for name, weight in zip(attempts, weights, strict=True) if weight}
+    models = map_threads(lambda name: attempts[name].finish(), kept, problem.n_jobs)
     members = [Member(name, model, kept[name]) for name, model in zip(kept, models, strict=True)]
-    return Blend(members), trials, np.tensordot(weights, stacked, 1)
+    return Blend(members), attempts, np.tensordot(weights, stacked, 1)
 
 
 def _choose_weights(problem: Problem, stacked: Floats) -> Floats:
@@ -102,6 +103,8 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
     equal = np.full(n_members, 1 / n_members)
     if n_members == 1:
         return equal
+    from scipy.optimize import minimize
+
     loss_and_slope = (_class_loss if problem.n_classes else _amount_loss)(problem, stacked)
     least = min(loss_and_slope(alone)[0] for alone in np.eye(n_members))
     unit = max(least, 0.1) if problem.n_classes else least or 1.0

@@ -219,7 +219,7 @@ class AutoModel(BaseEstimator):
     def _leaderboard(self, learned: Learned, tested: Examples, metric: Metric) -> pl.DataFrame:
         weights = {member.name: member.weight for member in self.blend_.members}
         entries = [
-            (name, each.held_out, weights.get(name, 0.0)) for name, each in learned.trials.items()
+            (name, each.held_out, weights.get(name, 0.0)) for name, each in learned.attempts.items()
         ]
         if len(entries) > 1:
             entries.append(("blend", learned.held_out, 1.0))
@@ -366,7 +366,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
 
 def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImportance]:
-    estimates = next(iter(learned.trials.values())).importances
+    estimates = next(iter(learned.attempts.values())).importances
     assert estimates is not None
     means = estimates.sum(axis=0).clip(0)
     spreads = np.sqrt(((estimates - estimates.mean(axis=0)) ** 2).sum(axis=0))

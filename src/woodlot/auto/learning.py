@@ -21,7 +21,7 @@ from woodlot.evaluation.folds import Fold
 from woodlot.evaluation.metrics import Metric
 from woodlot.evaluation.task import Target
 from woodlot.models.matrix import MatrixEncoder
-from woodlot.models.training import Floats, Problem, Rows, Trial
+from woodlot.models.training import Attempt, Floats, Problem, Rows
 from woodlot.parallel import one_blas_thread
 from woodlot.tables import nameless
 
@@ -71,7 +71,7 @@ class Learned:
     encoder: MatrixEncoder
     problem: Problem
     blend: Blend
-    trials: dict[str, Trial]
+    attempts: dict[str, Attempt]
     held_out: Floats
 
 
@@ -105,8 +105,8 @@ def learn(
             n_jobs=miner.n_jobs,
             deadline=deadline,
         )
-        blend, trials, held_out = fit_blend(problem, lineup(model, problem), metric)
-    return Learned(sample, features, encoder, problem, blend, trials, held_out)
+        blend, attempts, held_out = fit_blend(problem, lineup(model, problem), metric)
+    return Learned(sample, features, encoder, problem, blend, attempts, held_out)
 
 
 def check_target(target: Target, metric: str) -> None:

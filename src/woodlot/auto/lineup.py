@@ -10,7 +10,7 @@ from woodlot.models import similarity
 from woodlot.models.bagged import try_forest, try_tree
 from woodlot.models.boosted import try_boosting
 from woodlot.models.linear import try_linear
-from woodlot.models.training import Abandoned, Problem, Trial
+from woodlot.models.training import Abandoned, Attempt, Problem
 
 ModelChoice = Literal["auto", "forest", "tree"]
 
@@ -20,10 +20,10 @@ _MAX_CLASSES_TO_BOOST = 50
 
 @dataclass(frozen=True)
 class Entry:
-    """A learner. `fit` also gets the trials before it; `time_share` is of the time then left."""
+    """A learner. `fit` also gets the attempts before it; `time_share` is of the time then left."""
 
     name: str
-    fit: Callable[[Problem, Mapping[str, Trial]], Trial]
+    fit: Callable[[Problem, Mapping[str, Attempt]], Attempt]
     time_share: float = 1.0
 
 
@@ -38,7 +38,6 @@ def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
     logs = _log_link_suits(problem)
     positive = logs and bool(problem.rows.y.min() > 0)
     n_trees = 200 if n_rows < 5_000 else 100 if n_rows < 50_000 else 60
-    is_small = len(problem.folds) > 1
     boosts = problem.n_classes <= _MAX_CLASSES_TO_BOOST
     candidates = [
         (True, Entry("forest", lambda p, _: try_forest(p, n_trees), 0.25)),
@@ -50,16 +49,16 @@ def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
             Entry("similarity", lambda p, seen: _try_similarity(p, seen, positive), 0.5),
         ),
         (
-            is_small and not problem.n_classes,
+            problem.is_small and not problem.n_classes,
             Entry("extra trees", lambda p, _: try_forest(p, n_trees, random_cuts=True), 0.3),
         ),
         (
-            boosts and is_small,
+            boosts and problem.is_small,
             Entry("boosted extra trees", lambda p, _: try_boosting(p, *_random(p)), 0.7),
         ),
         (logs, Entry("boosted log trees", lambda p, _: try_boosting(p, *_plain(p), "log"), 0.7)),
         (
-            logs and is_small,
+            logs and problem.is_small,
             Entry("boosted root trees", lambda p, _: try_boosting(p, *_plain(p), "root")),
         ),
     ]
@@ -74,7 +73,7 @@ def _log_link_suits(problem: Problem) -> bool:
     return bool(np.mean(((y - y.mean()) / y.std()) ** 3) > _SKEWED)
 
 
-def _try_similarity(problem: Problem, seen: Mapping[str, Trial], log_link: bool) -> Trial:
+def _try_similarity(problem: Problem, seen: Mapping[str, Attempt], log_link: bool) -> Attempt:
     guide = seen.get("boosted trees", seen["forest"]).importances
     if guide is None or not len(guide):
         raise Abandoned
@@ -84,16 +83,15 @@ def _try_similarity(problem: Problem, seen: Mapping[str, Trial], log_link: bool)
 def _greedy(problem: Problem) -> tuple[dict[str, Any], int]:
     """Return LightGBM's settings and the most rounds. Levels split off one at a time."""
     n_rows = len(problem.rows.y)
-    is_small = len(problem.folds) > 1
     settings = {
         "num_leaves": int(np.clip(n_rows**0.5 / 5, 8, 127)),
-        "learning_rate": 0.08 if is_small else 0.12,
+        "learning_rate": 0.08 if problem.is_small else 0.12,
         "feature_fraction": float(np.clip(6 / len(problem.n_levels), 0.3, 1.0)),
         "min_data_in_leaf": int(np.clip(n_rows // 2000, 3, 40)),
         "lambda_l2": 3.0,
-        "max_cat_to_onehot": 1 << 20 if is_small else 32,
+        "max_cat_to_onehot": 1 << 20 if problem.is_small else 32,
     }
-    rounds = 1000 if is_small else 500
+    rounds = 1000 if problem.is_small else 500
     return settings, rounds if problem.n_classes <= 2 else max(rounds // problem.n_classes, 40)
 
 

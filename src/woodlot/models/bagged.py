@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from woodlot.models.training import Floats, Link, Problem, Rows, Trial
+from woodlot.models.training import Attempt, Floats, Link, Problem, Rows
 from woodlot.parallel import map_parts
 from woodlot.trees import Ensemble
 from woodlot.trees.binning import bin_matrix
@@ -20,7 +20,6 @@ from woodlot.trees.sampling import Bag
 
 MAX_ROWS_A_TREE = 250_000
 MAX_FOREST_BYTES = 100_000_000
-_FREE_LEVELS = 4
 _PROBE_TREES = 12
 _PROBE_ROWS = 20_000
 _LEAF_SIZES = (1, 2, 4, 8, 16, 32)
@@ -82,7 +81,7 @@ class Grove:
 
 def try_forest(
     problem: Problem, n_trees: int, *, tune: bool = False, random_cuts: bool = False
-) -> Trial:
+) -> Attempt:
     """Grow a forest within the size budget. `tune` chooses its leaf size and columns a split."""
     n_columns = len(problem.n_levels)
     settings = Settings(
@@ -90,7 +89,6 @@ def try_forest(
         n_classes=problem.n_classes,
         max_features=max(round(n_columns**0.5), round(n_columns * (0.6 if random_cuts else 0.25))),
         exact=False,
-        free_levels=_FREE_LEVELS,
         random_cuts=random_cuts,
         min_samples_leaf=_least_leaf(problem, n_trees),
     )
@@ -101,7 +99,7 @@ def try_forest(
     trees = range(-(-n_trees // n_parts))
     # Half of a time limit is kept for scoring the trees and measuring importance.
     seconds = problem.seconds_left() / (2 * n_parts)
-    on_holdout = len(problem.folds) == 1 and (not problem.forward or n_parts > 1)
+    on_holdout = not problem.is_small and (not problem.forward or n_parts > 1)
     if on_holdout or problem.independent:
         plan = grove.plan(settings, problem.folds[0][0] if on_holdout else None)
         own = grove.grow(plan, trees, seconds)
@@ -116,12 +114,12 @@ def try_forest(
         plan = grove.plan(settings)
         own = ensemble = grove.grow(plan, trees, 3 * each)
     if random_cuts:
-        return Trial(held_out, lambda: TreeAverage(ensemble))
+        return Attempt(held_out, lambda: TreeAverage(ensemble))
     rows = problem.rows
     rises = permutation_importances(
         own, rows.matrix, rows.y, rows.weights, plan.bag, problem.n_jobs
     )
-    return Trial(held_out, lambda: TreeAverage(ensemble), rises)
+    return Attempt(held_out, lambda: TreeAverage(ensemble), rises)
 
 
 def _least_leaf(problem: Problem, n_trees: int) -> int:
@@ -173,7 +171,7 @@ def _tune(problem: Problem, grove: Grove, settings: Settings) -> Settings:
     """Climb over leaf sizes, then columns a split, while a large forest's error would fall."""
     stop_at = problem.seconds_left() * 0.7
     train, test = problem.folds[-1]
-    out_of_bag = problem.independent and len(problem.folds) > 1
+    out_of_bag = problem.independent and problem.is_small
     test = np.arange(len(problem.rows.y)) if out_of_bag else test[:_PROBE_ROWS]
     matrix, truth = problem.rows.matrix[test], _truth(problem)[test]
     n_trees = _PROBE_TREES * (3 if len(test) < 2_000 else 1)
@@ -210,7 +208,7 @@ def _tune(problem: Problem, grove: Grove, settings: Settings) -> Settings:
     return settings
 
 
-def try_tree(problem: Problem) -> Trial:
+def try_tree(problem: Problem) -> Attempt:
     """Grow one tree, pruned to the smallest that is within a standard error of the best."""
     rows = problem.rows
     settings = Settings(
@@ -218,7 +216,6 @@ def try_tree(problem: Problem) -> Trial:
         n_classes=problem.n_classes,
         max_features=len(problem.n_levels),
         exact=True,
-        free_levels=_FREE_LEVELS,
         shuffle_columns=False,
         max_depth=_MAX_TREE_DEPTH,
         min_samples_leaf=min(max(len(rows.y) // 20, 1), 7),
@@ -246,6 +243,6 @@ def try_tree(problem: Problem) -> Trial:
     excess = errors - errors[errors.mean(axis=1).argmin()]
     choice = int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
     ensemble = pruned(-1, cps[choice])
-    return Trial(
+    return Attempt(
         options[choice], lambda: TreeAverage(ensemble), ensemble.impurity_importances()[None]
     )

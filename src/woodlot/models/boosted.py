@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from woodlot.models.training import Floats, Link, Problem, Rows, Trial, apply_link, class_link
+from woodlot.models.training import Attempt, Floats, Link, Problem, Rows, apply_link, class_link
 from woodlot.parallel import map_threads, thread_count
 from woodlot.trees import Ensemble, Tree
 
@@ -36,7 +36,7 @@ class BoostedTrees:
 
 def try_boosting(
     problem: Problem, settings: Mapping[str, Any], max_rounds: int, link: Link = "identity"
-) -> Trial:
+) -> Attempt:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
     One stopping point for all folds flatters the held-out predictions less than one each. `link`
@@ -50,7 +50,7 @@ def try_boosting(
         for index, (train, test) in enumerate(problem.folds)
     ]
     # A large table's one booster has seen nearly every row, unless it lacks just the latest.
-    refits = len(runs) > 1 or (problem.forward and not problem.more_rows)
+    refits = problem.is_small or (problem.forward and not problem.more_rows)
     rounds, held_out, seconds_to_finish = _boost(runs, problem, objective, max_rounds, refits)
     gains = np.array([run.booster.feature_importance("gain", rounds) for run in runs])
 
@@ -64,8 +64,8 @@ def try_boosting(
 
     if problem.more_rows:
         model, held_out = _boost_further(finish(), held_out, problem, objective, params, max_rounds)
-        return Trial(held_out, lambda: model, gains)
-    return Trial(held_out, finish, gains, seconds_to_finish)
+        return Attempt(held_out, lambda: model, gains)
+    return Attempt(held_out, finish, gains, seconds_to_finish)
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _params(problem: Problem, objective: _Objective) -> dict[str, Any]:
         "feature_pre_filter": False,
         "seed": problem.seed,
         # Whole folds share threads better than the parts of one small tree do.
-        "num_threads": thread_count(problem.n_jobs) if len(problem.folds) == 1 else 1,
+        "num_threads": 1 if problem.is_small else thread_count(problem.n_jobs),
     }
 
 

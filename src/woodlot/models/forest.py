@@ -13,7 +13,7 @@ from woodlot.errors import WoodlotError, counted, notify
 from woodlot.models.tree import SingleTree, TreeClassifier, TreeRegressor
 from woodlot.models.tree_base import (
     Array,
-    Training,
+    TreeInput,
     TreeModel,
     TreeModelClassifier,
     TreeModelRegressor,
@@ -27,7 +27,6 @@ from woodlot.trees.growth import Plan, grow_forest
 from woodlot.trees.out_of_bag import permutation_importances, predict_out_of_bag
 from woodlot.trees.sampling import Bag, drawn_rows
 
-_FREE_LEVELS = 4
 _MAX_DRAWS = 2**31 - 1
 
 
@@ -108,7 +107,7 @@ class Forest(TreeModel):
             if getattr(self, name) and not self.bootstrap:
                 raise WoodlotError(f"{name} is only available if bootstrap=True.")
 
-    def _n_draws(self, training: Training) -> int:
+    def _n_draws(self, training: TreeInput) -> int:
         size = self.max_samples
         if size is None:
             return len(training.matrix) if self.bootstrap else 0
@@ -126,7 +125,7 @@ class Forest(TreeModel):
             )
         return max(int(size), 1)
 
-    def _earlier_trees(self, training: Training, bag: Bag) -> Ensemble:
+    def _earlier_trees(self, training: TreeInput, bag: Bag) -> Ensemble:
         n_trees = self.ensemble_.n_trees
         if self.n_estimators < n_trees:
             raise WoodlotError(
@@ -146,14 +145,12 @@ class Forest(TreeModel):
             notify("With warm_start and the same n_estimators, no new trees are grown.")
         return self.ensemble_
 
-    def _grow(self, training: Training, bag: Bag, trees: range) -> Ensemble:
+    def _grow(self, training: TreeInput, bag: Bag, trees: range) -> Ensemble:
         n_columns = training.matrix.shape[1]
         # With nothing drawn at random, nothing averages out the quick search's buckets.
         exact = not self.bootstrap and self.splitter == "best"
         exact = exact and column_count(self.max_features, n_columns) == n_columns
-        settings = self._settings(
-            training, exact=exact, free_levels=_FREE_LEVELS, balance_classes=self._balances_each()
-        )
+        settings = self._settings(training, exact=exact, balance_classes=self._balances_each())
         n_levels = training.encoder.n_levels_
         binned = bin_matrix(training.matrix, n_levels, exact=exact, n_jobs=self.n_jobs)
         plan = Plan.of(binned, bag, settings, training.targets, training.weights)
@@ -165,7 +162,7 @@ class Forest(TreeModel):
     def _balances_each(self) -> bool:
         return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
 
-    def _score_out_of_bag(self, training: Training, bag: Bag) -> None:
+    def _score_out_of_bag(self, training: TreeInput, bag: Bag) -> None:
         outputs = predict_out_of_bag(self.ensemble_, training.matrix, bag, self.n_jobs)
         is_scored = ~np.isnan(outputs[:, 0])
         if not is_scored.all():
@@ -183,7 +180,7 @@ class Forest(TreeModel):
         metric = self.oob_score if callable(self.oob_score) else self._default_metric
         self.oob_score_ = float(metric(truth, guesses)) if len(truth) else np.nan
 
-    def _permute_out_of_bag(self, training: Training, bag: Bag) -> None:
+    def _permute_out_of_bag(self, training: TreeInput, bag: Bag) -> None:
         rises = permutation_importances(
             self.ensemble_, training.matrix, training.targets, training.weights, bag, self.n_jobs
         )

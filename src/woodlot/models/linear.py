@@ -10,10 +10,10 @@ from scipy.linalg import cho_factor, cho_solve
 from woodlot.models.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.models.training import (
     Abandoned,
+    Attempt,
     Floats,
     Link,
     Problem,
-    Trial,
     class_link,
     require_shapes,
 )
@@ -102,7 +102,7 @@ class LinearModel:
         )
 
 
-def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) -> Trial:
+def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) -> Attempt:
     """Fit a ridge or logistic regression. `log_link` needs a target above zero.
 
     With `trend`, the column that runs with time gets a straight line that goes on past its end.

@@ -36,7 +36,7 @@ class MatrixEncoder(BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns and their levels."""
         table = _as_table(X)
-        self.has_names_ = _has_names(X)
+        self.has_names_ = has_names(X)
         self.levels_: list[list[str] | None] = [None] * table.shape[1]
         self.dates_: list[str] = []
         if table.shape[1] == 0:
@@ -68,13 +68,13 @@ class MatrixEncoder(BaseEstimator):
     def fit_numbers(self, X: Any) -> NDArray[Any]:
         """Like `fit_transform`, but a numeric array keeps its dtype and is not copied."""
         table = _as_table(X)
-        self.fit(table).has_names_ = _has_names(X)
+        self.fit(table).has_names_ = has_names(X)
         return self.numbers(table)
 
     def numbers(self, X: Any, owner: str = "the model", n_jobs: int | None = 1) -> NDArray[Any]:
         """Like `transform`, but a numeric array keeps its dtype and is not copied."""
         table = _as_table(X)
-        if isinstance(table, pl.DataFrame) and self.has_names_ and _has_names(X):
+        if isinstance(table, pl.DataFrame) and self.has_names_ and has_names(X):
             if table.columns != self.names_:
                 table = pl.DataFrame([require_column(table, name) for name in self.names_])
         elif table.shape[1] != len(self.names_):
@@ -191,7 +191,7 @@ def _as_table(X: Any) -> pl.DataFrame | NDArray[Any]:
     return to_frame(X)
 
 
-def _has_names(X: Any) -> bool:
+def has_names(X: Any) -> bool:
     if isinstance(X, list | tuple):
         return len(X) > 0 and isinstance(X[0], dict)
     if isinstance(X, pl.DataFrame | pl.LazyFrame | dict) or hasattr(X, "column_names"):

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from woodlot.models.training import (
     Abandoned,
+    Attempt,
     Floats,
     Predictor,
     Problem,
-    Trial,
     apply_link,
     class_link,
 )
@@ -30,7 +29,7 @@ def training_sets(problem: Problem) -> list[NDArray[np.intp]]:
     return [*(train for train, _ in problem.folds), np.arange(len(problem.rows.y))]
 
 
-def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Trial:
+def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Attempt:
     """Walk along `penalties` while the held-out loss falls, and keep the best."""
 
     def predict(folds: range, penalty: float) -> list[Floats]:
@@ -57,7 +56,7 @@ def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Tri
     held_out = np.concatenate([best, *predict(range(n_probed, n_folds), best_penalty)])
     problem.check_time()
     model = fit(n_folds, best_penalty)
-    return Trial(held_out, lambda: model)
+    return Attempt(held_out, lambda: model)
 
 
 def _is_hopeless(problem: Problem, predicted: Floats) -> bool:
@@ -82,6 +81,8 @@ def fit_logistic(
 
     scikit-learn's version forgets a class that a fold lacks; here it stays, with a small share.
     """
+    from scipy.optimize import minimize
+
     n_scores = 1 if n_classes == 2 else n_classes
     penalties = np.append(np.full(design.shape[1], penalty), 0.01)[:, None]
     truth = np.eye(n_classes)[y]

@@ -13,10 +13,10 @@ from scipy.linalg import cho_factor, cho_solve
 from woodlot.models.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.models.training import (
     Abandoned,
+    Attempt,
     Floats,
     Link,
     Problem,
-    Trial,
     apply_link,
     class_link,
     require_shapes,
@@ -116,7 +116,7 @@ class SimilarityModel:
         )
 
 
-def try_similarity(problem: Problem, importances: Floats, log_link: bool = False) -> Trial:
+def try_similarity(problem: Problem, importances: Floats, log_link: bool = False) -> Attempt:
     """Fit on at most `MAX_ROWS` rows. `log_link` needs a target above zero."""
     rows = problem.rows
     if problem.seconds_left() < _SECONDS_A_CUBED_ROW * len(rows.y) ** 3:
@@ -164,12 +164,12 @@ class _ByShares(Problem):
         return float((errors**2).sum(axis=1) @ self.rows.weights[rows])
 
 
-def _as_probabilities(problem: Problem, trial: Trial) -> Trial:
+def _as_probabilities(problem: Problem, attempt: Attempt) -> Attempt:
     """Learn a logistic map from held-out class indicators, and fold it into the coefficients."""
     y, weights = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
-    terms = fit_logistic(trial.held_out, y, weights, problem.n_classes, penalty=0.1)
+    terms = fit_logistic(attempt.held_out, y, weights, problem.n_classes, penalty=0.1)
     link = class_link(problem.n_classes)
-    shares = trial.finish()
+    shares = attempt.finish()
     assert isinstance(shares, SimilarityModel)
     model = replace(
         shares,
@@ -177,7 +177,7 @@ def _as_probabilities(problem: Problem, trial: Trial) -> Trial:
         intercept=shares.intercept @ terms[:-1] + terms[-1],
         link=link,
     )
-    return Trial(apply_link(trial.held_out @ terms[:-1] + terms[-1], link), lambda: model)
+    return Attempt(apply_link(attempt.held_out @ terms[:-1] + terms[-1], link), lambda: model)
 
 
 def _choose_space(matrix: Floats, n_levels: NDArray[Any], importances: Floats) -> Space:

@@ -75,6 +75,11 @@ class Problem:
         """The folds' test rows, one fold after another: the order of held-out predictions."""
         return np.concatenate([test for _, test in self.folds])
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the table is small enough for several folds. A large one has one holdout."""
+        return len(self.folds) > 1
+
     def seconds_left(self) -> float:
         """Return the time until the deadline."""
         return self.deadline - time.monotonic()
@@ -96,7 +101,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Attempt:
     """A learner's predictions for `Problem.tested`, and how to finish it if it is kept."""
 
     held_out: Floats

@@ -24,7 +24,7 @@ Array = NDArray[Any]
 
 
 @dataclass
-class Training:
+class TreeInput:
     """A checked table. `targets` holds amounts, or positions in `classes`."""
 
     encoder: MatrixEncoder
@@ -79,7 +79,7 @@ class TreeModel(BaseEstimator):
 
     def _training(
         self, X: Any, y: Any, sample_weight: Any, encoder: MatrixEncoder | None = None
-    ) -> Training:
+    ) -> TreeInput:
         if encoder is None:
             encoder = MatrixEncoder()
             matrix = encoder.fit_numbers(X)
@@ -88,14 +88,14 @@ class TreeModel(BaseEstimator):
         if len(matrix) == 0:
             raise WoodlotError("The table has no rows, so there is nothing to learn from.")
         weights = tree_inputs.row_weights(sample_weight, len(matrix))
-        return Training(encoder, matrix, *self._targets(y, len(matrix), weights))
+        return TreeInput(encoder, matrix, *self._targets(y, len(matrix), weights))
 
     def _targets(
         self, y: Any, n_rows: int, weights: Array | None
     ) -> tuple[Array, Array | None, Array | None]:
         raise NotImplementedError
 
-    def _settings(self, training: Training, **own: Any) -> Settings:
+    def _settings(self, training: TreeInput, **own: Any) -> Settings:
         n_rows, n_columns = training.matrix.shape
         return Settings(
             criterion=self.criterion,

@@ -61,7 +61,7 @@ class Settings:
     n_classes: int
     max_features: int
     exact: bool
-    free_levels: int
+    free_levels: int = 4
     random_cuts: bool = False
     shuffle_columns: bool = True
     max_depth: int | None = None

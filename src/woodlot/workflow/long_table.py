@@ -112,7 +112,7 @@ def _sampled_rows(draw: Draw, position: int, part: Any) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Decoder:
+class ExampleReader:
     """Turns a partition's cells into examples like the sample's."""
 
     schema: Schema
@@ -152,7 +152,7 @@ class PartitionedRest:
     name: str
     partitions: Partitions
     draw: Draw
-    decode: Decoder
+    decode: ExampleReader
     n_rows: int
 
     @contextmanager
@@ -176,7 +176,7 @@ class PartitionedRest:
 
 def _split(
     draw: Draw,
-    decode: Decoder,
+    decode: ExampleReader,
     encode: Callable[[Examples], Rows],
     n_parts: int,
     n_wanted: int,

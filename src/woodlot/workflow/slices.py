@@ -80,9 +80,8 @@ def shifted_columns(train: pl.DataFrame, test: pl.DataFrame) -> list[Shift]:
         statistic = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
         before, after = counts / counts.sum(axis=1, keepdims=True)
         distance = float(np.abs(after - before).sum() / 2)
-        if distance >= MIN_DISTANCE and chdtrc(len(names) - 1, statistic) < FALSE_ALARM / len(
-            shared
-        ):
+        p_value = chdtrc(len(names) - 1, statistic)
+        if distance >= MIN_DISTANCE and p_value < FALSE_ALARM / len(shared):
             grown = int((after - before).argmax())
             shifts.append(Shift(name, distance, names[grown], before[grown], after[grown]))
     return sorted(shifts, key=lambda shift: -shift.distance)

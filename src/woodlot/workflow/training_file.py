@@ -17,7 +17,7 @@ from woodlot.features.base import without
 from woodlot.tables import Reading, ReadOptions, Schema, find_column, index_advice, read_source
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
 from woodlot.workflow.cluster import map_partitions
-from woodlot.workflow.long_table import Decoder, Draw, PartitionedRest, draw_sample
+from woodlot.workflow.long_table import Draw, ExampleReader, PartitionedRest, draw_sample
 
 # In units of `PART_ROWS`. A long table's sample has room for a holdout.
 _LONG_FROM = 1.5
@@ -118,7 +118,7 @@ def read_or_sample(
     examples = file.examples
     needed = dict.fromkeys([*examples.table.columns, *filter(None, (target, weight))])
     no_rows = examples.target.take(np.arange(0))
-    decode = Decoder(file.schema.select(needed), no_rows, weight, options)
+    decode = ExampleReader(file.schema.select(needed), no_rows, weight, options)
     rest = PartitionedRest(name, partitions, draw, decode, n_labelled - cells.height)
     return replace(file, examples=learning.Sample(**vars(examples), rest=rest))
 

@@ -29,7 +29,7 @@ _AMPLE_ROWS_PER_LEVEL = 100
 
 
 @dataclass
-class Findings:
+class Mined:
     """An unfitted recipe, the gain of each column that it makes, and every candidate's name."""
 
     recipe: Recipe
@@ -45,14 +45,14 @@ def find_features(
     keep: Collection[str],
     mine: bool,
     deadline: float,
-) -> Findings:
+) -> Mined:
     """Extend a recipe by a search or, if it came from one, test its features again.
 
     `ids` are among the columns that `given` drops, but may be mined. `keep` are never set aside.
     """
     choose_again = given.origin is not None and given.origin.may_have_seen_more_of(raw)
     if not choose_again and (raw.height < MIN_ROWS or time.monotonic() > deadline):
-        return Findings(given)
+        return Mined(given)
     rows = _sample(raw.width, training, deadline)
     training, fitted = training.take(rows), clone(given)
     with no_notices():
@@ -71,14 +71,14 @@ def find_features(
     if own:
         trial.admit(own)
     if not searching:
-        return Findings(given, trial.gains, list(given.mined))
+        return Mined(given, trial.gains, list(given.mined))
     minable = [item for item in modelled if item.name not in fitted.cross_fitted_]
     id_items = [item for item in pool.items.values() if item not in modelled]
     if not (Search(pool, trial, minable, id_items, deadline).run() and trial.items):
         left_out = []
     recipe = _extended(given, pool.with_helpers(trial.items), left_out, trial.items)
     recipe.origin = Origin.of(without(raw, given.drop) if others else raw)
-    return Findings(recipe, trial.gains, list(pool.proposed))
+    return Mined(recipe, trial.gains, list(pool.proposed))
 
 
 def _extended(given: Recipe, found: list[Item], left_out: list[Item], model: list[Item]) -> Recipe:
@@ -97,7 +97,7 @@ def _is_better_left_out(item: Item, raw: pl.DataFrame, keep: Collection[str]) ->
     return bool(raw.height < _AMPLE_ROWS_PER_LEVEL * n_levels)  # type: ignore[operator]
 
 
-def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Findings:
+def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Mined:
     """Hold the mined features to the search's tests on these rows, which may be a fold's."""
     items = {name: item for name, item in pool.items.items() if name not in given.drop}
     candidates = [
@@ -121,7 +121,7 @@ def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Findings:
         places=[given.places[position] for position in positions if position < len(given.places)],
         drop=[*given.drop, *(item.name for item in candidates if item not in trial.items)],
     )
-    return Findings(recipe, trial.gains, list(given.mined))
+    return Mined(recipe, trial.gains, list(given.mined))
 
 
 def _sample(n_columns: int, training: Training, deadline: float) -> Codes:
