@@ -22,12 +22,12 @@ class Scored:
     positive: int | None = 1
     """The class that F1, precision and recall are about; None averages over the classes."""
 
-    def take(self, rows: NDArray[Any]) -> "Scored":
+    def take(self, rows: NDArray[np.intp]) -> "Scored":
         """Return the predictions at `rows`."""
         return Scored(
             self.truth[rows],
             self.predicted[rows],
-            None if self.proba is None else self.proba[rows],
+            None if self.proba is None else self.proba.take(rows, axis=0),
             None if self.weights is None else self.weights[rows],
             self.positive,
         )

@@ -1,7 +1,9 @@
 """Scores with intervals, from several folds or from one set of held-out rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import Metric, Scored, metrics_for
 from woodlot.evaluation.task import Task
+from woodlot.models.training import Floats
 
 _N_BLOCKS = 20
 # The model that is returned is another fit, on more rows, than any fold's. Without this allowance
@@ -45,51 +48,57 @@ class Replicates:
 
     def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:
         """Return one metric with its interval, or None where it is not defined."""
-        score = self._summarise(
-            lambda rows: metric.score(scored.take(rows)), metric.bounds, among, _REFIT_WIDENING
-        )
-        if score is None or not (metric.for_classes and metric.greater_is_better):
-            return score
-        # Rows without an error show no spread, yet only bound the error rate, as Clopper-Pearson's
-        # interval does.
-        n_rows = len(self.fold) if among is None else int(among.sum())
-        return replace(score, low=min(score.low, 0.025 ** (1 / n_rows)))
+        return self._scores(scored, [metric], among).get(metric.name)
 
     def scores(self, scored: Scored, task: Task) -> dict[str, Score]:
         """Return every metric that is defined."""
-        found = {metric.name: self.score(scored, metric) for metric in metrics_for(task)}
-        return {name: score for name, score in found.items() if score is not None}
+        return self._scores(scored, metrics_for(task), None)
 
     def gain(self, scored: Scored, other: Scored, metric: Metric) -> Score | None:
         """Return how much better `scored` is than `other` on the same rows."""
         sign = 1 if metric.greater_is_better else -1
+        ours, theirs = (self._measure(each, [metric], None)[0] for each in (scored, other))
+        return self._summarise(sign * (ours - theirs), (-np.inf, np.inf), 1.0)
 
-        def difference(rows: Mask) -> float:
-            return sign * (metric.score(scored.take(rows)) - metric.score(other.take(rows)))
+    @cached_property
+    def _n_folds(self) -> int:
+        return int(self.fold.max()) + 1
 
-        return self._summarise(difference, (-np.inf, np.inf), None, 1.0)
+    def _scores(
+        self, scored: Scored, metrics: list[Metric], among: Mask | None
+    ) -> dict[str, Score]:
+        n_rows = len(self.fold) if among is None else int(among.sum())
+        scores = {}
+        for metric, values in zip(metrics, self._measure(scored, metrics, among), strict=True):
+            score = self._summarise(values, metric.bounds, _REFIT_WIDENING)
+            if score and metric.for_classes and metric.greater_is_better:
+                # Rows without an error show no spread, yet only bound the error rate, as
+                # Clopper-Pearson's interval does.
+                score = replace(score, low=min(score.low, 0.025 ** (1 / n_rows)))
+            if score:
+                scores[metric.name] = score
+        return scores
 
-    def _summarise(
-        self,
-        measure: Callable[[Mask], float],
-        bounds: tuple[float, float],
-        among: Mask | None,
-        extra: float,
-    ) -> Score | None:
-        def defined(masks: Iterable[Mask]) -> NDArray[np.float64]:
-            masks = masks if among is None else (mask & among for mask in masks)
-            values = np.array([measure(mask) for mask in masks if mask.any()])
-            return values[np.isfinite(values)]
+    def _measure(self, scored: Scored, metrics: list[Metric], among: Mask | None) -> Floats:
+        """Return a row for each metric: its value on each fold, and then without each block."""
+        masks: Iterable[Mask] = (self.fold == fold for fold in range(self._n_folds))
+        if self.block is not None:
+            blocks = np.flatnonzero(np.bincount(self.block))
+            masks = chain(masks, (self.block != block for block in blocks))
+        values = []
+        for mask in masks:
+            rows = np.flatnonzero(mask if among is None else mask & among)
+            part = scored.take(rows)
+            values.append([metric.score(part) if len(rows) else np.nan for metric in metrics])
+        return np.transpose(values)
 
-        n_folds = int(self.fold.max()) + 1
-        by_fold = defined(self.fold == fold for fold in range(n_folds))
+    def _summarise(self, values: Floats, bounds: tuple[float, float], extra: float) -> Score | None:
+        n_folds = self._n_folds
+        by_fold, left_out = (each[np.isfinite(each)] for each in np.split(values, [n_folds]))
         if not len(by_fold):
             return None
         test_share = 1 / n_folds if n_folds > 1 else 0.0
         plain = corrected_interval(by_fold, test_share, bounds)
-        if self.block is None:
-            return plain
-        left_out = defined(self.block != block for block in np.unique(self.block))
         if len(left_out) < 2:
             return plain
         widening = np.sqrt(1 + n_folds * test_share / (1 - test_share))
@@ -107,7 +116,7 @@ def confusion_of(scored: Scored, classes: list[object]) -> ConfusionMatrix:
     return ConfusionMatrix(classes, counts.reshape(size, size), positive)
 
 
-def constant_scored(scored: Scored, outputs: NDArray[np.float64]) -> Scored:
+def constant_scored(scored: Scored, outputs: Floats) -> Scored:
     """Return `scored` with the baseline's `outputs` in place of the model's."""
     if scored.proba is None:
         return Scored(scored.truth, outputs[:, 0], None, scored.weights)
