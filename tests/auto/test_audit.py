@@ -203,13 +203,13 @@ def test_lifeboat_and_body_number_are_excluded_in_every_fold(data_dir):
     assert "0 in all 121 rows" in reasons[1]
 
 
-def test_only_ids_are_excluded_from_the_suite(data_dir):
+def test_only_ids_and_the_known_leak_are_excluded_from_the_suite(data_dir):
     found = {}
     for entry in pl.read_csv(data_dir / "suite" / "suite.csv").iter_rows(named=True):
         table = read_table(data_dir / "suite" / entry["file"]).drop_nulls(entry["target"])
         target = Target.of(table[entry["target"]], entry["task"])
         table = table.drop(entry["target"])
-        for name in excluded(audit(table, target)):
+        for name in sorted(excluded(audit(table, target))):
             found[entry["name"]] = (*found.get(entry["name"], ()), table.columns.index(name))
     with_id_first = ["spaceship_titanic", "telco_churn", "ames_houses", "laptops"]
-    assert found == dict.fromkeys(with_id_first, (0,))
+    assert found == dict.fromkeys(with_id_first, (0,)) | {"bike_sharing": (9, 10)}

@@ -316,6 +316,7 @@ def test_it_follows_scikit_learns_protocol():
         checks.check_estimators_fit_returns_self,
         checks.check_transformers_unfitted,
         checks.check_requires_y_none,
+        checks.check_n_features_in_after_fitting,
     ):
         check("FeatureMiner", wl.FeatureMiner())
 

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.auto.association import association, predictability
+from woodlot.auto.formulas import find_formula
 from woodlot.auto.leaks import presence_leak, recoding
 from woodlot.auto.tabulation import rank_codes, sample_rows
 from woodlot.display import html_summary
 from woodlot.errors import counted
 from woodlot.evaluation.task import Target
+from woodlot.features.base import without
 from woodlot.features.keys import Codes
 from woodlot.tables import nameless
 
@@ -23,6 +25,8 @@ JUDGED_ROWS = 100_000
 MIN_ROWS = 20
 ALMOST_PERFECT = {"binary": 0.9, "multiclass": 0.9, "regression": 0.97}
 _SHORT_RUN = 4
+# A z-score that no column of a wide table reaches by chance.
+_CLEARLY = 7
 
 _POSITION_NAME = re.compile(r"(?i)^unnamed|^(|#|index|idx|row[\W_]?(no|num|number|names?)?)$")
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(key|rowid)$)|[a-z](Id|ID)$")
@@ -44,8 +48,8 @@ class Exclusion:
 class Audit:
     """What the checks found.
 
-    `suspects` alone predict the target almost perfectly, but stay. `n_duplicates` counts the rows
-    that repeat an earlier one, target included and ids aside.
+    `suspects` predict the target almost perfectly, alone or through one mined feature, but stay.
+    `n_duplicates` counts the rows that repeat an earlier one, target included and ids aside.
     """
 
     excluded: list[Exclusion] = field(default_factory=list)
@@ -70,8 +74,8 @@ class Audit:
         """Return one finding per item."""
         lines = [f"Left out {item.column!r}. {item.reason}" for item in self.excluded]
         lines += [
-            f"{name!r} alone predicts the target almost perfectly. It stays: check that it is "
-            "known before the outcome is."
+            f"{name!r} all but gives the target away. It stays: check that it is known before the "
+            "outcome is."
             for name in self.suspects
         ]
         if self.n_duplicates:
@@ -93,13 +97,12 @@ def audit(table: pl.DataFrame, target: Target | None, keep: Iterable[str] = ()) 
     keep = set(keep)
     judged = _Sample.of(table, target, sample_rows(table.height, JUDGED_ROWS))
     screened = _Sample.of(judged.table, judged.target, _screening_rows(judged))
-    excluded, suspects = [], []
-    for column in table:
-        finding = None if column.name in keep else _exclusion(column, screened, judged)
-        if finding:
-            excluded.append(finding)
-        elif _is_suspect(screened.table[column.name], screened.target):
-            suspects.append(column.name)
+    findings = (_exclusion(column, screened, judged) for column in table if column.name not in keep)
+    excluded = list(filter(None, findings))
+    while terms := _formula_terms(screened, {item.column for item in excluded}, keep):
+        excluded += terms
+    left = without(screened.table, [item.column for item in excluded])
+    suspects = [column.name for column in left if _is_suspect(column, screened.target)]
     ids = {item.column for item in excluded if item.minable}
     compared = [column for column in table if column.name not in ids]
     if compared and target is not None:
@@ -162,6 +165,26 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
     if _is_distinct(few, named) and (reason := _identifier(column, many, judged.target, named)):
         return Exclusion(name, reason, minable=True)
     return None
+
+
+def _formula_terms(sample: _Sample, excluded: set[str], keep: set[str]) -> list[Exclusion]:
+    """Exclude the columns that the target is worked out from, unless nothing else bears on it."""
+    target = sample.target
+    if target is None or target.task != "regression":
+        return []
+    columns = [column for column in sample.table if column.name not in excluded]
+    formula = find_formula([each for each in columns if each.dtype.is_numeric()], target.values)
+    if formula is None:
+        return []
+    others = (column for column in columns if column.name not in formula.columns)
+    ranks = replace(target, values=rank_codes(pl.Series(target.values)))
+    if not any(association(column, ranks).z_score >= _CLEARLY for column in others):
+        return []  # The formula is all that the table holds, so it is what the user wants learned.
+    reason = (
+        f"The target follows from {formula.text}. If one of these is known before the outcome, "
+        "name it with --keep."
+    )
+    return [Exclusion(name, reason, is_leak=True) for name in formula.columns if name not in keep]
 
 
 def _is_named_as_id(name: str) -> bool:

@@ -23,6 +23,7 @@ from woodlot.evaluation.task import Target, TaskChoice
 from woodlot.features.base import as_names, require_choice, typed, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
+from woodlot.models.matrix import has_names
 from woodlot.tables import ReadOptions, Schema, find_column, to_series
 
 # Features of other rows learn from at most this many, which bounds the model's size.
@@ -137,6 +138,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return the model's table for new rows, given as a path or a frame."""
         check_is_fitted(self)
+        self._check_width(X)
         return self._handed_over(self._derive(self.schema_.conform(X, options)), X)
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -201,6 +203,15 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 "To use a column anyway, name it in keep (--keep)."
             )
 
+    def _check_width(self, X: Any) -> None:
+        """Columns without names go by position, which only holds at the same width."""
+        shape = () if has_names(X) else np.shape(X[:1] if isinstance(X, list) else X)
+        if len(shape) == 2 and shape[1] != self.n_features_in_:
+            raise WoodlotError(
+                f"X has {shape[1]} features, but FeatureMiner is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+
     def _derive(self, raw: pl.DataFrame) -> pl.DataFrame:
         return self._finished(self.recipe_.extend(raw))
 
@@ -212,12 +223,19 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return table
 
     def _suspect_features(self, table: pl.DataFrame, target: Target | None) -> None:
-        """A column is as suspect as a part of it that alone predicts almost perfectly."""
-        names = [feature.name for feature in self.features_ if len(feature.sources) == 1]
+        """Columns are as suspect as a feature of them that alone predicts almost perfectly."""
+        names = [
+            feature.name
+            for feature in self.features_
+            if len(feature.sources) == 1 or feature.name not in self.recipe_.cross_fitted_
+        ]
         if names:
             found = audit(pl.DataFrame([table[name] for name in names]), target, names).suspects
-            suspects = [*self.audit_.suspects, *(self.sources_[name][0] for name in found)]
-            self.audit_ = replace(self.audit_, suspects=list(dict.fromkeys(suspects)))
+            suspects = list(self.audit_.suspects)
+            for name in found:
+                if set(suspects).isdisjoint(self.sources_[name]):
+                    suspects += self.sources_[name]
+            self.audit_ = replace(self.audit_, suspects=suspects)
 
     def _finished(self, table: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([typed(table.get_column(name)) for name in self.sources_])

@@ -11,6 +11,7 @@ from woodlot.evaluation.metrics import METRICS, Metric
 from woodlot.report.content import Bar, Remark, Shift
 from woodlot.report.wording import listed, named, score
 from woodlot.workflow.outer import OuterScore
+from woodlot.workflow.summary import gain_verdict
 
 if TYPE_CHECKING:
     from woodlot.workflow.result import RunResult
@@ -86,12 +87,9 @@ def mining_note(result: "RunResult") -> str:
     note = f"Mining tried {tried} and kept {counted(n_kept, 'feature')}."
     metric = METRICS[result.model.metric_]
     if outer and (gain := outer.mining_gain) and (raw := outer.without_mining):
-        verdict = (
-            "a clear gain" if gain.low > 0 else "a loss" if gain.high < 0 else "no clear change"
-        )
         note += (
             f" With them, held-out {metric.label} goes from {score(raw.mean, metric)} to "
-            f"{score(outer.scores[metric.name].mean, metric)}: {verdict}."
+            f"{score(outer.scores[metric.name].mean, metric)}: {gain_verdict(gain)}."
         )
     return note + " The cut in loss on each card was measured during the search."
 
@@ -126,7 +124,7 @@ def _audit_summary(result: "RunResult", shifts: list[Shift]) -> Markup:
             Markup("{} left out {} for being {}.").format(start, names, " or ".join(sorted(kinds)))
         )
     if suspects := audit.suspects:
-        text = "Alone, {} can predict the target almost perfectly, which may be a leak."
+        text = "The target follows almost perfectly from {}, which may be a leak."
         found.append(Markup(text).format(listed(suspects)))
     if kept := result.train.keep:
         found.append(
@@ -172,7 +170,7 @@ def _column_checks(result: "RunResult") -> Iterator[Remark]:
                 f" Held-out {metric.label} is {score(outer.scores[metric.name].mean, metric)} with "
                 f"it, and {score(without.mean, metric)} without."
             )
-        title = Markup("Almost perfect alone: {}").format(listed(audit.suspects))
+        title = Markup("All but gives the target away: {}").format(listed(audit.suspects))
         yield Remark(title, text, "warning")
     by_reason: dict[str, list[str]] = {}
     used = {source for feature in result.model.features_ for source in feature.sources}
@@ -187,7 +185,10 @@ def _column_checks(result: "RunResult") -> Iterator[Remark]:
         text = "If a kept column gives the outcome away, the score will not hold on new rows."
         yield Remark(Markup("Kept on request: {}").format(listed(kept)), text, "warning")
     elif not audit.excluded and not audit.suspects:
-        text = "No column copies the target, gives it away by being filled, or just names the row."
+        text = (
+            "No column copies the target, is a term of it, gives it away by being filled, or just "
+            "names the row."
+        )
         yield Remark("No leak was found", text, "good")
 
 

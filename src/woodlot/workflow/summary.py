@@ -49,18 +49,15 @@ def caveats(result: "RunResult") -> list[str]:
     n_mined = sum(feature.mined for feature in result.model.miner_.features_)
     lines = []
     if outer and (gain := outer.mining_gain):
-        verdict = (
-            "a clear gain" if gain.low > 0 else "a loss" if gain.high < 0 else "not a clear gain"
-        )
         lines.append(
             f"Mining kept {counted(n_mined, 'feature')}. Against the raw columns, {label} is "
-            f"better by {in_digits(gain.mean, gain)} ({interval(gain)}): {verdict}."
+            f"better by {in_digits(gain.mean, gain)} ({interval(gain)}): {gain_verdict(gain)}."
         )
     elif result.model.mine and not n_mined:
         lines.append("Mining kept no feature: none helped on rows that it was not chosen on.")
     if suspects := ", ".join(result.model.audit_.suspects):
         lines.append(
-            f"Almost perfect alone: {suspects}. Check that this is known before the outcome."
+            f"All but gives the target away: {suspects}. Check that it is known before the outcome."
         )
         if outer and (score := outer.without_suspects):
             lines[-1] += f" Without it, {label} is {in_digits(score.mean, score)}."
@@ -82,6 +79,11 @@ def caveats(result: "RunResult") -> list[str]:
             f"use --time-column {shlex.quote(date)}."
         )
     return lines
+
+
+def gain_verdict(gain: Score) -> str:
+    """Say which side of zero a gain's interval lies on."""
+    return "a clear gain" if gain.low > 0 else "a loss" if gain.high < 0 else "no clear change"
 
 
 def interval(score: Score) -> str:
