@@ -10,8 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.auto.tabulation import sample_rows
-
-Floats = NDArray[np.float64]
+from woodlot.models.training import Floats
 
 MIN_ROWS = 30
 _FITTED_ROWS = 400
