@@ -6,7 +6,8 @@ from woodlot.tables import Schema, iter_tables, tokens, write_table
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(tokens, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(tokens, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(tokens, "SMALL_BLOCK_BYTES", 20)
 
 
 def streamed(source, schema):

@@ -5,15 +5,17 @@ columns of a single row. So these helpers run the same pattern or function in Py
 is short. Patterns must therefore keep to the syntax that Python and Polars have in common.
 """
 
+import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 SHORT = 32
+_GOLDEN_SECTION = 0.618034
 
 _SPREADSHEET_ERRORS = r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
 # Among text, NA and None may be Namibia and "no garage", so fewer spellings mean "missing".
@@ -59,11 +61,19 @@ def matches(cells: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
 
 def first_match(cells: pl.Series, pattern: re.Pattern[str]) -> str | None:
     """Return the first cell that holds `pattern`, or None."""
-    is_short = len(cells) <= SHORT
-    for cell in (cells if is_short else cells.head(SHORT)).to_list():
+    for cell in cells.head(SHORT).to_list():
         if cell is not None and pattern.search(cell):
             return cell
-    return None if is_short else first_of(cells, cells.str.contains(pattern.pattern))
+    return None if len(cells) <= SHORT else first_of(cells, cells.str.contains(pattern.pattern))
+
+
+def scattered(cells: pl.Series) -> Iterator[str | None]:
+    """Yield each cell once, in an order whose every beginning is spread over the whole column."""
+    n_cells = len(cells)
+    step = int(n_cells * _GOLDEN_SECTION)
+    while n_cells and math.gcd(step, n_cells) != 1:
+        step += 1
+    return (cells[turn * step % n_cells] for turn in range(n_cells))
 
 
 def first_of(cells: pl.Series, mask: pl.Series) -> str | None:
@@ -106,8 +116,12 @@ def unread_rows(cells: pl.Series, values: pl.Series) -> pl.Series:
         pairs = enumerate(zip(cells.to_list(), values.to_list(), strict=True))
         rows = [i for i, (cell, value) in pairs if value is None and not is_blank(cell)]
         return pl.Series(rows, dtype=pl.UInt32)
-    failed = (values.is_null() & cells.is_not_null()).arg_true()
-    return failed.filter(~matches(cells.gather(failed), BLANK_VALUE))
+    is_missing = values.is_null()
+    failed = cells.filter(is_missing)
+    # Most files have one way to say "missing".
+    if is_blank(least := failed.min()) and least == failed.max():  # type: ignore[arg-type]
+        return NO_ROWS
+    return is_missing.arg_true().filter(~failed.str.contains(BLANK_VALUE.pattern))
 
 
 def is_blank(cell: str | None) -> bool:

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from datetime import date
 
+import numpy as np
 import polars as pl
 
 from woodlot.tables.cells import (
@@ -113,6 +114,19 @@ def read_dates(
     )
 
 
+def has_day(cell: str, order: str | None) -> bool:
+    """Return whether a cell is a day, but for any time after it."""
+    day = re.sub(_CLOCK_PART, "", cell.strip()) if ":" in cell else cell
+    return bool(_DayReader(order, FIRST_SHORT_YEAR, False).read(day))
+
+
+def year_range(values: pl.Series) -> list[int]:
+    """Return the first and last year of datetimes, not all missing."""
+    moments = values.to_physical()
+    bounds = np.array([moments.min(), moments.max()], "M8[us]")
+    return (bounds.astype("M8[Y]").astype(int) + 1970).tolist()
+
+
 def as_dates(values: pl.Series) -> pl.Series:
     """Return a Date or Datetime column in microseconds and UTC, without a time zone."""
     if values.dtype == DATE:
@@ -134,7 +148,7 @@ def _read_iso(cells: pl.Series) -> pl.Series | None:
         form += f"{clock[1]}%H:%M{seconds}{zone}"
     values = as_dates(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False))
     # Polars would take 13-02-24 for a day in the year 13.
-    return values if (values.dt.year() >= 1000).all() else None
+    return values if values.count() and year_range(values)[0] >= 1000 else None
 
 
 def _read_unix_times(text: pl.Series) -> pl.Series:

@@ -1,11 +1,13 @@
 """CSV and its relatives: their encoding and their separator."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import polars as pl
 
@@ -19,8 +21,10 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
 _LONG_RUN = re.compile(r'[^,;\t|"\r\n]{200,}')
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 18
+_BYTES_IN_MEMORY = 16 << 20
 _SAMPLE_CHARACTERS = 20_000
+_EXCERPT_CHARACTERS, _EXCERPT_LINES = 1_500, 10
 
 
 class DelimitedFile:
@@ -30,8 +34,8 @@ class DelimitedFile:
         self._path, self._options = path, options
         telling_bytes = _scan(path)
         self._encoding = options.encoding or _detect_encoding(telling_bytes)
-        with self._text() as text:
-            sample = text.read(_SAMPLE_CHARACTERS)
+        with self._decoding(), path.open(encoding=self._encoding, newline="") as text:
+            sample = text.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
         declared = _SEPARATOR_LINE.match(sample)
         self._has_separator_line = declared is not None
         self.separator = options.separator or (
@@ -47,25 +51,35 @@ class DelimitedFile:
             )
         # The limit belongs to the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-        with self._text() as text:
-            grid = TextGrid(text, self.separator)
+        with self._decoding(), self._as_utf8() as file:
+            file.seek(len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8))
+            grid = TextGrid(file, self.separator, is_streamed=n_rows is not None)
             header_row = self._options.header_row
             try:
                 if self._has_separator_line and not header_row:
-                    text.readline()
-                    grid.line += 1
+                    grid.rewind(1)
                     tell("Skipped line 1, which names the separator.")
                 yield from table_batches(grid, header_row, n_rows, tell)
             except csv.Error as error:
                 raise _explain(error, grid.line + 1) from error
 
     @contextmanager
-    def _text(self) -> Iterator[TextIO]:
-        try:
+    def _as_utf8(self) -> Iterator[IO[bytes]]:
+        if codecs.lookup(self._encoding).name in ("utf-8", "utf-8-sig"):
+            with self._path.open("rb") as file:
+                yield file
+            return
+        with SpooledTemporaryFile(_BYTES_IN_MEMORY, prefix="woodlot-") as copy:
             with self._path.open(encoding=self._encoding, newline="") as text:
-                if text.read(1) != "\ufeff":
-                    text.seek(0)
-                yield text
+                while block := text.read(_BLOCK_BYTES):
+                    copy.write(block.encode())
+            copy.seek(0)
+            yield copy
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
         except UnicodeError as error:
             raise WoodlotError(
                 f"It is not text in {self._encoding} throughout. "
@@ -119,6 +133,15 @@ def _detect_separator(sample: str) -> str:
     import clevercsv
 
     # The detector's time grows with the square of a cell's length.
-    shortened = _LONG_RUN.sub("x", sample.replace("\0", ""))
+    shortened = _LONG_RUN.sub("x", _both_ends(sample).replace("\0", ""))
     dialect = clevercsv.Detector().detect(shortened, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
+
+
+def _both_ends(sample: str) -> str:
+    """Leave out the middle lines: the first have the header, and the last are past any preamble."""
+    lines = sample.split("\n")
+    n_kept = max(_EXCERPT_LINES, len(lines) * _EXCERPT_CHARACTERS // len(sample))
+    head, middle, tail = lines[:n_kept], lines[n_kept:-n_kept], lines[-n_kept:]
+    has_whole_cells = not any("".join(part).count('"') % 2 for part in (head, middle))
+    return "\n".join(head + tail) if middle and has_whole_cells else sample

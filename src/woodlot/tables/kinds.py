@@ -1,18 +1,30 @@
 """Settling what kind of column some training cells are."""
 
 import re
+from collections.abc import Callable
+from itertools import islice
 
 import polars as pl
 
-from woodlot.tables.cells import Parsed, as_text, distinct, first_match, is_blank, matches
+from woodlot.tables.cells import (
+    Parsed,
+    as_text,
+    distinct,
+    first_match,
+    is_blank,
+    matches,
+    scattered,
+)
 from woodlot.tables.column import Kind
-from woodlot.tables.dates import read_dates
-from woodlot.tables.numbers import CURRENCIES, read_numbers
+from woodlot.tables.dates import has_day, read_dates
+from woodlot.tables.numbers import CURRENCIES, is_number, largest_size, read_numbers
 
 MAX_LEVELS = 5_000
 MAX_GRADES = 20
 
-_SAMPLE_SIZE = 200
+# With at most 5% of strays, they make up half of such a sample once in 10 billion columns.
+_SAMPLE_SIZE = 25
+_MOST_DRAWS = 1_000
 _DIGIT = re.compile(r"\d")
 _DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|timestamp))|[a-z]Date")
 _MOMENT_NAME = re.compile(
@@ -33,27 +45,26 @@ def read_if_typed(
     cells: pl.Series, decimal: str | None, date_order: str | None
 ) -> tuple[Kind, Parsed] | None:
     """Return text as numbers or as dates if that is what it holds, else None."""
-    present = cells.drop_nulls()
-    sample = present.gather_every(len(present) // _SAMPLE_SIZE + 1)
-    is_plain = not sample.cast(pl.Float64, strict=False).has_nulls()
-    filled = [] if is_plain else [cell for cell in sample.to_list() if not is_blank(cell)]
-    if 2 * sum(bool(_DIGIT.search(cell)) for cell in filled) < len(filled):
+    present = cells.drop_nulls() if 2 * cells.null_count() > len(cells) else cells
+    draws = islice(scattered(present), _MOST_DRAWS)
+    filled = (cell for cell in draws if cell and (cell[-1].isdigit() or not is_blank(cell)))
+    sample = list(islice(filled, _SAMPLE_SIZE))
+    if not _holds_for_half(_DIGIT.search, sample):
         return None
-    is_sample = len(sample) < len(present)
-    if is_plain or not is_sample or 2 * len(read_numbers(sample).unread) <= len(filled):
+    if _holds_for_half(is_number, sample):
         numbers = read_numbers(cells, decimal)
         if _is_mostly_read(numbers):
             return None if _are_codes(cells, numbers) else ("number", numbers)
-    if not is_sample or 2 * len(read_dates(sample, date_order).unread) <= len(filled):
+    if _holds_for_half(lambda cell: has_day(cell, date_order), sample):
         dates = read_dates(cells, date_order)
-        if _is_mostly_read(dates) and not _are_seasons(filled):
+        if _is_mostly_read(dates) and not _are_seasons(sample):
             return "date", dates
     return None
 
 
 def may_be_serial_dates(name: str, numbers: pl.Series) -> bool:
     """Return whether a column is named as a date and holds a spreadsheet's days, 1954 to 2064."""
-    return bool(_DATE_NAME.search(name)) and numbers.is_between(20_000, 60_000).all()
+    return bool(_DATE_NAME.search(name)) and _all_between(numbers, 20_000, 60_000)
 
 
 def read_if_dates(name: str, numbers: pl.Series) -> tuple[pl.Series, str] | None:
@@ -67,24 +78,38 @@ def read_if_dates(name: str, numbers: pl.Series) -> tuple[pl.Series, str] | None
         forms["seconds since 1970"] = first, last
         forms["milliseconds since 1970"] = 1_000 * first, 1_000 * last
     for form, bounds in forms.items():
-        if numbers.is_between(*bounds).all():
+        if _all_between(numbers, *bounds):
             dates = read_dates(as_text(numbers), numbers_too=True)
             return None if len(dates.unread) else (dates.values, form)
     return None
 
 
-def count_levels(cells: pl.Series) -> dict[str, int] | None:
-    """Return how often each spelling occurs, or None if there are too many for a category."""
+def count_levels(cells: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """Return the spellings and their counts, or None if there are too many for a category."""
     # The head spares a long column of names or ids from being counted in full.
-    if len(cells) > 4 * MAX_LEVELS and cells.head(4 * MAX_LEVELS).n_unique() > MAX_LEVELS:
+    if len(cells) > 2 * MAX_LEVELS and cells.head(2 * MAX_LEVELS).n_unique() > MAX_LEVELS + 1:
         return None
-    counts = cells.drop_nulls().alias("level").value_counts()
-    return dict(counts.iter_rows()) if len(counts) <= MAX_LEVELS else None
+    spellings, counts = cells.value_counts().get_columns()
+    return (spellings, counts) if spellings.count() <= MAX_LEVELS else None
 
 
 def is_category(n_levels: int, n_values: int) -> bool:
     """Return whether values repeat enough to be levels, and not names or free text."""
     return n_levels <= max(n_values / 2, min(20, n_values - 1), 2)
+
+
+def _holds_for_half(test: Callable[[str], object], sample: list[str]) -> bool:
+    """Return whether at least half of the cells pass, from as few tests as will show it."""
+    n_failed, half = 0, len(sample) / 2
+    for n_tested, cell in enumerate(sample, 1):
+        n_failed += not test(cell)
+        if n_failed > half or n_tested - n_failed >= half:
+            break
+    return n_failed <= half
+
+
+def _all_between(numbers: pl.Series, low: int, high: int) -> bool:
+    return not numbers.count() or (low <= numbers.min() and numbers.max() <= high)  # type: ignore[operator]
 
 
 def _is_mostly_read(parsed: Parsed) -> bool:
@@ -108,9 +133,10 @@ def _are_codes(cells: pl.Series, numbers: Parsed) -> bool:
         return True
     if numbers.signs:
         return False
-    if (numbers.values.abs() >= 2.0**63).any():
+    if numbers.values.dtype.is_float() and largest_size(numbers.values) >= 2.0**63:
         return first_match(cells, _TOO_LONG_FOR_A_NUMBER) is not None
-    if not cells.str.starts_with("0").any() or not (n_padded := matches(cells, _PADDED).sum()):
+    # In the order of text, what has more after a leading zero lies between "0" and "1".
+    if not ((cells > "0") & (cells < "1")).any() or not (n_padded := matches(cells, _PADDED).sum()):
         return False
     lengths = cells.filter(numbers.values.is_not_null()).str.len_bytes()
     return n_padded >= 0.01 * len(lengths) or lengths.min() == lengths.max()

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import islice
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import polars as pl
 from woodlot.errors import WoodlotError, counted
 from woodlot.tables.limits import check_width
 from woodlot.tables.margins import (
+    COMMENT_MARKS,
     UNNAMED,
     Row,
     column_names,
@@ -35,6 +37,9 @@ class Grid(Protocol):
     def line(self) -> int:
         """The number of the line that was read last."""
 
+    def rewind(self, line: int) -> None:
+        """Go on from the end of this line."""
+
     def rows(self) -> Iterator[Row]:
         """Yield the next rows one by one."""
 
@@ -46,14 +51,8 @@ def table_batches(
     grid: Grid, header_row: int | None, n_rows: int | None, tell: Tell
 ) -> Iterator[pl.DataFrame]:
     """Yield the table in `grid` as text columns, `n_rows` at a time or, for None, whole."""
-    head = []
-    for row in islice(grid.rows(), _HEAD_ROWS + (header_row or 0)):
-        check_width(len(row))
-        head.append((row, grid.line))
-    header, head = _split_head(head, header_row, tell)
+    header = _read_header(grid, header_row, tell)
     body = _Body(header)
-    for row, line in head:
-        body.add_irregular(row, line)
     batch_rows = n_rows and min(n_rows, BATCH_CELLS // len(header))
     for stretch in grid.stretches(header):
         if isinstance(stretch, pl.DataFrame):
@@ -73,36 +72,40 @@ def cut(cells: pl.DataFrame, n_rows: int | None) -> Iterator[pl.DataFrame]:
 
 def drop_unnamed_empty(cells: pl.DataFrame, tell: Tell) -> pl.DataFrame:
     """Drop the columns that have neither a name nor a value."""
-    empty = [c.name for c in cells.get_columns() if c.name.startswith(UNNAMED) and not c.count()]
+    empty = [name for name in cells.columns if name.startswith(UNNAMED) and not cells[name].count()]
     if not empty:
         return cells
     tell(f"Skipped {counted(len(empty), 'empty column')} without a name.")
     return cells.drop(empty)
 
 
-def _split_head(
-    head: list[tuple[Row, int]], header_row: int | None, tell: Tell
-) -> tuple[Row, list[tuple[Row, int]]]:
-    """Return the header, and the rows of the head that are data."""
-    rows = [row for row, _ in head]
+def _read_header(grid: Grid, header_row: int | None, tell: Tell) -> Row:
+    """Return the header, and leave the grid before the first row of data."""
+    rows, lines, start = [], [], grid.line
+    for row in islice(grid.rows(), _HEAD_ROWS + (header_row or 0)):
+        check_width(len(row))
+        rows.append(row)
+        lines.append(grid.line)
     if not any(map(filled, rows)):
         raise WoodlotError("It is empty. Check that the export finished.")
     if header_row == 0:
-        return [f"x{position}" for position in range(max(map(len, rows)))], head
+        grid.rewind(start)
+        return [f"x{position}" for position in range(max(map(len, rows)))]
     if header_row is None:
         position = find_header(rows)
         if position:
             tell(
                 f"Skipped {counted(position, 'row')} above the header in line "
-                f"{head[position][1]:,}; --header-row chooses another."
+                f"{lines[position]:,}; --header-row chooses another."
             )
     elif (position := header_row - 1) >= len(rows) or not filled(rows[position]):
         raise WoodlotError(f"Row {header_row:,} is empty, so it is no header. Check --header-row.")
-    header, below = rows[position], head[position + 1 :]
-    if below and is_units_row(below[0][0], rows[position + 2 :]):
-        tell(f"Skipped line {below[0][1]:,}, which holds units and no data.")
-        below = below[1:]
-    return header, below
+    header, below = rows[position], rows[position + 1 :]
+    if below and is_units_row(below[0], below[1:]):
+        position += 1
+        tell(f"Skipped line {lines[position]:,}, which holds units and no data.")
+    grid.rewind(lines[position])
+    return header
 
 
 def _column(cells: list[str]) -> pl.Series:
@@ -133,18 +136,18 @@ class _Body:
         width, cells, first_name = self.width, self._cells, self.header[0]
         chunk_cells = max(_CHUNK_CELLS, 100 * width)
         for row in rows:
-            if len(row) == width and row[0] and row[0] != first_name:
+            if len(row) == width and row[0].strip() and row[0] != first_name:
                 cells += row
             else:
-                self.add_irregular(row, grid.line)
+                self._add_irregular(row, grid.line)
             if len(cells) >= chunk_cells:
                 self._flush()
         self._flush()
 
-    def add_irregular(self, row: Row, line: int) -> None:
+    def _add_irregular(self, row: Row, line: int) -> None:
         """Add, pad, skip or refuse a row."""
         position = self.n_rows + len(self._cells) // self.width
-        is_comment = len(row) == 1 < self.width and row[0].startswith(("# ", "```"))
+        is_comment = len(row) == 1 < self.width and row[0].startswith(COMMENT_MARKS)
         is_blank = not any(map(str.strip, row)) and not (self.width == 1 and row)
         if is_blank or is_comment or (row == self.header and self.width > 1):
             self._skipped += 1
@@ -164,9 +167,8 @@ class _Body:
 
     def take(self, n_rows: int) -> pl.DataFrame:
         """Remove and return the first rows."""
-        cells = pl.concat(
-            self._frames or [pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))]
-        )
+        frames = self._frames or [pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))]
+        cells = reduce(pl.DataFrame.vstack, frames)
         self._frames, self.n_taken = [cells.slice(n_rows)], self.n_taken + n_rows
         return cells.head(n_rows)
 
@@ -177,7 +179,7 @@ class _Body:
         last = self.take(self.n_rows - start)
         gaps = {position - start for position in self._late_gaps}
         n_footer = count_footer_rows(last, gaps, is_whole=start == 0)
-        for row in last.tail(n_footer).iter_rows():
+        for row in map(last.row, range(len(last) - n_footer, len(last))):
             text = ", ".join(cell for cell in row if cell)
             tell(f"Skipped a total or note below the table: {text[:60]!r}.")
         if self._skipped:

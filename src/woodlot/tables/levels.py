@@ -18,17 +18,21 @@ _WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.00?)?")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
 _DIGITS = re.compile(r"^[0-9]+$")
 _NOT_DIGITS = re.compile(r"[^0-9]")
+_GUARDED = {"'=", "'+", "'-", "'@"}
 _TRUTH = {"true": "1", "false": "0"}
 
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Remove the differences that nobody can see, and make blank cells null."""
-    if first_match(cells, _UNTIDY) is None:
+    is_untidy = matches(cells, _UNTIDY)
+    if not is_untidy.any():
         return cells
     visible = pl.first().str.replace_many(_INVISIBLE).str.replace_all("\r\n?", "\n")
     text = visible.str.strip_chars().str.normalize("NFC")
-    tidied = cells.to_frame().select(text).to_series()
-    return tidied.set(matches(tidied, BLANK_TEXT), None)
+    tidied = cells.filter(is_untidy).to_frame().select_seq(text).to_series()
+    if (is_blank := matches(tidied, BLANK_TEXT)).any():
+        tidied = tidied.set(is_blank, None)
+    return cells.clone().scatter(is_untidy.arg_true(), tidied)
 
 
 def has_curly(text: pl.Series) -> bool:
@@ -43,20 +47,28 @@ def straighten(text: pl.Series) -> pl.Series:
 
 def level_key(text: str) -> str:
     """Return what `Male`, `male` and `MALE.`, or `1`, `01`, `1.0` and `true`, have in common."""
-    key = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHTEN).split())
-    if whole := _WHOLE.fullmatch(key):
+    if text.isascii():
+        text = text.lower()
+    else:
+        text = unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHTEN)
+    key = " ".join(text.split())
+    if key[:1] <= "9" and (whole := _WHOLE.fullmatch(key)):
         return whole[1] + whole[2]
-    if key.endswith(".") and key[-2:-1].isalpha():
+    if key[-1:] == "." and key[-2:-1].isalpha():
         key = key[:-1]
     # A leading apostrophe is how a CSV file keeps a spreadsheet from seeing a formula.
-    return _TRUTH.get(key, key[1:] if key.startswith(("'=", "'+", "'-", "'@")) else key)
+    return key[1:] if key[:2] in _GUARDED else _TRUTH.get(key, key)
 
 
 def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
     """Map each spelling to its level, the commonest of those that mean the same."""
+    spellings = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    keys = list(map(level_key, spellings))
+    if len(set(keys)) == len(keys):
+        return dict(zip(spellings, spellings, strict=True))
     groups = defaultdict(list)
-    for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
-        groups[level_key(spelling)].append(spelling)
+    for key, spelling in zip(keys, spellings, strict=True):
+        groups[key].append(spelling)
     # One pair of frequent codes shows that this column tells its rare codes apart too.
     has_codes = any(
         _are_two_codes(first, other) and counts[other] >= max(3, counts[first] / 10)

@@ -10,6 +10,7 @@ from woodlot.tables.cells import SHORT, Parsed, first_match, first_of, unread_ro
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
 _EXACT_IN_FLOAT = 2**53
+_WORTH_A_TRIAL = 2_000
 
 _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-%$()"} | {
     "−": "-",
@@ -37,6 +38,8 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 
 _WITH_POINT = _number_pattern(".", ",")
 _WITH_COMMA = _number_pattern(",", ".")
+_TO_PLAIN_SIGNS = str.maketrans(_LOOK_ALIKES)
+_DIGITS_AND_POINT = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _PLAIN_POINT = re.compile(r"\.")
 _PLAIN_DECIMAL = re.compile(r"[0-9]\.|\.[0-9]")
 # A point that cannot be a thousands mark.
@@ -47,7 +50,10 @@ _PLAIN_PROOF = re.compile(
 
 
 def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
-    """Read text as Float64. `mark` is the decimal mark of doubtful cells; by default the votes'."""
+    """Read text as Int64 if it is bare digits, else as Float64.
+
+    `mark` is the decimal mark of doubtful cells; by default the votes'.
+    """
     if mark != "," and (parsed := _read_plain(cells, cells, ".")):
         return parsed
     if mark != "." and first_match(cells, _PLAIN_POINT) is None:
@@ -55,6 +61,15 @@ def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
         if parsed := _read_plain(cells, pointed, ","):
             return parsed
     return _read_dressed(cells, mark)
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number with either decimal mark."""
+    # The full patterns take a millisecond to compile, and most tables never need them.
+    if _DIGITS_AND_POINT.fullmatch(cell):
+        return True
+    text = cell.translate(_TO_PLAIN_SIGNS)
+    return bool(re.match(_WITH_POINT, text) or re.match(_WITH_COMMA, text))
 
 
 def without_unit(cells: pl.Series, unit: str) -> pl.Series:
@@ -73,12 +88,12 @@ def finite(values: pl.Series) -> pl.Series:
 
 def largest_size(values: pl.Series) -> float:
     """Return the largest absolute value, or 0 if there is none."""
-    return max(abs(float(bound or 0)) for bound in (values.min(), values.max()))  # type: ignore[arg-type]
+    return float(max(abs(values.min() or 0), abs(values.max() or 0)))  # type: ignore[arg-type]
 
 
 def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:
     """Return `values` as Int64 if that loses nothing. `cells` is where they came from."""
-    if values.dtype == pl.Int64:
+    if values.dtype == pl.Int64 or values.sum() % 1:
         return values
     whole = values.cast(pl.Int64, strict=False)
     if not whole.cast(pl.Float64).equals(values):
@@ -95,8 +110,14 @@ def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:
 
 def _read_plain(cells: pl.Series, pointed: pl.Series, mark: str) -> Parsed | None:
     """Read cells that hold only digits and `mark`, which `pointed` spells as a point; else None."""
-    if len(cells) > SHORT and _read_plain(cells.head(SHORT), pointed.head(SHORT), mark) is None:
+    head = pointed.head(SHORT)
+    is_long = len(cells) > _WORTH_A_TRIAL
+    if is_long and len(unread_rows(cells.head(SHORT), head.cast(pl.Float64, strict=False))):
         return None
+    if first_match(head, _PLAIN_POINT) is None:
+        values = pointed.cast(pl.Int64, strict=False)
+        if not len(unread := unread_rows(cells, values)):
+            return Parsed(values, unread, mark)
     values = finite(pointed.cast(pl.Float64, strict=False))
     if len(unread := unread_rows(cells, values)):
         return None

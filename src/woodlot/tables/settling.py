@@ -1,6 +1,5 @@
 """Typing a training table, and keeping what later tables will need to be read alike."""
 
-from collections import Counter
 from dataclasses import replace
 
 import polars as pl
@@ -8,7 +7,7 @@ import polars as pl
 from woodlot.tables.cells import as_text, respell
 from woodlot.tables.column import Column
 from woodlot.tables.conversion import Conversion, Draft, assemble, map_columns, plain
-from woodlot.tables.dates import FIRST_SHORT_YEAR
+from woodlot.tables.dates import FIRST_SHORT_YEAR, year_range
 from woodlot.tables.kinds import (
     count_levels,
     is_category,
@@ -61,7 +60,7 @@ class Settler(Conversion):
     def _settle(self, draft: Draft) -> tuple[Column, pl.Series]:
         column, cells, _ = draft
         if column.kind == "text":
-            column, values = self._category(column, cells) or _text(column, cells)
+            column, values = self._words(column, cells)
         else:
             parsed = self.finish(draft)
             values = parsed.values
@@ -71,10 +70,7 @@ class Settler(Conversion):
         if column.kind == "number" and values.count():
             column, values = self._numbers(column, whole_numbers(values, cells))
         if column.kind == "date" and values.count():
-            years = values.to_frame().select(
-                a=pl.first().min().dt.year(), z=pl.first().max().dt.year()
-            )
-            first, last = years.row(0)
+            first, last = year_range(values)
             column = replace(column, first_year=max(min(first, FIRST_SHORT_YEAR), last - 99))
         return replace(column, complete=not values.has_nulls()), values.rechunk()
 
@@ -96,29 +92,43 @@ class Settler(Conversion):
             )
         return replace(column, whole=values.dtype == pl.Int64, largest=largest_size(values)), values
 
-    def _category(self, column: Column, cells: pl.Series) -> tuple[Column, pl.Series] | None:
-        raw_counts = count_levels(cells)
-        if raw_counts is None:
-            return None
-        spellings = tidy(pl.Series(list(raw_counts), dtype=pl.String))
-        tidied = dict(zip(raw_counts, spellings.to_list(), strict=True))
-        counts: Counter[str] = Counter()
-        for raw, spelling in tidied.items():
-            if spelling is not None:
-                counts[spelling] += raw_counts[raw]
-        if not is_category(len(counts), counts.total()):
-            return None
+    def _words(self, column: Column, cells: pl.Series) -> tuple[Column, pl.Series]:
+        """Return a column that is neither numbers nor dates as a category or as text."""
+        spellings, counts = count_levels(cells) or (cells, None)
+        tidied = tidy(spellings)
+        is_tidy = tidied is spellings
+        if counts is not None:
+            n_levels = tidied.count() if is_tidy else tidied.n_unique() - tidied.has_nulls()
+            n_values = cells.count() if is_tidy else int(counts.filter(tidied.is_not_null()).sum())
+            if is_category(n_levels, n_values):
+                return self._category(column, cells, spellings, tidied, counts)
+        values = cells if is_tidy else tidied if counts is None else tidy(cells)
+        # Tidy text is plain ASCII.
+        is_curly = not is_tidy and has_curly(tidied)
+        return replace(column, code_width=code_width(tidied), curly=is_curly), values
+
+    def _category(
+        self,
+        column: Column,
+        cells: pl.Series,
+        spellings: pl.Series,
+        tidied: pl.Series,
+        raw_counts: pl.Series,
+    ) -> tuple[Column, pl.Series]:
+        texts = tidied.to_list()
+        counts = dict.fromkeys(texts, 0)
+        for text, count in zip(texts, raw_counts.to_list(), strict=True):
+            counts[text] += count
+        counts.pop(None, None)
         level_of = merge_spellings(counts)
         if merges := [f"{old!r} as {new!r}" for old, new in level_of.items() if old != new]:
             listed, n_more = ", ".join(merges[:_MERGES_LISTED]), len(merges) - _MERGES_LISTED
             more = f", and {n_more:,} more" if n_more > 0 else ""
             self.findings.remark(column, f"spells some values in several ways. Read {listed}{more}")
         levels = tuple(dict.fromkeys(level_of.values()))
-        width = code_width(pl.Series(levels, dtype=pl.String))
-        values = respell(cells, {raw: level_of.get(text) for raw, text in tidied.items()})
-        return replace(column, kind="category", levels=levels, code_width=width), values
-
-
-def _text(column: Column, cells: pl.Series) -> tuple[Column, pl.Series]:
-    values = tidy(cells)
-    return replace(column, code_width=code_width(values), curly=has_curly(values)), values
+        if merges or tidied is not spellings:
+            renamed = dict(zip(spellings.to_list(), map(level_of.get, texts), strict=True))
+            renamed.pop(None, None)
+            cells = respell(cells, renamed)
+        width = code_width(pl.Series(levels, dtype=pl.String) if merges else tidied)
+        return replace(column, kind="category", levels=levels, code_width=width), cells

@@ -45,6 +45,9 @@ class _SheetGrid:
         self._values = values
         self.line = 0
 
+    def rewind(self, line: int) -> None:
+        self.line = line
+
     def rows(self) -> Iterator[Row]:
         for row in self._values[self.line :]:
             self.line += 1
