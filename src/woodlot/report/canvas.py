@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator
 
+from woodlot.report.layout import FittedFigure
 from woodlot.report.palette import GRID, INK, MUTED
 
 FONT = "DejaVu Sans"
@@ -28,10 +29,9 @@ class Canvas:
     """
 
     def __init__(self, width: float, height: float, n_panels: int = 1) -> None:
-        self.figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
-        spacing = {"wspace": 0.1}
+        self.figure = FittedFigure(figsize=(width, height), dpi=130, layout="none")  # type: ignore[arg-type]
         self.panels: list[Axes] = list(
-            self.figure.subplots(1, n_panels, sharey=True, squeeze=False, gridspec_kw=spacing)[0]
+            self.figure.subplots(1, n_panels, sharey=True, squeeze=False)[0]
         )
         self.axes = self.panels[0]
         self._notes: list[str] = []
@@ -80,7 +80,7 @@ class Canvas:
         if y_label:
             self.axes.set_ylabel(y_label, fontsize=FONT_SIZE, color=INK)
         if title:
-            self.axes.set_title(title, loc="left", fontsize=FONT_SIZE + 1, color=INK)
+            self.axes.set_title(title, loc="left", y=1, fontsize=FONT_SIZE + 1, color=INK)
         if self._notes:
             self._add_notes()
         if self._characters:

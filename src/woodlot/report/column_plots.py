@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -12,7 +13,9 @@ from woodlot.auto.tabulation import sample_rows
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.task import infer_task
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
+from woodlot.report.dots import draw_dots
 from woodlot.report.groups import group_rows, has_levels
+from woodlot.report.heatmap import add_scale, shade_cells, write_cell
 from woodlot.report.palette import BLUE, FAINT, INK, MUTED, ORANGE, SERIES, tint
 from woodlot.tables import Schema, nameless, require_column, to_frame
 
@@ -35,9 +38,10 @@ def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
         canvas.list_rows(names)
         return canvas.finish("rows", title=canvas.name(column, 48))
     canvas = Canvas(6, 3.4)
-    canvas.axes.hist(
-        nameless(values).drop_nulls().to_numpy(), bins, color=BLUE, edgecolor="white", lw=0.5
-    )
+    known = nameless(values).drop_nulls().to_numpy()
+    # One outline, cut into bars by white lines, is far quicker than a patch for each bar.
+    counts, edges, _ = canvas.axes.hist(known, bins, histtype="stepfilled", color=BLUE)
+    canvas.axes.vlines(edges[1:-1], 0, np.maximum(counts[:-1], counts[1:]), color="white", lw=0.5)
     label_dates(canvas, values.dtype == pl.Datetime)
     missing = f" (missing in {counted(values.null_count(), 'row')})" if values.has_nulls() else ""
     return canvas.finish(canvas.name(column, 48) + missing, "rows")
@@ -64,32 +68,15 @@ def plot_correlations(correlations: "Correlations") -> Figure:
     side = max(cell * size, 2.8)
     canvas = Canvas(2.8 + side, 1.8 + side)
     colors = LinearSegmentedColormap.from_list("", ["#b85f00", "white", BLUE])
-    image = canvas.axes.imshow(matrix, cmap=colors.with_extremes(bad=FAINT), vmin=-1, vmax=1)
-    label_matrix(canvas, correlations.names)
-    scale = canvas.figure.colorbar(image, shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
-    scale.ax.tick_params(length=0, labelsize=FONT_SIZE, labelcolor=MUTED)
-    scale.outline.set_visible(False)
+    shade_cells(canvas, matrix, correlations.names, colors.with_extremes(bad=FAINT), least=-1)
+    add_scale(canvas, colors)
     if cell >= 0.4:
         for row, place in np.argwhere(np.isfinite(matrix)):
             value = matrix[row, place]
             color = "white" if abs(value) > 0.7 else INK
-            text = f"{value:z.2f}".replace("-", "−")
-            canvas.axes.text(place, row, text, ha="center", va="center", size=8, color=color)
+            write_cell(canvas, row, place, f"{value:z.2f}".replace("-", "−"), color, size=8)
     rows = counted(correlations.n_rows, "row")
     return canvas.finish(title=f"{correlations.method.capitalize()} correlation, {rows}")
-
-
-def label_matrix(canvas: Canvas, names: list[Any]) -> None:
-    """Name the rows and columns of a square image."""
-    labels = [canvas.name(name, 22) for name in names]
-    slant: dict[str, Any] = {}
-    if max(map(len, labels)) > 6 or len(labels) > 8:
-        slant = {"rotation": 45 if len(labels) <= 25 else 90, "ha": "right", "va": "center"}
-    canvas.axes.set_xticks(range(len(labels)), labels, color=INK, rotation_mode="anchor", **slant)
-    canvas.axes.set_yticks(range(len(labels)), labels, color=INK)
-    canvas.axes.tick_params(pad=6)
-    canvas.axes.grid(False)
-    canvas.axes.spines["bottom"].set_visible(False)
 
 
 def label_dates(canvas: Canvas, has_dates: bool) -> None:
@@ -126,19 +113,14 @@ def _boxes(values: pl.Series, outcome: pl.Series) -> Figure:
     names, groups = group_rows(values)
     amounts = outcome.to_numpy()
     canvas = Canvas(6.5, 1.35 + ROW_HEIGHT * len(names))
-    canvas.axes.boxplot(
-        [amounts[groups == group] for group in range(len(names))],
-        positions=range(len(names)),
-        orientation="horizontal",
-        widths=0.6,
-        whis=(5, 95),
-        showfliers=False,
-        showcaps=False,
-        patch_artist=True,
-        boxprops={"facecolor": tint(BLUE, 0.3), "edgecolor": BLUE},
-        whiskerprops={"color": BLUE},
-        medianprops={"color": INK, "linewidth": 1.6},
+    rows = np.arange(len(names))
+    low, first, median, third, high = np.transpose(
+        [np.percentile(amounts[groups == row], [5, 25, 50, 75, 95]) for row in rows]
     )
+    canvas.axes.hlines(rows, low, high, color=BLUE, lw=1)
+    corners = np.transpose([[first, third, third, first], rows + 0.3 * np.c_[[-1, -1, 1, 1]]])
+    canvas.axes.add_collection(PolyCollection([*corners], fc=tint(BLUE, 0.3), ec=BLUE, zorder=2))
+    canvas.axes.vlines(median, rows - 0.3, rows + 0.3, color=INK, lw=1.6)
     canvas.list_rows(names)
     x_label = f"{canvas.name(outcome.name)}\n(median, quartiles, 5% to 95%)"
     return canvas.finish(x_label, title=canvas.name(values.name, 48))
@@ -150,7 +132,7 @@ def _points(values: pl.Series, outcome: pl.Series) -> Figure:
     tenth = pl.col("x").rank("min").cast(pl.Int64).sub(1) * 10 // pl.len()
     means = pairs.group_by(tenth.alias("tenth"), maintain_order=True).mean()
     canvas = Canvas(6, 3.8)
-    [points] = canvas.axes.plot(shown["x"], shown["y"], "o", ms=3, mew=0, alpha=0.35, color=BLUE)
+    points = draw_dots(canvas.axes, shown["x"].to_numpy(), shown["y"].to_numpy(), 0.35)
     [line] = canvas.axes.plot(means["x"], means["y"], "s-", ms=4, color=ORANGE)
     label_dates(canvas, values.dtype == pl.Datetime)
     canvas.legend([points, line], ["rows", "mean of each tenth"])

@@ -13,6 +13,7 @@ from woodlot.errors import WoodlotError
 from woodlot.evaluation.labels import show
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
 from woodlot.report.column_plots import ROW_HEIGHT, label_dates
+from woodlot.report.dots import draw_dots
 from woodlot.report.palette import BLUE, DASHES, FAINT, INK, MARKERS, MUTED, ORANGE, series_color
 from woodlot.report.score_plots import metric_label
 from woodlot.tables import find_column
@@ -63,11 +64,13 @@ def plot_reconstruction(reconstruction: "ReconstructionErrors") -> Figure:
     """Draw each row's reconstruction error from the smallest to the largest, with their mean."""
     errors = np.sort(reconstruction.errors)
     canvas = Canvas(6, 3.6)
-    rows = canvas.axes.plot(np.arange(1, len(errors) + 1), errors, ".-", color=BLUE, ms=3, lw=0.8)
+    ranks = np.arange(1, len(errors) + 1)
+    canvas.axes.plot(ranks, errors, color=BLUE, lw=0.8)
+    rows = draw_dots(canvas.axes, ranks, errors, opacity=1)
     mean = canvas.axes.axhline(reconstruction.mean, ls="--", color=ORANGE)
     baseline = format_value(float(reconstruction.baseline))
     labels = ["row", f"mean {format_value(reconstruction.mean)} (column means give {baseline})"]
-    canvas.legend([*rows, mean], labels, room=60)
+    canvas.legend([rows, mean], labels, room=60)
     return canvas.finish("rows, by their error", "mean squared reconstruction error")
 
 

@@ -1,6 +1,6 @@
 """Plots of how well a model predicts."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
@@ -12,7 +12,9 @@ from woodlot.display import format_value
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.metrics import METRICS
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
-from woodlot.report.column_plots import MAX_POINTS, label_matrix
+from woodlot.report.column_plots import MAX_POINTS
+from woodlot.report.dots import draw_dots
+from woodlot.report.heatmap import shade_cells, write_cell
 from woodlot.report.palette import BLUE, FAINT, INK, MUTED, ORANGE, tint
 
 if TYPE_CHECKING:
@@ -30,13 +32,11 @@ def plot_confusion(confusion: "ConfusionMatrix") -> Figure:
     cell = max(0.15, min(0.55, 9 / size))
     canvas = Canvas(2.8 + cell * size, 2.2 + cell * size)
     colors = LinearSegmentedColormap.from_list("", [tint(BLUE, 0.04), BLUE])
-    canvas.axes.imshow(shares, cmap=colors, vmin=0, vmax=1)
-    label_matrix(canvas, list(confusion.classes))
+    shade_cells(canvas, shares, list(confusion.classes), colors, least=0)
     if cell >= 0.4:
         for (row, place), count in np.ndenumerate(counts):
             color = "white" if shares[row, place] > 0.65 else INK if count else FAINT
-            style: dict[str, Any] = {"ha": "center", "va": "center", "size": FONT_SIZE}
-            canvas.axes.text(place, row, f"{count:,.0f}", color=color, **style)
+            write_cell(canvas, row, place, f"{count:,.0f}", color, FONT_SIZE)
     return canvas.finish("predicted", "actual", f"Accuracy {confusion.accuracy:.3f}")
 
 
@@ -150,6 +150,5 @@ def _unit_square() -> Canvas:
 def _scatter(x: NDArray[np.float64], y: NDArray[np.float64]) -> Canvas:
     canvas = Canvas(*SQUARE)
     rows = sample_rows(len(x), MAX_POINTS)
-    opacity = 0.3 if len(rows) > 300 else 0.7
-    canvas.axes.plot(x[rows], y[rows], "o", color=BLUE, ms=3, mew=0, alpha=opacity)
+    draw_dots(canvas.axes, x[rows], y[rows], 0.3 if len(rows) > 300 else 0.7)
     return canvas
