@@ -29,6 +29,14 @@ def row_steps():
     def shape(X):
         return X.x0.str.replace("[A-Za-z]+", "A", regex=True).str.replace(r"\d+", "9", regex=True)
 
+    def prefix(X):
+        return X.x0.str.lstrip().str[:1].replace("", None)
+
+    def decades(X):
+        edges = range(X.x0.min() // 10 * 10, X.x0.max() + 11, 10)
+        labels = [f"{low}~{low + 10}" for low in edges[:-1]]
+        return pd.cut(X.x0, edges, right=False, labels=labels).astype("str")
+
     def grams(X):
         parts = X.x0.str.extract(r"(\d+) ?(g|kg)\b")
         return parts[0].astype(float) * parts[1].map({"g": 1, "kg": 1000})
@@ -47,7 +55,7 @@ def row_steps():
             f.ExtractNumber("x0"), ["parcel"], lambda X: X.x0.str.extract(r"(\d+)").astype(float)
         ),
         pandas(f.ExtractQuantity("x0", {"g": 1, "kg": 1000}), ["parcel"], grams),
-        pandas(f.ExtractPrefix("x0"), ["shelf"], lambda X: X.x0.str[:1]),
+        pandas(f.ExtractPrefix("x0"), ["shelf"], prefix),
         pandas(f.ExtractToken("x0"), ["customer"], lambda X: X.x0.str.split().str[0]),
         pandas(
             f.HasWord("x0", "boxed"),
@@ -56,7 +64,7 @@ def row_steps():
         ),
         pandas(f.TextLength("x0"), ["customer"], lambda X: X.x0.str.len()),
         pandas(f.TextShape("x0"), ["shelf"], shape),
-        pandas(f.FixedWidthBins("x0", 10), ["age"], lambda X: pd.cut(X.x0, range(10, 100, 10))),
+        pandas(f.FixedWidthBins("x0", 10), ["age"], decades),
         pandas(f.QuantileBins("x0"), four, lambda X: pd.qcut(X.x0, 4)),
         pandas(
             f.MergeLevels("x0", {"warm": ["red"], "cool": ["green", "light blue"]}),
@@ -72,7 +80,7 @@ def row_steps():
             recipe,
             ["parcel"],
             "pandas",
-            lambda X: X.assign(n=X.x0.str.extract(r"(\d+)").astype(float), first=X.x0.str[:1]),
+            lambda X: X.assign(n=X.x0.str.extract(r"(\d+)").astype(float), first=prefix(X)),
         ),
     ]
 

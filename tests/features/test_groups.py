@@ -152,3 +152,12 @@ def test_an_outcome_needs_a_target_for_each_row():
         GroupOutcome("key").fit(TABLE)
     with pytest.raises(WoodlotError, match="y has 10 values for 240 rows"):
         GroupOutcome("key").fit(TABLE, Y[:10])
+
+
+def test_a_mean_of_equal_values_is_that_value_whatever_its_own_fold_holds():
+    fold = Training(N).fold
+    table = pl.DataFrame({"key": "a", "x": np.where(fold == 3, -1e18, 0.1)})
+
+    means = last(GroupStatistic("key", "x").fit_transform(table))
+
+    assert set(means[fold == 3]) == {0.1}

@@ -13,6 +13,7 @@ from scipy.special import chdtrc
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.result import Result, count_table
 from woodlot.tables import require_column, to_frame, to_series
+from woodlot.tables.numbering import number_rows, number_sorted
 
 Floats = NDArray[np.float64]
 
@@ -110,23 +111,24 @@ def chi_square(table: Any, column: str, against: str) -> ChiSquare:
     """Test whether two columns of a table are independent, on the rows that have both."""
     frame = to_frame(table)
     first, second = (to_series(require_column(frame, name).alias("")) for name in (column, against))
-    pairs = pl.DataFrame({"a": first, "b": second}).group_by("a", "b").len().drop_nulls()
-    *sides, sizes = pairs.get_columns()
-    levels = [side.unique().sort() for side in sides]
-    shape = (len(levels[0]), len(levels[1]))
+    pairs, codes = number_rows(pl.DataFrame([first.alias("a"), second.alias("b")]))
+    sizes = np.bincount(codes)
+    if first.has_nulls() or second.has_nulls():
+        pairs = pairs.with_columns(n=sizes).drop_nulls()
+        sizes = pairs["n"].to_numpy()
+    (row_levels, down), (column_levels, across) = map(number_sorted, pairs.get_columns()[:2])
+    shape = (len(row_levels), len(column_levels))
     if min(shape) < 2 or shape[0] * shape[1] > MAX_CELLS:
         raise WoodlotError(
             f"{column!r} has {counted(shape[0], 'level')} and {against!r} has {shape[1]:,}. The "
             f"test needs two or more of each, and at most {MAX_CELLS:,} pairs: bin a number first."
         )
-    down, across = (
-        side.replace_strict(known, range(len(known)), return_dtype=pl.Int64).to_numpy()
-        for side, known in zip(sides, levels, strict=True)
-    )
     counts = np.zeros(shape, np.int64)
-    counts[down, across] = sizes.to_numpy()
+    counts[down, across] = sizes
     n_missing = frame.height - int(counts.sum())
-    return ChiSquare(column, against, levels[0].to_list(), levels[1].to_list(), counts, n_missing)
+    return ChiSquare(
+        column, against, row_levels.to_list(), column_levels.to_list(), counts, n_missing
+    )
 
 
 def correlations(
@@ -151,32 +153,47 @@ def correlations(
         raise WoodlotError(f"These columns do not hold numbers: {others}. See chi_square instead.")
     values = np.array([one.to_numpy() for one in numbers], dtype=np.float64)
     if complete_rows:
-        values = values[:, np.isfinite(values).all(axis=0)]
+        values = values.compress(np.isfinite(values).all(axis=0), axis=1)
     matrix = _pearson(values) if method == "pearson" else _spearman(values)
     return Correlations(names, matrix, method, values.shape[1])
 
 
 def _pearson(values: Floats) -> Floats:
-    """Correlate the rows of `values`, each pair at the positions where both are finite."""
+    """Correlate the rows of `values`, each pair where both are finite. It overwrites them."""
     present = np.isfinite(values)
+    has_gaps = np.asarray(~present.all(axis=1))
     with np.errstate(divide="ignore", invalid="ignore"):
-        if present.all() and values.size:
+        if values.size and not has_gaps.any():
             # Shifting first leaves a constant exactly zero, which its rounded mean would not.
-            centred = values - values[:, :1]
-            centred -= centred.mean(axis=1, keepdims=True)
-            products = centred @ centred.T
-            spread = np.broadcast_to(products.diagonal()[:, None], products.shape)
+            values -= values[:, :1].copy()
+            values -= values.mean(axis=1, keepdims=True)
+            products = values @ values.T
+            spread = products.diagonal()[:, None]
         else:
-            centred, mask = np.where(present, values, 0.0), present.astype(float)
-            counts = mask @ mask.T
-            centred -= (centred.sum(axis=1) / counts.diagonal().clip(1))[:, None]
-            centred *= mask
-            sums = centred @ mask.T
-            products = centred @ centred.T - sums * sums.T / counts
-            squares = np.square(centred, out=centred) @ mask.T
-            spread = squares - sums**2 / counts
-            spread[spread <= 1e-12 * squares] = np.nan
-        return (products / np.sqrt(spread) / np.sqrt(spread.T)).clip(-1, 1)
+            products, spread = _moments_where_shared(values, present, has_gaps)
+        scale = np.sqrt(spread)
+        return (products / scale / scale.T).clip(-1, 1)
+
+
+def _moments_where_shared(
+    values: Floats, present: NDArray[np.bool_], has_gaps: NDArray[np.bool_]
+) -> tuple[Floats, Floats]:
+    """Return each pair's sum of products, and the first's sum of squares, about their means."""
+    # The rows without gaps share one mask, the first.
+    masks = np.ones((1 + np.count_nonzero(has_gaps), values.shape[1]))
+    masks[1:] = present[has_gaps]
+    mask_of = has_gaps.cumsum() * has_gaps
+    counts = (masks @ masks.T)[mask_of[:, None], mask_of]
+    gaps = np.flatnonzero(~present)
+    values.put(gaps, 0.0)
+    values -= (values.sum(axis=1) / counts.diagonal())[:, None]
+    values.put(gaps, 0.0)
+    sums = (values @ masks.T).take(mask_of, axis=1)
+    products = values @ values.T - sums * sums.T / counts
+    squares = (np.square(values, out=values) @ masks.T).take(mask_of, axis=1)
+    spread = squares - sums**2 / counts
+    spread[spread <= 1e-12 * squares] = np.nan
+    return products, spread
 
 
 def _spearman(values: Floats) -> Floats:

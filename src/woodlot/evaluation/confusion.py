@@ -13,6 +13,7 @@ from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.evaluation.result import Result, count_table
 from woodlot.evaluation.task import MAX_CLASSES, class_position
 from woodlot.tables import to_series
+from woodlot.tables.numbering import number_sorted
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,7 +96,8 @@ def confusion_matrix(
             f"{columns[1][0]!r}. Spell both the same way."
         )
     labels = pl.concat([column.to_frame("class") for column in columns], how="vertical_relaxed")
-    found = labels["class"].unique().sort().to_list()
+    distinct, codes = number_sorted(labels["class"])
+    found = distinct.to_list()
     if len(found) > MAX_CLASSES:
         raise WoodlotError(
             f"There are {len(found):,} classes, and the limit is {MAX_CLASSES:,}. A confusion "
@@ -104,8 +106,7 @@ def confusion_matrix(
     names = found if classes is None else to_series(classes).to_list()
     if unlisted := [label for label in found if label not in names]:
         raise WoodlotError(f"The class {unlisted[0]!r} is not in `classes`. Add it to the list.")
-    codes = labels["class"].replace_strict(found, [names.index(label) for label in found])
-    truth, called = codes.to_numpy().reshape(2, -1)
+    truth, called = np.array([names.index(label) for label in found]).take(codes).reshape(2, -1)
     counts = np.bincount(truth * len(names) + called, minlength=len(names) ** 2)
     position = positive_position(np.array(names, dtype=object), positive)
     return ConfusionMatrix(

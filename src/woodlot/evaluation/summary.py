@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from woodlot.errors import counted
 from woodlot.evaluation.result import Result
 from woodlot.tables import nameless, require_column, to_frame, to_series
+from woodlot.tables.numbering import count_distinct, number_rows
 
 _BLANK = r"^\s*$"
+_NO_ROWS = np.empty(0, dtype=np.intp)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,22 +43,27 @@ def summarize(table: Any) -> TableSummary:
     frame = to_frame(table)
     complete = np.ones(frame.height, dtype=bool)
     missing, blank, distinct = {}, {}, {}
-    for name in frame.columns:
-        column = nameless(frame[name])
-        if column.dtype.is_float() and column.is_nan().any():
-            column = column.fill_nan(None)
-        values, n_blank = column.unique().drop_nulls(), 0
+    for name, cells in zip(frame.columns, frame.get_columns(), strict=True):
+        column = to_series(nameless(cells))
         if column.has_nulls():
             complete &= column.is_not_null().to_numpy()
-        if column.dtype == pl.String and len(blanks := values.filter(values.str.contains(_BLANK))):
-            is_blank = column.is_in(blanks.implode()).fill_null(False).to_numpy()
-            complete &= ~is_blank
-            n_blank = int(is_blank.sum())
-        missing[name], blank[name], distinct[name] = column.null_count(), n_blank, len(values)
+        blanks = _blank_rows(column) if column.dtype == pl.String else _NO_ROWS
+        complete[blanks] = False
+        missing[name], blank[name] = column.null_count(), len(blanks)
+        distinct[name] = count_distinct(column)
     return TableSummary(frame.height, int(complete.sum()), missing, blank, distinct)
 
 
 def level_counts(table: Any, column: str) -> dict[Any, int]:
     """Count the rows of each level, the commonest first. Missing values count under None."""
-    counts = to_series(require_column(to_frame(table), column).alias("level")).value_counts()
-    return dict(counts.sort("count", "level", descending=[True, False]).iter_rows())
+    levels, codes = number_rows(to_series(nameless(require_column(to_frame(table), column))))
+    counts, order = np.bincount(codes), levels.arg_sort().to_numpy()
+    order = order[np.argsort(-counts[order], kind="stable")]
+    return dict(zip(levels[order].to_list(), counts[order].tolist(), strict=True))
+
+
+def _blank_rows(texts: pl.Series) -> NDArray[np.intp]:
+    # No space sorts between these two, and comparing is ten times quicker than matching.
+    if not ((texts < "!") | (texts > "\x7f")).any():
+        return _NO_ROWS
+    return np.flatnonzero(texts.str.contains(_BLANK).fill_null(False).to_numpy())

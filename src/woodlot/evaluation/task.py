@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.tables import nameless
+from woodlot.tables.numbering import number_sorted
 
 Task = Literal["binary", "multiclass", "regression"]
 TaskChoice = Task | Literal["classification"]
@@ -118,7 +119,7 @@ def _amounts(y: pl.Series, name: str) -> NDArray[np.float64]:
 def _class_codes(y: pl.Series, name: str) -> tuple[NDArray[Any], NDArray[np.int64]]:
     if y.dtype in (pl.Categorical, pl.Enum):
         y = y.cast(pl.String)
-    classes = y.unique().sort()
+    classes, codes = number_sorted(y)
     if len(classes) == 1:
         raise WoodlotError(
             f"The target {name!r} has one class, {classes[0]!r}. A model needs rows of two or more."
@@ -128,5 +129,4 @@ def _class_codes(y: pl.Series, name: str) -> tuple[NDArray[Any], NDArray[np.int6
             f"The target {name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
             "If it holds amounts, write them as plain numbers and choose regression."
         )
-    codes = y.replace_strict(classes, range(len(classes)), return_dtype=pl.Int64)
-    return classes.to_numpy(writable=True), codes.to_numpy(writable=True)
+    return classes.to_numpy(writable=True), codes

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from woodlot.errors import WoodlotError
 from woodlot.features.base import (
     Feature,
-    Formula,
     as_names,
     enclosed,
     finite_series,
@@ -18,8 +17,10 @@ from woodlot.features.base import (
     numeric_column,
     require_choice,
     unnamed,
+    with_nulls,
 )
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
+from woodlot.features.formulas import TextFormula
 from woodlot.tables import col, require_column
 
 OPERATIONS = {
@@ -65,14 +66,15 @@ class Arithmetic(Feature):
             return pl.Series((later - earlier).to_numpy() / MICROSECONDS_PER_DAY, nan_to_null=True)
         values = [numbers_of(table, name) for name in self.inputs()]
         result = _combine(self.operation, values)
-        if self.operation == "sum" and len(gaps := np.flatnonzero(np.isnan(result))):
+        if self.operation == "sum" and (is_gap := np.isnan(result)).any():
+            gaps = np.flatnonzero(is_gap)
             terms = np.array([column[gaps] for column in values])
             total = _combine("sum", list(np.where(np.isnan(terms), 0, terms)))
             result[gaps] = np.where(np.isnan(terms).all(axis=0), np.nan, total)
         return finite_series(result)
 
 
-class CountValue(Formula):
+class CountValue(Feature):
     """How many of `columns` hold `value`; by default, how many are missing."""
 
     def __init__(
@@ -96,17 +98,21 @@ class CountValue(Formula):
     def inputs(self) -> list[str]:
         return as_names(self.columns)
 
-    def formula(self) -> pl.Expr:
-        columns = [col(name) for name in _at_least(1, self.inputs())]
-        if self.value is None:
-            matches = [column.is_null() for column in columns]
-        else:
-            kind = pl.String if isinstance(self.value, str) else pl.Float64
-            matches = [column.cast(kind).eq_missing(pl.lit(self.value)) for column in columns]
-        return pl.sum_horizontal(matches).cast(pl.Int64)
+    def compute(self, table: pl.DataFrame) -> pl.Series:
+        names = _at_least(1, self.inputs())
+        counts = np.zeros(table.height, dtype=np.min_scalar_type(len(names)))
+        for name in names:
+            column = unnamed(table, name)
+            if isinstance(self.value, str):
+                counts += (column.cast(pl.String) == self.value).cast(pl.UInt8).to_numpy() == 1
+            elif self.value is not None:
+                counts += _as_numbers(column, name) == self.value
+            elif (column := with_nulls(column)).has_nulls():
+                counts += column.is_null().to_numpy()
+        return pl.Series(counts.astype(np.int64))
 
 
-class Cross(Formula):
+class Cross(TextFormula):
     """The combination of several categories, as one: `female & 3`."""
 
     def __init__(self, columns: Sequence[str], name: str | None = None) -> None:
@@ -126,6 +132,13 @@ class Cross(Formula):
             for name in _at_least(2, self.inputs())
         ]
         return pl.concat_str(levels, separator=" & ")
+
+
+def _as_numbers(column: pl.Series, name: str) -> NDArray[np.float64]:
+    try:
+        return column.cast(pl.Float64).to_numpy()
+    except pl.exceptions.PolarsError:
+        raise WoodlotError(f"Column {name!r} holds text. Give the value as text too.") from None
 
 
 def _combine(operation: str, values: list[NDArray[np.float64]]) -> NDArray[np.float64]:

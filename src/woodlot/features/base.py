@@ -1,5 +1,6 @@
 """The base of all feature steps."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot import tables
 from woodlot.errors import WoodlotError
+from woodlot.tables.objects import without_nan
+
+_ROWS_WORTH_A_QUERY = 20_000
 
 
 class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -64,7 +68,7 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         check_is_fitted(self)
         table = tables.to_frame(X)
         self._require_inputs(table)
-        return without(table.with_columns(self.derive(table)), self.dropped())
+        return without(extended(table, self.derive(table)), self.dropped())
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns of the transformed table."""
@@ -109,26 +113,25 @@ class Feature(Step):
         return [self.compute(table).alias(self.output())]
 
 
-class Formula(Feature):
-    """A feature that is one Polars expression, built once."""
-
-    def formula(self) -> pl.Expr:
-        """Express the feature in terms of its inputs."""
-        raise NotImplementedError
-
-    def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
-        return self._formula
-
-    @cached_property
-    def _formula(self) -> pl.Expr:
-        return self.formula()
+def extended(table: pl.DataFrame, columns: Sequence[pl.Series | pl.Expr]) -> pl.DataFrame:
+    """Like `with_columns`, but with no query to plan for columns that are already computed."""
+    height = table.height
+    computed = [one for one in columns if isinstance(one, pl.Series) and len(one) == height]
+    if len(computed) < len(columns):
+        return table.with_columns(columns)
+    names = set(table.columns)
+    table = table.hstack([column for column in computed if column.name not in names])
+    for column in computed:
+        if column.name in names:
+            table.replace_column(table.get_column_index(column.name), column)
+    return table
 
 
 def without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Drop columns by their exact names; `DataFrame.drop` reads some names as patterns."""
     if not names:
         return table
-    return pl.DataFrame([column for column in table.get_columns() if column.name not in names])
+    return tables.frame_of([column for column in table.get_columns() if column.name not in names])
 
 
 def as_names(columns: str | Sequence[str]) -> list[str]:
@@ -139,6 +142,11 @@ def as_names(columns: str | Sequence[str]) -> list[str]:
 def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
     """Return a column without its name, which many Series methods could read as a pattern."""
     return tables.nameless(tables.require_column(table, name))
+
+
+def with_nulls(column: pl.Series) -> pl.Series:
+    """Return a column with null for NaN, which is how pandas and NumPy mark a missing number."""
+    return without_nan(column) if column.dtype.is_float() else column
 
 
 def numeric_column(table: pl.DataFrame, name: str) -> pl.Series:
@@ -154,7 +162,11 @@ def numeric_column(table: pl.DataFrame, name: str) -> pl.Series:
 
 def numbers_of(table: pl.DataFrame, name: str) -> NDArray[np.float64]:
     """Return a numeric column as floats, with NaN for missing."""
-    return numeric_column(table, name).cast(pl.Float64).to_numpy()
+    column = numeric_column(table, name).cast(pl.Float64)
+    # A query takes longer to start than `to_numpy`, but then fills gaps six times faster.
+    if len(column) > _ROWS_WORTH_A_QUERY and column.has_nulls():
+        column = tables.nameless(column).fill_null(np.nan)
+    return column.to_numpy()
 
 
 def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
@@ -181,8 +193,9 @@ def finite(values: pl.Expr) -> pl.Expr:
 
 def finite_series(values: NDArray[np.float64], name: str = "") -> pl.Series:
     """Like `finite`, for an array."""
-    if np.isfinite(values).all():
-        return pl.Series(name, values)
+    series = pl.Series(name, values)
+    if math.isfinite(series.sum()):
+        return series
     return pl.Series(name, np.where(np.isinf(values), np.nan, values), nan_to_null=True)
 
 
@@ -200,7 +213,7 @@ def enclosed(name: str) -> str:
 def typed(column: pl.Series) -> pl.Series:
     """Give a derived column one of the four types of a typed frame, with null for not a number."""
     kind = column.dtype
-    if kind in (pl.String, pl.Int64):
+    if kind in (pl.String, pl.Int64) or (kind == pl.Float64 and math.isfinite(column.sum())):
         return column
     if kind == pl.Boolean or kind.is_integer():
         return column.cast(pl.Int64)

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
 from woodlot.features.base import Feature, numbers_of, numeric_column, require_numbers
+from woodlot.tables.numbering import per_number
 
 # Up to this many, comparing with every cut is quicker than a binary search and its branches.
 _FEW_CUTS = 20
+_EXPONENT_BITS = 0x7FF << 52
 
 
 class QuantileBins(Feature):
@@ -86,18 +88,19 @@ class FixedWidthBins(Feature):
         numeric_column(table, self.column)
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
-        widths = (numbers_of(table, self.column) - self.origin) / self.width
+        widths = numbers_of(table, self.column) - self.origin
+        widths /= self.width
         # 0.3 / 0.1 falls short of 3 by a few units in the last place, and belongs in bin 3.
-        floors = np.floor(widths + 4 * np.spacing(np.abs(widths)))
-        bins = pl.Series(floors).cast(pl.Int64, strict=False)
-        if not self.labels:
-            return bins
-        steps = bins.drop_nulls().unique().sort()
-        levels = pl.Series([self._level(step) for step in steps], dtype=pl.String)
-        if len(steps) and steps[-1] - steps[0] < len(steps):
-            # With no empty bin between them, a bin's number is its position.
-            return levels.gather(bins - steps[0])
-        return bins.replace_strict(steps, levels, default=None, return_dtype=pl.String)
+        allowance = (widths.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+        allowance *= 4 * np.finfo(np.float64).eps
+        with np.errstate(invalid="ignore"):
+            widths += allowance
+        bins = pl.Series(np.floor(widths, out=widths)).cast(pl.Int64, strict=False)
+        return per_number(bins, self._levels) if self.labels else bins
+
+    def _levels(self, bins: pl.Series) -> pl.Series:
+        levels = [None if step is None else self._level(step) for step in bins.to_list()]
+        return pl.Series(levels, dtype=pl.String)
 
     def _level(self, step: int) -> str:
         return "~".join(f"{self.origin + edge * self.width:.15g}" for edge in (step, step + 1))

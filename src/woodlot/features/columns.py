@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.experiment import select_columns
-from woodlot.features.base import Step, as_names, without
+from woodlot.features.base import Step, as_names, extended, without
 from woodlot.tables import require_column, to_frame, to_series
 
 
@@ -113,7 +113,7 @@ class ApplyToColumns(Step):
                 "table already has. Rename or drop that column first."
             )
         self.columns_in_ = table.columns
-        return without(table.with_columns(self._named(made)), self.dropped())
+        return without(extended(table, self._named(made)), self.dropped())
 
     def _names(self, n_outputs: int) -> list[str]:
         if hasattr(self.transformer_, "get_feature_names_out"):

@@ -6,10 +6,15 @@ from typing import Any
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Formula, enclosed, require_choice
+from woodlot.features.base import enclosed, require_choice, unnamed
+from woodlot.features.formulas import Formula
 from woodlot.tables import col, require_column
+from woodlot.tables.numbering import per_number
 
 MICROSECONDS_PER_DAY = 86_400_000_000
+_MICROSECONDS_PER_MINUTE = 60_000_000
+_TIME_PARTS = ("hour", "minute", "minute of day")
+_ROWS_WORTH_A_CALENDAR = 20_000
 
 PARTS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "year": lambda moment: moment.dt.year(),
@@ -52,6 +57,18 @@ class DatePart(Formula):
 
     def formula(self) -> pl.Expr:
         return PARTS[self.part](col(self.column).cast(pl.Datetime("us"))).cast(pl.Int64)
+
+    def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
+        if table.height < _ROWS_WORTH_A_CALENDAR:
+            return self._formula
+        # However many the rows, the days or the minutes of a day are few.
+        ticks = unnamed(table, self.column).cast(pl.Datetime("us")).to_physical()
+        unit = MICROSECONDS_PER_DAY
+        if self.part in _TIME_PARTS:
+            ticks, unit = ticks % unit, _MICROSECONDS_PER_MINUTE
+        return per_number(
+            ticks // unit, lambda units: self.evaluate((units * unit).to_frame(self.column))
+        )
 
 
 def is_date(column: pl.Series) -> bool:

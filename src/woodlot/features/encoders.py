@@ -1,6 +1,7 @@
 """Steps that turn categories into numbers, for models that need numbers."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.features.base import Step, unnamed
-from woodlot.features.levels import as_levels, category_names
+from woodlot.features.keys import KeyIndex
+from woodlot.features.levels import as_levels, category_names, index_of
+from woodlot.tables.numbering import number_rows
 
 MAX_ONE_HOT_LEVELS = 1000
-_MISSING, _UNSEEN = -1, -2
+_MISSING = -1
 
 
 class _Encoder(Step):
@@ -45,7 +48,8 @@ class _Encoder(Step):
             column = unnamed(table, name)
             # Numbers sort as numbers, so that 10 comes after 9.
             column = column if column.dtype.is_numeric() else as_levels(column)
-            self.levels_[name] = as_levels(column.unique().sort()).drop_nulls().to_list()
+            levels = as_levels(number_rows(column)[0].sort(multithreaded=False)).to_list()
+            self.levels_[name] = [level for level in levels if level is not None]
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
         return [
@@ -58,16 +62,18 @@ class _Encoder(Step):
 
     def _codes(self, table: pl.DataFrame, column: str) -> NDArray[np.int64]:
         levels = as_levels(unnamed(table, column))
-        known = levels.cast(pl.Enum(self.levels_[column]), strict=False)
-        codes = known.to_physical().cast(pl.Int64).fill_null(_MISSING).to_numpy(writable=True)
-        if known.null_count() > levels.null_count():
-            unseen = levels.is_not_null() & known.is_null()
-            codes[unseen.to_numpy()] = _UNSEEN
+        # Missing comes first in the index, so that an unseen level gets the code below it.
+        codes = self._indexes[column].find(levels) - 1
+        if len(unseen := np.flatnonzero(codes < _MISSING)):
             notify(
-                f"Column {column!r} has {counted(int(unseen.sum()), 'row')} with a level not "
-                f"seen in training, such as {levels.filter(unseen)[0]!r}."
+                f"Column {column!r} has {counted(len(unseen), 'row')} with a level not "
+                f"seen in training, such as {levels[int(unseen[0])]!r}."
             )
         return codes
+
+    @cached_property
+    def _indexes(self) -> dict[str, KeyIndex]:
+        return {name: index_of([None, *levels]) for name, levels in self.levels_.items()}
 
 
 class OneHot(_Encoder):

@@ -7,14 +7,14 @@ sees the user's text: it gets one rebuilt from checked tokens, with placeholders
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError, suggestion
-from woodlot.features.base import Feature, typed
-from woodlot.tables import require_column
+from woodlot.features.base import Feature, typed, with_nulls
+from woodlot.tables import frame_of, require_column, to_frame
 
 MAX_LENGTH = 10_000
 MAX_OPERATIONS = 200
@@ -58,17 +58,28 @@ class Expression(Feature):
     def inputs(self) -> list[str]:
         return self._parsed[1]
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
-        self.compute(table.head(1))
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check that the expression can be computed on the table."""
+        self.fit_transform(to_frame(X).head(1))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> pl.DataFrame:
+        """Return the table with the expression's column."""
+        table = to_frame(X)
+        return super().fit(table).transform(table)
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
         formula, names = self._parsed
-        arguments = {f"c{i}": _widened(require_column(table, name)) for i, name in enumerate(names)}
+        arguments = [
+            _widened(require_column(table, name).alias(f"c{i}")) for i, name in enumerate(names)
+        ]
+        if "one" in formula.meta.root_names():
+            arguments.append(pl.Series("one", np.ones(table.height)))
         try:
-            rows = pl.DataFrame(arguments | {"one": np.ones(table.height)})
+            rows = frame_of(arguments)
             # Polars rounds some operations differently on a single row.
             rows = rows.vstack(rows).rechunk() if table.height == 1 else rows
-            return typed(rows.with_columns(value=formula)["value"].head(table.height))
+            return typed(rows.with_columns(value=formula)["value"].slice(0, table.height))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             reason = re.sub(r"\bc([0-9]+)\b", lambda m: _nth(names, m), _first_line(error))
             raise WoodlotError(f"Cannot compute {_quoted(self.sql)}: {reason}") from None
@@ -206,7 +217,7 @@ def _translate(
 
 def _widened(column: pl.Series) -> pl.Series:
     """Whole numbers become floats, which neither overflow nor depend on how a file spells them."""
-    return column.cast(pl.Float64) if column.dtype.is_numeric() else column
+    return with_nulls(column.cast(pl.Float64)) if column.dtype.is_numeric() else column
 
 
 def _nth(names: list[str], placeholder: re.Match[str]) -> str:

@@ -1,18 +1,16 @@
 """Steps that take a piece out of a text, or describe its form."""
 
-from functools import cached_property
-
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Formula, enclosed, require_choice, require_positive, unnamed
+from woodlot.features.base import enclosed, require_choice, require_positive
+from woodlot.features.formulas import TextFormula
 from woodlot.tables import col
 
-# From this many rows on, finding the distinct values costs less than it saves.
-_MIN_ROWS_FOR_DISTINCT = 2_000
+_WORD = r"\S+"
 
 
-class TextFeature(Formula):
+class TextFeature(TextFormula):
     """A feature of one column's text. A missing text gives a missing value."""
 
     column: str
@@ -34,27 +32,6 @@ class TextFeature(Formula):
     def formula(self) -> pl.Expr:
         return self.read(col(self.column).cast(pl.String))
 
-    def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
-        if table.height < _MIN_ROWS_FOR_DISTINCT or self._is_quick():
-            return self._formula
-        text = unnamed(table, self.column).cast(pl.String)
-        if text.approx_n_unique() > table.height / 4:  # type: ignore[operator]
-            return self._formula
-        distinct = text.unique()
-        return text.replace_strict(distinct, self.read_all(distinct))
-
-    def read_all(self, texts: pl.Series) -> pl.Series:
-        """Return the feature of each of `texts`."""
-        return texts.to_frame("text").select(self._on_text).to_series()
-
-    def _is_quick(self) -> bool:
-        """Tell whether reading a text costs less than looking it up among the distinct ones."""
-        return False
-
-    @cached_property
-    def _on_text(self) -> pl.Expr:
-        return self.read(pl.col("text"))
-
 
 class Extract(TextFeature):
     """The first match of a regular expression, or of its first bracketed group if it has one."""
@@ -69,12 +46,11 @@ class Extract(TextFeature):
 
     def read(self, text: pl.Expr) -> pl.Expr:
         try:
-            groups = pl.Series([""]).str.extract_groups(f"({self.pattern})").struct.fields
-            pl.Series([""]).str.contains(self.pattern)
+            groups = pl.Series([""]).str.extract_groups(self.pattern).struct.fields
         except pl.exceptions.PolarsError as error:
             reason = str(error).strip().splitlines()[-1]
             raise WoodlotError(f"{self.pattern!r} is no regular expression: {reason}") from None
-        return _tidy(text.str.extract(self.pattern, 1 if len(groups) > 1 else 0))
+        return _tidy(text.str.extract(self.pattern, 1 if groups else 0))
 
 
 class ExtractToken(TextFeature):
@@ -110,8 +86,10 @@ class ExtractToken(TextFeature):
     def read(self, text: pl.Expr) -> pl.Expr:
         require_positive("count", self.count)
         index = position_index(self.position)
+        if self.separator is None and (index, self.count) == (0, 1):
+            return text.str.extract(_WORD, 0)
         if self.separator is None:
-            tokens = text.str.extract_all(r"\S+")
+            tokens = text.str.extract_all(_WORD)
         else:
             tokens = text.str.split(self.separator)
         if self.count == 1:
@@ -136,7 +114,11 @@ class ExtractPrefix(TextFeature):
     def read(self, text: pl.Expr) -> pl.Expr:
         require_positive("length", self.length)
         prefix = text.str.strip_chars_start().str.head(self.length)
-        return _tidy(prefix.str.to_uppercase() if self.upper else prefix)
+        prefix = prefix.str.to_uppercase() if self.upper else prefix
+        return _tidy(prefix) if self.length > 1 else prefix.replace("", None)
+
+    def _is_quick(self) -> bool:
+        return not self.upper
 
 
 class TextShape(TextFeature):
@@ -166,7 +148,7 @@ class TextLength(TextFeature):
 
     def read(self, text: pl.Expr) -> pl.Expr:
         require_choice("unit", self.unit, ("characters", "words"))
-        length = text.str.count_matches(r"\S+") if self.unit == "words" else text.str.len_chars()
+        length = text.str.count_matches(_WORD) if self.unit == "words" else text.str.len_chars()
         return length.cast(pl.Int64)
 
     def _is_quick(self) -> bool:

@@ -9,9 +9,19 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.task import Target
-from woodlot.features.base import Step, as_names, enclosed, numbers_of, require_choice, unnamed
-from woodlot.features.keys import Codes, KeyIndex, distinct_keys, key_frame
-from woodlot.features.training import N_FOLDS, Floats, Training
+from woodlot.features.base import (
+    Step,
+    as_names,
+    enclosed,
+    extended,
+    numbers_of,
+    require_choice,
+    unnamed,
+    with_nulls,
+)
+from woodlot.features.cells import Cells
+from woodlot.features.keys import Codes, KeyIndex, key_frame, number_keys
+from woodlot.features.training import Floats, Training
 from woodlot.tables import to_frame, to_series
 
 
@@ -60,7 +70,7 @@ class CrossFitted(Step):
         table = to_frame(X)
         target = Target.of(to_series(y)) if self.uses_target and y is not None else None
         training = Training.of(table.height, target, sample_weight, groups, times)
-        return table.with_columns(self.fit_with(table, training))
+        return extended(table, self.fit_with(table, training))
 
     def fit_with(self, table: pl.DataFrame, training: Training) -> list[pl.Series]:
         """Fit on the folds of `training`, and return the training rows' features."""
@@ -89,15 +99,17 @@ class Keyed(CrossFitted):
         return as_names(self.keys)
 
     def look_up(self, table: pl.DataFrame) -> Floats:
-        return self.values_[self._find(table)]
+        return self.values_.take(self._find(table), axis=0)
 
     def _learn_keys(self, table: pl.DataFrame, training: Training) -> Codes:
         """Keep the distinct keys of the reference rows, and return each row's code."""
         if not as_names(self.keys):
             raise WoodlotError("keys is empty. Name the columns that make a group.")
         keys = key_frame(table, as_names(self.keys))
-        is_sampled = len(training.reference) < keys.height
-        self.keys_ = distinct_keys(keys[training.reference] if is_sampled else keys)
+        if not training.is_sampled:
+            self.keys_, codes = number_keys(keys)
+            return codes
+        self.keys_ = number_keys(keys[training.reference])[0]
         return self._index.find(keys)
 
     def _find(self, table: pl.DataFrame) -> Codes:
@@ -129,26 +141,34 @@ class GroupSize(Keyed):
 
     def cross_fit(self, table: pl.DataFrame, training: Training) -> Floats:
         codes = self._learn_keys(table, training)
-        is_counted = training.reference_weights > 0
+        counted, n_keys = training.weighty(codes), len(self.keys_)
         if training.is_exchangeable:
-            counts = training.sums_by_key(codes, len(self.keys_), is_counted[:, None].astype(float))
-            others = counts[:, 0][codes]
-            others[training.reference] -= is_counted
-        else:
-            counts = training.sums_by_key(codes, len(self.keys_), (training.seen > 0).astype(float))
-            others = counts[codes, training.fold]
-        self.values_ = counts[:, -1:] + 1
-        return self._where_keyed(table, others[:, None] + 1)
+            sizes = np.append(np.bincount(counted + 1, minlength=n_keys + 1)[1:], 0) + 1.0
+            self.values_ = sizes[:, None]
+            own = sizes.take(codes)
+            own[training.reference if training.is_sampled else ...] -= counted >= 0
+            return self._where_keyed(table, own)
+        sizes = Cells(counted, n_keys, training).counts + 1
+        self.values_ = sizes[-1, :, None].copy()
+        return self._where_keyed(table, training.own(sizes, codes))
 
     def look_up(self, table: pl.DataFrame) -> Floats:
-        return self._where_keyed(table, super().look_up(table))
+        return self._where_keyed(table, super().look_up(table)[:, 0])
 
     def _where_keyed(self, table: pl.DataFrame, sizes: Floats) -> Floats:
-        sizes[unnamed(table, self.inputs()[0]).is_null().to_numpy()] = np.nan
-        return sizes
+        first = with_nulls(unnamed(table, self.inputs()[0]))
+        if first.has_nulls():
+            sizes[first.is_null().to_numpy()] = np.nan
+        return sizes[:, None]
 
 
-STATISTICS = ("mean", "median", "min", "max", "std")
+STATISTICS = {
+    "mean": Cells.mean,
+    "median": Cells.median,
+    "min": Cells.lowest,
+    "max": Cells.highest,
+    "std": Cells.deviation,
+}
 COMPARISONS = {"difference": "minus", "ratio": "over"}
 
 
@@ -182,45 +202,18 @@ class GroupStatistic(Keyed):
         return [*as_names(self.keys), self.column]
 
     def cross_fit(self, table: pl.DataFrame, training: Training) -> Floats:
-        require_choice("statistic", self.statistic, STATISTICS)
+        require_choice("statistic", self.statistic, tuple(STATISTICS))
         if self.compare is not None:
             require_choice("compare", self.compare, tuple(COMPARISONS))
         codes = self._learn_keys(table, training)
-        values = numbers_of(table, self.column)[training.reference]
-        own_codes = codes[training.reference]
-        # Sorted by group and value, every statistic is a matter of positions or running sums.
-        is_usable = np.isfinite(values) & (own_codes >= 0) & (training.reference_weights > 0)
-        rows = np.flatnonzero(is_usable)
-        rows = rows[_by_group_and_value(own_codes[rows], values[rows])]
-        values, own_codes = values[rows], own_codes[rows]
-        home = training.fold[training.reference[rows]]
-        n_keys = len(self.keys_)
-        by_home = np.bincount(own_codes * N_FOLDS + home, minlength=n_keys * N_FOLDS)
-        sizes = by_home.reshape(n_keys, N_FOLDS) @ training.visible
-        by_fold = np.full((n_keys + 1, N_FOLDS + 1), np.nan)
-        for fold, sees in enumerate(training.visible.T):
-            groups = np.flatnonzero(sizes[:, fold])
-            by_fold[groups, fold] = self._of_runs(values[sees.take(home)], sizes[groups, fold])
-        self.values_ = by_fold[:, -1:].copy()
-        return self._compared(table, by_fold[codes, training.fold, None])
+        values = training.of_reference(numbers_of(table, self.column))
+        usable = np.where(np.isfinite(values), training.weighty(codes), -1)
+        by_fold = STATISTICS[self.statistic](Cells(usable, len(self.keys_), training), values)
+        self.values_ = by_fold[-1, :, None].copy()
+        return self._compared(table, training.own(by_fold, codes)[:, None])
 
     def look_up(self, table: pl.DataFrame) -> Floats:
         return self._compared(table, super().look_up(table))
-
-    def _of_runs(self, values: Floats, sizes: Codes) -> Floats:
-        """Return the statistic of each sorted run of `values`, given the runs' sizes."""
-        starts = sizes.cumsum() - sizes
-        if self.statistic in ("min", "max"):
-            return values[starts if self.statistic == "min" else starts + sizes - 1]
-        if self.statistic == "median":
-            return (values[starts + (sizes - 1) // 2] + values[starts + sizes // 2]) / 2
-        # Taken from the smallest value, the mean of equal values is exactly that value.
-        gaps = values - np.repeat(values[starts], sizes)
-        means = values[starts] + np.add.reduceat(gaps, starts) / sizes
-        if self.statistic == "mean":
-            return means
-        squares = np.add.reduceat((values - np.repeat(means, sizes)) ** 2, starts)
-        return np.sqrt(squares / np.where(sizes > 1, sizes - 1, np.nan))
 
     def _compared(self, table: pl.DataFrame, statistics: Floats) -> Floats:
         if self.compare is None:
@@ -229,12 +222,3 @@ class GroupStatistic(Keyed):
         with np.errstate(all="ignore"):
             values = own - statistics if self.compare == "difference" else own / statistics
         return np.where(np.isfinite(values), values, np.nan)
-
-
-def _by_group_and_value(codes: Codes, values: Floats) -> Codes:
-    """Order finite values within their groups, several times faster than `np.lexsort`."""
-    order = np.argsort(values)
-    # 0 and -0 tie, and the order in which this sort leaves ties depends on the processor.
-    order[values[order] == 0] = np.flatnonzero(values == 0)
-    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
-    return order[np.argsort(narrow[order], kind="stable")]

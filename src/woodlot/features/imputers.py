@@ -1,6 +1,5 @@
 """Steps that fill missing values from what the training rows show. None of them sees the target."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -8,15 +7,20 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import NotFittedError
 
 from woodlot import models
 from woodlot.errors import WoodlotError, notify
 from woodlot.evaluation.experiment import select_columns, take_rows
-from woodlot.features.base import Step, as_names, require_choice, require_numbers, unnamed
+from woodlot.features.base import (
+    Step,
+    as_names,
+    require_choice,
+    require_numbers,
+    unnamed,
+    with_nulls,
+)
 from woodlot.features.levels import as_levels
 from woodlot.models.dense import DenseEncoder
-from woodlot.tables import to_frame
 
 _STRATEGIES = ("mean", "median", "mode")
 
@@ -52,7 +56,7 @@ class Impute(Step):
         self.fills_: dict[str, Any] = {}
         self.group_fills_: dict[str, pl.DataFrame] = {}
         for name in table.columns if self.columns is None else as_names(self.columns):
-            values = _with_nulls(unnamed(table, name))
+            values = _plain(unnamed(table, name))
             if not values.count():
                 notify(f"Column {name!r} has no value to learn from, so its gaps stay.")
                 continue
@@ -65,17 +69,6 @@ class Impute(Step):
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
         return [self._fill(table, name).alias(name) for name in self.fills_]
-
-    def transform(self, X: Any) -> pl.DataFrame:
-        """Return the table with its gaps filled."""
-        if not hasattr(self, "fills_"):
-            raise NotFittedError("This Impute is not fitted yet. Call fit first.")
-        table = to_frame(X).clone()
-        self._require_inputs(table)
-        # Swapping columns in skips the query planner: a tenth of a small model's whole trial.
-        for column in self.derive(table):
-            table.replace_column(table.get_column_index(column.name), column)
-        return table
 
     def _fill(self, table: pl.DataFrame, name: str) -> pl.Series:
         fill = self.fills_[name]
@@ -120,7 +113,7 @@ class _PredictedImputer(Step):
         self.predictors_: dict[str, list[str]] = {}
         self.numbers_: list[str] = []
         for name in as_names(self.columns):
-            values = _with_nulls(unnamed(table, name))
+            values = _plain(unnamed(table, name))
             using = table.columns if self.using is None else as_names(self.using)
             others = [other for other in using if other != name]
             if not others or not values.count() or values.dtype.is_temporal():
@@ -233,16 +226,15 @@ def _typical(values: Any, strategy: str) -> Any:
     return values.mean() if strategy == "mean" else values.median()
 
 
-def _with_nulls(column: pl.Series) -> pl.Series:
+def _plain(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Categorical, pl.Enum):
         return column.cast(pl.String)
-    has_nan = column.dtype.is_float() and math.isnan(column.sum())
-    return column.fill_nan(None) if has_nan else column
+    return with_nulls(column)
 
 
 def _like(table: pl.DataFrame, name: str, fill: object) -> pl.Series:
     """Return a column in the type of its `fill`, whether or not these rows have a gap."""
-    column = _with_nulls(unnamed(table, name))
+    column = _plain(unnamed(table, name))
     if not column.count():
         return column.cast(pl.Series([fill]).dtype)
     if isinstance(fill, float) and column.dtype != pl.Float64:

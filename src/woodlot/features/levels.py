@@ -1,12 +1,16 @@
 """Steps that merge a category's levels."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, Step, as_names, unnamed
+from woodlot.features.base import Feature, Step, as_names, unnamed, with_nulls
+from woodlot.features.keys import KeyIndex
+from woodlot.tables.numbering import number_rows, per_distinct
 
 
 class MergeLevels(Feature):
@@ -45,12 +49,21 @@ class MergeLevels(Feature):
                     )
 
     def compute(self, table: pl.DataFrame) -> pl.Series:
-        levels = as_levels(unnamed(table, self.column))
+        return per_distinct(as_levels(unnamed(table, self.column)), self._merged)
+
+    def _merged(self, levels: pl.Series) -> pl.Series:
+        old, new = self._renaming
+        places = old.find(levels)
+        merged = new[places + 1]
         if self.others == "keep":
-            return levels.replace(self.renamed_)
-        others = None if self.others == "missing" else self.others
-        merged = levels.replace_strict(self.renamed_, default=others, return_dtype=pl.String)
-        return merged.set(levels.is_null(), None)
+            return merged.zip_with(pl.Series(places >= 0), levels)
+        return merged.set(levels.is_null(), None) if levels.has_nulls() else merged
+
+    @cached_property
+    def _renaming(self) -> tuple[KeyIndex, pl.Series]:
+        """The old levels; and their new names, after that of all others."""
+        new = [None if self.others == "missing" else self.others, *self.renamed_.values()]
+        return index_of(list(self.renamed_)), pl.Series(new, dtype=pl.String, strict=False)
 
 
 class MergeRareLevels(Step):
@@ -77,22 +90,31 @@ class MergeRareLevels(Step):
     def learn(self, table: pl.DataFrame, y: Any) -> None:
         self.common_: dict[str, list[str]] = {}
         for name in category_names(table, self.columns):
-            levels = as_levels(unnamed(table, name)).drop_nulls()
-            is_common = levels.unique_counts() >= self.min_rows
-            self.common_[name] = sorted(levels.unique(maintain_order=True).filter(is_common))
+            levels, codes = number_rows(as_levels(unnamed(table, name)))
+            common = levels[np.flatnonzero(np.bincount(codes) >= self.min_rows)]
+            self.common_[name] = sorted(level for level in common.to_list() if level is not None)
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
         columns = {name: as_levels(unnamed(table, name)) for name in self.common_}
         return [
-            levels.set(~levels.is_in(self.common_[name]).fill_null(True), self.label).alias(name)
+            levels.set(pl.Series(self._kept[name].find(levels) < 0), self.label).alias(name)
             for name, levels in columns.items()
         ]
+
+    @cached_property
+    def _kept(self) -> dict[str, KeyIndex]:
+        return {name: index_of([*levels, None]) for name, levels in self.common_.items()}
+
+
+def index_of(levels: Sequence[str | None]) -> KeyIndex:
+    """Prepare to look texts up among `levels`."""
+    return KeyIndex(pl.Series(levels, dtype=pl.String))
 
 
 def as_levels(column: pl.Series) -> pl.Series:
     """Spell a column as text, so that 3 and 3.0 are one level whichever a later table holds."""
     if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return with_nulls(column).cast(pl.String).str.strip_suffix(".0")
     return column.cast(pl.String)
 
 

@@ -223,12 +223,12 @@ class WordOutcome(Outcome):
 
     def _occurrences(self, table: pl.DataFrame) -> tuple[Codes, Codes]:
         rows, words = split_words(unnamed(table, self.column))
-        codes = self._vocabulary.find(words.to_frame())
+        codes = self._vocabulary.find(words)
         return rows[codes >= 0], codes[codes >= 0]
 
     @cached_property
     def _vocabulary(self) -> KeyIndex:
-        return KeyIndex(self.words_.to_frame())
+        return KeyIndex(self.words_)
 
 
 _WORDS = pl.first().str.to_lowercase().str.extract_all(WORD).list.unique(maintain_order=True)

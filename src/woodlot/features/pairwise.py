@@ -62,16 +62,16 @@ class Pairwise(Step):
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
         values = {name: numbers_of(table, name) for name in self.operands_}
-        columns = []
-        for name, (left, operation, right) in self._formulas().items():
-            with np.errstate(all="ignore"):
-                result = _OPERATIONS[operation](values[left], values[right])
-            columns.append(finite_series(result, name))
-        return columns
+        with np.errstate(all="ignore"):
+            return [
+                finite_series(_OPERATIONS[operation](values[left], values[right]), name)
+                for name, (left, operation, right) in self._formulas().items()
+            ]
 
     def _formulas(self) -> dict[str, tuple[str, str, str]]:
+        spelled = {name: enclosed(name) for name in self.operands_}
         return {
-            f"{enclosed(left)} {_SIGNS.get(operation, operation)} {enclosed(right)}": (
+            f"{spelled[left]} {_SIGNS.get(operation, operation)} {spelled[right]}": (
                 left,
                 operation,
                 right,

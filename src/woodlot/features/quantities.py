@@ -41,11 +41,14 @@ class ExtractNumber(TextFeature):
 
     def read(self, text: pl.Expr) -> pl.Expr:
         number = number_pattern(self.decimal)
-        pattern = f"({number})" + ("" if self.unit is None else _unit_pattern(self.unit))
+        # A pattern without a group is matched in half the time.
+        pattern, group = number, 0
+        if self.unit is not None:
+            pattern, group = f"({number}){_unit_pattern(self.unit)}", 1
         if self.position != 1:
             index = position_index(self.position)
             text = text.str.extract_all(pattern).list.get(index, null_on_oob=True)
-        return finite(_parse(text.str.extract(pattern), self.decimal))
+        return finite(_parse(text.str.extract(pattern, group), self.decimal))
 
 
 class ExtractQuantity(TextFeature):
@@ -70,11 +73,11 @@ class ExtractQuantity(TextFeature):
     def read(self, text: pl.Expr) -> pl.Expr:
         if not self.units:
             raise WoodlotError('units is empty. Give the worth of each, as in {"h": 60, "m": 1}.')
-        number = f"({number_pattern(self.decimal)})"
+        number = number_pattern(self.decimal)
         amounts = []
         for unit, worth in self.units.items():
             pattern = number + _unit_pattern(unit) if unit else rf"^[^\p{{L}}0-9]*?{number}\W*$"
-            amount = _parse(pl.element().str.extract(number), self.decimal) * worth
+            amount = _parse(pl.element().str.extract(number, 0), self.decimal) * worth
             amounts.append(text.str.extract_all(pattern).list.eval(amount))
         total = pl.when(pl.element().count() > 0).then(pl.element().sum())
         return pl.concat_list(amounts).list.agg(finite(total))

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.evaluation.task import Target
-from woodlot.features.base import Step, unnamed, without
+from woodlot.features.base import Step, extended, unnamed, without
 from woodlot.features.expression import Expression
 from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
@@ -71,13 +71,13 @@ class Recipe(Step):
         return {name: self.sources_[name] for name in self.outputs()}
 
     def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        extended = self.extend(table)
-        return [extended[name] for name in self.outputs()]
+        table = self.extend(table)
+        return [table[name] for name in self.outputs()]
 
     def extend(self, table: pl.DataFrame) -> pl.DataFrame:
         """Return the table with every step's outputs, and nothing dropped."""
         for batch in self._batches:
-            table = table.with_columns([column for step in batch for column in step.derive(table)])
+            table = extended(table, [column for step in batch for column in step.derive(table)])
         for name, source in self.dependable_.items():
             if table[name].null_count() > table[source].null_count():
                 _tell_of_misses(
@@ -143,11 +143,11 @@ class Recipe(Step):
         unseen = {*self.drop, *(self.cross_fitted_ if is_crossed else ())}
         shown = without(table, list(unseen - set(named_columns(step))))
         if isinstance(step, CrossFitted):
-            return table.with_columns(step.fit_with(shown, training))
+            return extended(table, step.fit_with(shown, training))
         with config_context(transform_output="default"):
             result = step.fit_transform(shown, y)
         made = [result[name] for name in step.outputs()]
-        return without(table.with_columns(made), step.dropped())
+        return without(extended(table, made), step.dropped())
 
     @cached_property
     def _batches(self) -> list[list[Step]]:

@@ -83,6 +83,20 @@ class Training:
         """Whether any training row may stand in for a new one."""
         return self.groups is None and self.times is None
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether some rows are not learned from."""
+        return self.max_reference is not None and self.n_rows > self.max_reference
+
+    def of_reference(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return the reference rows of `values`, without a copy if they are all."""
+        return values[self.reference] if self.is_sampled else values
+
+    def weighty(self, codes: Codes) -> Codes:
+        """Return the reference rows' `codes`, with -1 for the rows that have no weight."""
+        codes = self.of_reference(codes)
+        return codes if self.weights is None else np.where(self.reference_weights > 0, codes, -1)
+
     @cached_property
     def units(self) -> Codes:
         """The number of each row's group. A row without one is a group of its own."""
@@ -95,10 +109,11 @@ class Training:
     def fold(self) -> Codes:
         """The fold of each row."""
         n_periods, n_parts = self._layout
-        fold = np.zeros(self.n_rows, dtype=np.intp)
-        if n_parts > 1:
-            dealt = np.random.default_rng(self.seed).permutation(self.units.max() + 1)
-            fold += dealt[self.units] % n_parts
+        n_units = self.n_rows if self.groups is None else self.units.max() + 1
+        fold = np.tile(np.arange(n_parts), -(-n_units // n_parts))[:n_units]
+        np.random.default_rng(self.seed).shuffle(fold)
+        if self.groups is not None:
+            fold = fold[self.units]
         if self.times is not None:
             earlier = self.times.rank("min").to_numpy().astype(np.intp) - 1
             fold += earlier * n_periods // self.n_rows * n_parts
@@ -113,7 +128,7 @@ class Training:
     @cached_property
     def reference(self) -> Codes:
         """The rows that steps learn from, in order."""
-        if self.max_reference is None or self.n_rows <= self.max_reference:
+        if self.max_reference is None or not self.is_sampled:
             return np.arange(self.n_rows)
         rng = np.random.default_rng(self.seed + 1)
         return np.sort(rng.choice(self.n_rows, self.max_reference, replace=False))
@@ -138,7 +153,7 @@ class Training:
     @cached_property
     def seen(self) -> Floats:
         """(reference rows, by fold): the row's weight where the fold sees it, else 0."""
-        seen = self.visible.astype(float).take(self.fold[self.reference], axis=0)
+        seen = self.visible.astype(float).take(self.of_reference(self.fold), axis=0)
         if self.weights is not None:
             seen *= self.reference_weights[:, None]
         return seen
@@ -184,7 +199,7 @@ class Training:
     def centred(self, values: Floats) -> tuple[Floats, Floats]:
         """Return `values` (reference rows, outputs) less the mean that each fold sees, and it."""
         totals = np.einsum("rf,ro->fo", self.seen, values)
-        means = totals / np.maximum(self.seen.sum(axis=0), 1e-300)[:, None]
+        means = totals / np.maximum(np.einsum("rf->f", self.seen), 1e-300)[:, None]
         return values[:, None] - means, means
 
     def weighted(self, values: Floats) -> Floats:
@@ -195,11 +210,18 @@ class Training:
         np.multiply(seen, values, out=stack[:, :, 1:])
         return stack
 
+    def own(self, by_fold: Floats, codes: Codes) -> Floats:
+        """Return each row's entry in (by fold, groups + 1). Code -1 finds the last column, which
+        must be the same for all folds."""
+        places = self.fold * by_fold.shape[1]
+        places += codes
+        return by_fold.take(places)
+
     def sums_by_key(self, codes: Codes, n_keys: int, stack: Floats) -> Floats:
         """Add up `stack` (reference rows, ...) by the code of each row. Code -1 finds zeros."""
-        codes = codes[self.reference]
-        entries = (codes >= 0).astype(float), codes % (n_keys + 1), np.arange(len(codes) + 1)
-        membership = csc_array(entries, shape=(n_keys + 1, len(codes)))
+        codes = self.of_reference(codes)
+        entries = np.where(codes < 0, n_keys, codes), np.arange(len(codes) + 1)
+        membership = csc_array(((codes >= 0).astype(float), *entries), (n_keys + 1, len(codes)))
         return (membership @ stack.reshape(len(codes), -1)).reshape(-1, *stack.shape[1:])
 
     @property

@@ -1,0 +1,52 @@
+"""Numbering rows by their distinct values, against Python's own dictionaries."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from woodlot.tables.numbering import count_distinct, number_rows, number_sorted, per_number
+
+COLUMNS = st.one_of(
+    st.lists(st.none() | values).map(lambda cells, dtype=dtype: pl.Series("^a.*$", cells, dtype))
+    for values, dtype in [
+        (st.text("a é\0", max_size=14), pl.String),
+        (st.floats(allow_nan=False), pl.Float64),
+        (st.integers(-3, 3), pl.Int64),
+        (st.booleans(), pl.Boolean),
+    ]
+)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(COLUMNS)
+def test_values_are_numbered_by_appearance_or_in_order(column):
+    cells = column.to_list()
+    appearing, ordered = list(dict.fromkeys(cells)), sorted(set(cells) - {None})
+
+    distinct, codes = number_rows(column)
+    levels, ranks = number_sorted(column)
+
+    assert distinct.to_list() == appearing
+    assert codes.tolist() == [appearing.index(cell) for cell in cells]
+    assert levels.to_list() == ordered
+    assert ranks.tolist() == [-1 if cell is None else ordered.index(cell) for cell in cells]
+    assert count_distinct(column) == len(ordered)
+
+
+def test_rows_that_compete_for_a_slot_are_told_apart():
+    pairs = np.random.default_rng(0).integers(0, 300, (60_000, 2))
+    table = pl.DataFrame(pairs).cast(pl.String)
+
+    distinct, codes = number_rows(table)
+
+    assert distinct.equals(table.unique(maintain_order=True))
+    assert distinct[codes].equals(table)
+
+
+@pytest.mark.parametrize("ends", [(-3, 4), (-(2**63), 2**63 - 1), (2**63 - 2, 2**63 - 1)])
+def test_close_and_distant_numbers_each_get_their_own_result(ends):
+    numbers = pl.Series([*ends, None] * 100)
+
+    assert per_number(numbers, lambda few: few.cast(pl.String)).equals(numbers.cast(pl.String))
