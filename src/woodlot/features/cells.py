@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from woodlot.features.keys import Codes
+from woodlot.features.keys import Codes, stable_order
 from woodlot.features.training import N_FOLDS, Floats, Training
 
 
@@ -94,5 +94,4 @@ def _by_group_and_value(codes: Codes, values: Floats) -> Codes:
     order = np.argsort(values)
     # 0 and -0 tie, and the order in which this sort leaves ties depends on the processor.
     order[values[order] == 0] = np.flatnonzero(values == 0)
-    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
-    return order[np.argsort(narrow[order], kind="stable")]
+    return order[stable_order(codes[order])]

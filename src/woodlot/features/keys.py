@@ -66,6 +66,12 @@ def level_codes(column: pl.Series) -> Codes:
     return number_sorted(column)[1]
 
 
+def stable_order(codes: Codes) -> Codes:
+    """Order codes of -1 or more. NumPy sorts narrow numbers by their digits, many times faster."""
+    narrow = np.min_scalar_type(codes.max(initial=0) + 1)
+    return np.argsort((codes + 1).astype(narrow), kind="stable")
+
+
 def row_digests(table: pl.DataFrame) -> NDArray[np.uint64]:
     """Hash each row. Unlike Polars' hashes, these are the same in every release and process."""
     digests = np.zeros(table.height, dtype=np.uint64)

@@ -7,12 +7,20 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from woodlot.features.base import as_names, enclosed, numbers_of, require_positive, unnamed
+from woodlot.features.base import (
+    as_names,
+    enclosed,
+    numbers_of,
+    require_positive,
+    unnamed,
+    with_nulls,
+)
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
-from woodlot.features.keys import Codes, KeyIndex
+from woodlot.features.keys import Codes, KeyIndex, stable_order
 from woodlot.features.probe import Binned, Probe
 from woodlot.features.training import N_FOLDS, Floats, Training
+from woodlot.tables.numbering import per_distinct
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 MAX_WORDS = 50_000
@@ -52,7 +60,8 @@ class Outcome(CrossFitted):
             self.labels_ = [str(label) for label in target.classes[training.classes]]
         deviations, priors = self._deviations(table, training)
         self.prior_ = priors[-1]
-        return self.spread(table, training, training.weighted(deviations)) + priors[training.fold]
+        values = self.spread(table, training, training.weighted(deviations))
+        return values + priors.take(training.fold, axis=0)
 
     def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
         """Return, by fold, the reference rows' outcomes less a prior, and that prior."""
@@ -87,7 +96,8 @@ class GroupOutcome(Outcome, Keyed):
         codes = self._learn_keys(table, training)
         sums = training.sums_by_key(codes, len(self.keys_), stack)
         self.values_ = self._means(sums[:, -1]) + self.prior_
-        return self._means(sums[codes, training.fold])
+        own = codes * (N_FOLDS + 1) + training.fold
+        return self._means(sums.reshape(-1, stack.shape[2]).take(own, axis=0))
 
     def _means(self, sums: Floats) -> Floats:
         means = _shrunken(sums, self.smoothing)
@@ -133,17 +143,19 @@ class NearbyOutcome(Outcome, Keyed):
         if training.times is None and len(self.marks_) > 1:
             self.reach_ = _REACH * float(np.quantile(np.diff(self.marks_), 0.95))
         places = self._places(table)
-        known = places[training.reference]
-        order = np.argsort(known, kind="stable")[np.count_nonzero(known < 0) :]
-        result = np.empty((table.height, stack.shape[2] - 1))
-        known = known[order]
+        known = training.of_reference(places)
+        order = stable_order(known)[np.count_nonzero(known < 0) :]
+        known, n_sums = known[order], stack.shape[2]
+        ordered = stack.take(order, axis=0).reshape(-1, n_sums)
+        # Rows are looked up several times faster in the order of their places.
+        rows = np.argsort(places)
+        folds = training.fold[rows]
+        result = np.empty((table.height, n_sums - 1))
         for fold in range(N_FOLDS + 1):
-            ordered = stack[:, fold].take(order, axis=0)
-            is_seen = ordered[:, 0] > 0
-            self.places_ = known[is_seen]
-            totals = ordered.compress(is_seen, axis=0).cumsum(axis=0)
-            self.totals_ = np.vstack([np.zeros(stack.shape[2]), totals])
-            served = training.fold == fold
+            seen = np.flatnonzero(ordered[fold :: N_FOLDS + 1, 0] > 0)
+            self.places_, self.totals_ = known[seen], np.zeros((len(seen) + 1, n_sums))
+            ordered.take(seen * (N_FOLDS + 1) + fold, axis=0).cumsum(axis=0, out=self.totals_[1:])
+            served = rows[folds == fold]
             result[served] = self._around(places[served])
         return result
 
@@ -153,7 +165,7 @@ class NearbyOutcome(Outcome, Keyed):
     def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
         if not training.residuals:
             columns = [Binned.of(column) for column in table[training.reference]]
-            training.residuals.append(Probe(training).judge(columns).residuals_by_fold)
+            training.residuals.append(Probe(training).residuals_by_fold(columns))
         return training.residuals[0], np.zeros(training.residuals[0].shape[1:])
 
     def _values(self, table: pl.DataFrame) -> Floats:
@@ -179,10 +191,14 @@ class NearbyOutcome(Outcome, Keyed):
         return np.where(is_near[which] & (group >= 0), group * self._span + within[which], -1)
 
     def _around(self, places: Codes) -> Floats:
-        start, find = places // self._span * self._span, self.places_.searchsorted
-        low = np.maximum(find(places) - self.neighbours, find(start))
-        high = np.minimum(find(places + 1) + self.neighbours, find(start + self._span))
-        return np.nan_to_num(_shrunken(self.totals_[high] - self.totals_[low], 0.0))
+        find = self.places_.searchsorted
+        first, end = 0, np.where(places < 0, 0, len(self.places_))
+        if self.keys:
+            start = places // self._span * self._span
+            first, end = find(start), find(start + self._span)
+        low = np.maximum(find(places) - self.neighbours, first)
+        high = np.minimum(find(places + 1) + self.neighbours, end)
+        return np.nan_to_num(_shrunken(self.totals_.take(high, 0) - self.totals_.take(low, 0), 0.0))
 
 
 class WordOutcome(Outcome):
@@ -205,24 +221,24 @@ class WordOutcome(Outcome):
 
     def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
         require_positive("smoothing", self.smoothing)
-        rows, words = split_words(unnamed(table, self.column).gather(training.reference))
-        counts = words.value_counts(name="n")
+        rows, words = split_words(unnamed(table, self.column))
+        learned = words.filter(np.isin(rows, training.reference)) if training.is_sampled else words
+        counts = learned.value_counts(name="n")
         self.words_ = counts.sort("n", "word", descending=True)["word"].head(MAX_WORDS)
-        rows, codes = self._occurrences(table)
+        rows, codes = self._known(rows, words)
         holds = csr_array((np.ones(len(rows)), (rows, codes)), (table.height, len(self.words_)))
         weights = _ridge(holds[training.reference], stack, self.smoothing)
         self.weights_ = weights[:, -1].copy()
         return _add_up(rows, weights[codes, training.fold[rows]], table.height)
 
     def look_up(self, table: pl.DataFrame) -> Floats:
-        rows, codes = self._occurrences(table)
+        rows, codes = self._known(*split_words(unnamed(table, self.column)))
         return _add_up(rows, self.weights_[codes], table.height) + self.prior_
 
     def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
         return training.centred(training.scores)
 
-    def _occurrences(self, table: pl.DataFrame) -> tuple[Codes, Codes]:
-        rows, words = split_words(unnamed(table, self.column))
+    def _known(self, rows: Codes, words: pl.Series) -> tuple[Codes, Codes]:
         codes = self._vocabulary.find(words)
         return rows[codes >= 0], codes[codes >= 0]
 
@@ -236,9 +252,10 @@ _WORDS = pl.first().str.to_lowercase().str.extract_all(WORD).list.unique(maintai
 
 def split_words(texts: pl.Series) -> tuple[Codes, pl.Series]:
     """Return each text's distinct words in lower case, and the row of each."""
-    lists = texts.cast(pl.String).to_frame().select(word=_WORDS, n=_WORDS.list.len().fill_null(0))
-    rows = np.repeat(np.arange(len(texts)), lists["n"].to_numpy())
-    return rows, lists["word"].explode().drop_nulls()
+    texts = with_nulls(texts).cast(pl.String)
+    lists = per_distinct(texts, lambda some: some.to_frame().select(word=_WORDS).to_series())
+    rows = np.repeat(np.arange(len(texts)), lists.list.len().fill_null(0).to_numpy())
+    return rows, lists.explode().drop_nulls()
 
 
 def _shrunken(sums: Floats, smoothing: float) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from woodlot.features.boosting import N_BINS, boost
-from woodlot.features.keys import level_codes
+from woodlot.features.keys import Codes, level_codes
 from woodlot.features.training import Floats, Training
 from woodlot.parallel import map_threads
 from woodlot.tables import nameless
@@ -82,56 +81,78 @@ class Probe:
     def __init__(self, training: Training) -> None:
         self.training = training
         self.is_logistic = training.required_target().task != "regression"
-        self.home = training.block[training.fold[training.reference]]
+        fold = training.of_reference(training.fold)
+        self.home = training.block[fold]
         self.weights = [
-            training.seen[:, :-1][:, training.block == block].min(axis=1)
+            training.visible[:, :-1][:, training.block == block].all(axis=1)[fold]
+            * training.reference_weights
             for block in range(training.block.max() + 1)
         ]
+        self._is_served = np.array([weights.any() for weights in self.weights])
+        rng = np.random.default_rng(training.seed)
+        self._drawn_rows = rng.random((N_TREES, len(fold)), dtype=np.float32) < ROW_SHARE
 
     def judge(self, columns: Sequence[Binned]) -> Verdict:
         """Cross-validate `columns`, which hold the reference rows."""
         training, scores = self.training, self.training.scores
-        columns = columns or [Binned(np.zeros(len(scores), dtype=np.uint8))]
-        bins = np.stack([column.codes for column in columns])
-        is_category = np.array([column.is_category for column in columns])
-        fits = map_threads(
-            lambda block: self._fit(bins, is_category, block),
-            range(len(self.weights)),
-            training.n_jobs,
-        )
-        margins = np.stack([fit[0] for fit in fits], axis=1)
-        is_served = np.array([weights.any() for weights in self.weights])
-        expected = expit(margins) if self.is_logistic else margins
-        by_block = (scores[:, None] - expected) * is_served[:, None]
-        for_new_rows = by_block.sum(axis=1, keepdims=True) / max(is_served.sum(), 1)
+        held_out = [np.flatnonzero(self.home == block) for block in range(len(self.weights))]
+        margins, credits_by_block = self._fit_all(columns, held_out)
+        expected = self._expected(margins)
+        by_block = self._residuals(expected)
 
         own = np.arange(len(scores)), self.home
-        weights = (training.seen[:, -1] * is_served[self.home])[:, None]
+        weights = (training.seen[:, -1] * self._is_served[self.home])[:, None]
         if self.is_logistic:
             losses = np.logaddexp(0, margins[own]) - scores * margins[own]
             curvatures = weights * expected[own] * (1 - expected[own])
         else:
             losses, curvatures = by_block[own] ** 2 / 2, weights * np.ones_like(scores)
         residuals = weights * by_block[own]
-        contributions = np.zeros((len(scores), len(bins)))
-        for block, (_, credits) in enumerate(fits):
-            rows = self.home == block
+        contributions = np.zeros((len(scores), credits_by_block[0].shape[1]))
+        for rows, credits in zip(held_out, credits_by_block, strict=True):
             rises = credits * (residuals[rows, None] + credits * curvatures[rows, None] / 2)
             contributions[rows] = rises.sum(axis=2)
-        by_fold = np.concatenate([by_block[:, training.block], for_new_rows], axis=1)
-        return Verdict(
-            (weights * losses).sum(axis=1), residuals, curvatures, contributions, by_fold
+        losses = (weights * losses).sum(axis=1)
+        return Verdict(losses, residuals, curvatures, contributions, self._by_fold(by_block))
+
+    def residuals_by_fold(self, columns: Sequence[Binned]) -> Floats:
+        """Return that part of the verdict alone, which needs no column to be credited."""
+        margins, _ = self._fit_all(columns, [np.arange(0)] * len(self.weights))
+        return self._by_fold(self._residuals(self._expected(margins)))
+
+    def _expected(self, margins: Floats) -> Floats:
+        return expit(margins) if self.is_logistic else margins
+
+    def _residuals(self, expected: Floats) -> Floats:
+        return (self.training.scores[:, None] - expected) * self._is_served[:, None]
+
+    def _by_fold(self, by_block: Floats) -> Floats:
+        for_new_rows = by_block.sum(axis=1, keepdims=True) / max(self._is_served.sum(), 1)
+        with_new = np.concatenate([by_block, for_new_rows], axis=1)
+        return with_new.take(np.append(self.training.block, -1), axis=1)
+
+    def _fit_all(
+        self, columns: Sequence[Binned], credited: list[Codes]
+    ) -> tuple[Floats, list[NDArray[np.float32]]]:
+        """Return the margins (rows, blocks, outputs), and each block's credits for its rows."""
+        columns = columns or [Binned(np.zeros(len(self.home), dtype=np.uint8))]
+        bins = np.stack([column.codes for column in columns])
+        is_category = np.array([column.is_category for column in columns])
+        fits = map_threads(
+            lambda block: self._fit(bins, is_category, block, credited[block]),
+            range(len(self.weights)),
+            self.training.n_jobs,
         )
+        return np.stack([fit[0] for fit in fits], axis=1), [fit[1] for fit in fits]
 
     def _fit(
-        self, bins: NDArray[np.uint8], is_category: NDArray[np.bool_], block: int
+        self, bins: NDArray[np.uint8], is_category: NDArray[np.bool_], block: int, held_out: Codes
     ) -> tuple[Floats, NDArray[np.float32]]:
         scores, weights = self.training.scores, self.weights[block]
         start = (weights[:, None] * scores).sum(axis=0) / max(weights.sum(), 1e-300)
         if self.is_logistic:
             start = logit(start.clip(1e-4, 1 - 1e-4))
         margins = np.tile(start, (len(scores), 1))
-        held_out = np.flatnonzero(self.home == block)
         credits = np.zeros((len(held_out), len(bins), len(start)), dtype=np.float32)
         # A column's draws depend on its position alone, so adding columns changes no other's.
         chances = np.random.default_rng([self.training.seed, block]).random((len(bins), N_TREES))
@@ -142,8 +163,3 @@ class Probe:
             self._drawn_rows, chances < share, held_out, margins, credits,
         )  # fmt: skip
         return margins, credits
-
-    @cached_property
-    def _drawn_rows(self) -> NDArray[np.bool_]:
-        rng = np.random.default_rng(self.training.seed)
-        return rng.random((N_TREES, len(self.home)), dtype=np.float32) < ROW_SHARE
