@@ -1,9 +1,11 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -234,3 +236,33 @@ def test_an_empty_cell_is_null_quoted_or_not(file):
     cells = read_cells(file("a,b,c\n" + 'x,"",\n' * 300))
 
     assert cells.null_count().row(0) == (0, 300, 300)
+
+
+def test_an_excel_97_workbook(file, notices):
+    content = Path(__file__).with_name("sales.xls").read_bytes()
+
+    assert read_table(file(content, ".xls")).to_dict(as_series=False) == {
+        "name": ["Zoë", "李", "Cy"],
+        "zip": ["02134", "90210", "00501"],
+        "size": [1.234, 2, None],
+        "share": [0.15, 0.011, 1],
+        "day": [datetime(2024, 1, 31), datetime(1999, 2, 1), datetime(2024, 12, 1)],
+        "moment": [datetime(2024, 1, 31, 17, 30, 15), datetime(2024, 2, 1), None],
+        "paid": ["True", "False", "True"],
+    }
+    assert all(any(word in notice for notice in notices) for word in ("Sales", "header", "Total"))
+    for length in (8, 600, len(content) // 2, len(content) - 600):
+        with pytest.raises(WoodlotError, match="workbook"):
+            read_table(file(content[:length], ".xls"))
+
+
+def test_json_lines_as_python_writes_them(file, notices):
+    sizes = [1.5, np.nan, -np.inf, *range(8)]
+    text = "".join(json.dumps({"size": size, "note": 'a "NaN" \\'}) + "\n" for size in sizes)
+
+    typed = read_table(file(text, ".jsonl"))
+
+    assert typed.rows() == [(size, 'a "NaN" \\') for size in [1.5, None, None, *range(8)]]
+    assert "row 3, '-inf'" in notices[0]
+    with pytest.raises(WoodlotError, match=r"Line 13 .*'// end'"):
+        read_table(file(f"{text}\n// end\n", ".jsonl"))

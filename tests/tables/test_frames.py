@@ -125,3 +125,11 @@ def test_a_long_matrix_keeps_each_cell_in_its_place():
 
 def test_nan_becomes_null_under_any_name():
     assert to_series(pl.Series("^a.*$", [np.inf, np.nan])).to_list() == [np.inf, None]
+
+
+@pytest.mark.parametrize("make", [np.array, pd.DataFrame])
+def test_columns_that_are_not_needed_are_left_unless_one_is_absent(make):
+    table = make(np.arange(6).reshape(2, 3))
+
+    assert to_frame(table, only=["x2"]).to_dict(as_series=False) == {"x2": [2, 5]}
+    assert to_frame(table, only=["x2", "X1"]).columns == ["x0", "x1", "x2"]

@@ -1,9 +1,12 @@
+import re
+import unicodedata
+
 import pandas as pd
 import polars as pl
 import pytest
 
 from woodlot import read_table
-from woodlot.tables import Schema
+from woodlot.tables import Schema, levels
 
 
 def test_na_and_none_among_text_are_levels(table):
@@ -101,3 +104,14 @@ def test_line_breaks_in_text_are_one_however_often_it_is_read():
     typed = read_table({"note": ["a\r\r\nb", "c\r\nd", "e"]})
 
     assert typed["note"].to_list() == ["a\n\nb", "c\nd", "e"]
+
+
+def test_the_letters_that_are_not_tidied_have_no_need_of_it():
+    characters = "".join(map(chr, range(0xD800)))
+    stable = set(re.findall(f"[{levels.STABLE}]", characters)) - {" "}
+    decomposed = (unicodedata.normalize("NFD", character) for character in characters)
+    joins_the_one_before = {part for parts in decomposed for part in parts[1:]}
+
+    assert all(unicodedata.is_normalized("NFC", c) and not c.isspace() for c in stable)
+    assert not stable & joins_the_one_before
+    assert not levels.has_curly(pl.Series(["".join(stable)]))

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -46,7 +47,9 @@ class Parsed:
     doubt: str | None = None
     """One doubtful cell."""
     signs: str = ""
-    """The notable signs among the cells: for numbers any of `.,%` and currency symbols."""
+    """The notable signs among the cells: for numbers any of `.,%` and currency symbols.
+
+    For dates, the languages that their month names may be in, if not English."""
     remarks: list[str] = field(default_factory=list)
     """Assumptions that the user should hear of, each to follow the column's name."""
 
@@ -54,9 +57,14 @@ class Parsed:
 def matches(cells: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
     """Return whether each cell holds `pattern`; False for a missing one."""
     if len(cells) > SHORT:
-        return cells.str.contains(pattern.pattern).fill_null(False)
+        return cells.to_frame().select_seq(_holding(pattern.pattern)).to_series()
     found = [cell is not None and bool(pattern.search(cell)) for cell in cells.to_list()]
     return pl.Series(found, dtype=pl.Boolean)
+
+
+@lru_cache(maxsize=64)
+def _holding(pattern: str) -> pl.Expr:
+    return pl.first().str.contains(pattern).fill_null(False)
 
 
 def first_match(cells: pl.Series, pattern: re.Pattern[str]) -> str | None:
@@ -64,7 +72,7 @@ def first_match(cells: pl.Series, pattern: re.Pattern[str]) -> str | None:
     for cell in cells.head(SHORT).to_list():
         if cell is not None and pattern.search(cell):
             return cell
-    return None if len(cells) <= SHORT else first_of(cells, cells.str.contains(pattern.pattern))
+    return None if len(cells) <= SHORT else first_of(cells, matches(cells, pattern))
 
 
 def scattered(cells: pl.Series) -> Iterator[str | None]:
@@ -74,6 +82,16 @@ def scattered(cells: pl.Series) -> Iterator[str | None]:
     while n_cells and math.gcd(step, n_cells) != 1:
         step += 1
     return (cells[turn * step % n_cells] for turn in range(n_cells))
+
+
+def holds_for_half(test: Callable[[str], object], sample: list[str]) -> bool:
+    """Return whether at least half of the cells pass, from as few tests as will show it."""
+    n_failed, half = 0, len(sample) / 2
+    for n_tested, cell in enumerate(sample, 1):
+        n_failed += not test(cell)
+        if n_failed > half or n_tested - n_failed >= half:
+            break
+    return n_failed <= half
 
 
 def first_of(cells: pl.Series, mask: pl.Series) -> str | None:

@@ -27,7 +27,8 @@ class Column:
         code_width: The length of codes that are padded with zeros, or 0.
         curly: Whether its text had curly quotes or long dashes. If not, later ones are replaced.
         style: The decimal mark or date order of its text, if that showed one.
-        signs: Which of `.,%` and the currency symbols its numbers were written with.
+        signs: Which of `.,%` and the currency symbols its numbers were written with. For
+            dates, the languages that their month names may be in, if not English.
         unit: What followed each number of a target such as `71 kg`, or "".
         first_year: The start of the century in which two-digit years fall.
     """

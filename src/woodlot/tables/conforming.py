@@ -81,8 +81,9 @@ class Conformer(Conversion):
         if column.kind == "category":
             values = self._levels(column, cells)
         elif column.kind == "text":
-            values = pad_codes(tidy(cells), column.code_width)
-            values = values if column.curly else straighten(values)
+            values = tidy(cells)
+            values = values if column.curly or values is cells else straighten(values)
+            values = pad_codes(values, column.code_width)
         else:
             parsed = self.finish(draft)
             values, unread = parsed.values, parsed.unread

@@ -12,6 +12,8 @@ from woodlot.tables.cells import NO_ROWS, Parsed
 from woodlot.tables.column import Column
 from woodlot.tables.dates import as_dates, read_dates
 from woodlot.tables.findings import Findings
+from woodlot.tables.frames import frame_of
+from woodlot.tables.months import naming_column
 from woodlot.tables.names import nameless
 from woodlot.tables.numbers import finite, read_numbers, without_unit
 from woodlot.tables.objects import series_from_objects
@@ -21,7 +23,7 @@ from woodlot.tables.spelling import Spelling
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_ROWS_WORTH_THREADS = 20_000
+_ROWS_WORTH_THREADS = 4_000
 
 
 class Draft(NamedTuple):
@@ -54,9 +56,14 @@ class Conversion:
             return read_numbers(without_unit(cells, column.unit), style)
         # No cell votes for the year first, so only the user or training can say that it is.
         style = style or ("ymd" if column.style == "ymd" else None)
-        return read_dates(
-            cells, style, first_year=column.first_year, numbers_too=self.reads_serial_dates
-        )
+        with naming_column(column.name):
+            return read_dates(
+                cells,
+                style,
+                first_year=column.first_year,
+                numbers_too=self.reads_serial_dates,
+                languages=column.signs,
+            )
 
     def finish(self, draft: Draft) -> Parsed:
         """Return numbers or dates in the table's style, and count the cells that are neither."""
@@ -97,7 +104,7 @@ def assemble(columns: Sequence[Column], typed: Iterable[pl.Series], n_rows: int)
     """Return the typed frame."""
     if not columns:
         return pl.DataFrame(height=n_rows)
-    return pl.DataFrame({c.name: values for c, values in zip(columns, typed, strict=True)})
+    return frame_of([values.alias(c.name) for c, values in zip(columns, typed, strict=True)])
 
 
 def _from_typed(column: Column, cells: pl.Series) -> Parsed:

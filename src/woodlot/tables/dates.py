@@ -16,10 +16,12 @@ from woodlot.tables.cells import (
     Parsed,
     distinct,
     first_match,
+    holds_for_half,
     map_distinct,
     recode,
     unread_rows,
 )
+from woodlot.tables.months import day_shape, names_month, number_months, split_day
 
 DATE = pl.Datetime("us")
 FIRST_SHORT_YEAR = 1940
@@ -66,10 +68,10 @@ _PACKED_DAY = re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)")
 _THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
 _CLOCK = re.compile(
-    r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
+    r"(?:, ?|t)?(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?"
 )
-_CLOCK_PART = r"(?:,?\s+|T)([0-9]{1,2}:[0-9]{2}.*)$"
+_CLOCK_PART = r"(?:,?\s+|T)[0-9]{1,2}:[0-9]{2}.*$"
 _ISO = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _ISO_CLOCK = re.compile(r"([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
 
@@ -80,12 +82,13 @@ def read_dates(
     *,
     first_year: int = FIRST_SHORT_YEAR,
     numbers_too: bool = False,
+    languages: str = "",
 ) -> Parsed:
     """Read text as datetimes; those with an offset become UTC.
 
     `order` is that of doubtful cells, by default the votes'. Two-digit years fall in the century
     from `first_year`. With `numbers_too`, spreadsheet serial numbers, 20240131 and Unix times in
-    seconds or milliseconds are dates.
+    seconds or milliseconds are dates. `languages` are those of training's month names.
     """
     values = _read_iso(cells)
     if values is not None and not len(unread := unread_rows(cells, values)):
@@ -97,27 +100,40 @@ def read_dates(
         text = text.set(unix_times.is_not_null(), None)
     days, clocks = text, None
     if first_match(text, re.compile(":")) is not None:
-        days, clocks = text.str.replace(_CLOCK_PART, ""), text.str.extract(_CLOCK_PART)
+        days = text.str.replace(_CLOCK_PART, "")
+        clocks = text.str.strip_prefix(days)
     reader = _DayReader(order, first_year, numbers_too)
     readings = {day: reader.read(day) for day in distinct(days)}
+    unread_days = [day for day, ways in readings.items() if not ways]
+    readings |= reader.read_other_languages(unread_days, languages)
     order = order or ("mdy" if reader.votes["mdy"] > reader.votes["dmy"] else "dmy")
     chosen = {
         day: ways.get(order, next(iter(ways.values()))) for day, ways in readings.items() if ways
     }
     moments = recode(days, chosen, pl.Int64)
     if clocks is not None:
-        moments += map_distinct(clocks.fill_null("0:00"), _read_clock, pl.Int64)
+        moments += map_distinct(clocks, _read_clock, pl.Int64)
     values = (moments if unix_times is None else moments.fill_null(unix_times)).cast(DATE)
     remarks = list(reader.remarks.values())
     return Parsed(
-        values, unread_rows(cells, values), order, reader.votes, reader.doubt, "", remarks
+        values,
+        unread_rows(cells, values),
+        order,
+        reader.votes,
+        reader.doubt,
+        reader.languages,
+        remarks,
     )
 
 
-def has_day(cell: str, order: str | None) -> bool:
-    """Return whether a cell is a day, but for any time after it."""
-    day = re.sub(_CLOCK_PART, "", cell.strip()) if ":" in cell else cell
-    return bool(_DayReader(order, FIRST_SHORT_YEAR, False).read(day))
+def are_half_days(sample: list[str], order: str | None) -> bool:
+    """Return whether at least half of some cells are days, but for any time after them."""
+    read = _DayReader(order, FIRST_SHORT_YEAR, False).read
+    days = [re.sub(_CLOCK_PART, "", cell.strip()) if ":" in cell else cell for cell in sample]
+    # An id may look like a date by chance, which is no reason to load the languages.
+    return holds_for_half(lambda day: read(day) or day_shape(day), days) and holds_for_half(
+        lambda day: read(day) or names_month(day), days
+    )
 
 
 def year_range(values: pl.Series) -> list[int]:
@@ -171,6 +187,7 @@ class _DayReader:
         self.votes: Counter[str] = Counter()
         self.doubt: str | None = None
         self.remarks: dict[str, str] = {}
+        self.languages = ""
 
     def read(self, cell: str) -> dict[str, int]:
         """Return the day in each order in which it is one; under "" if order plays no part."""
@@ -190,6 +207,22 @@ class _DayReader:
             if parts := pattern.fullmatch(text):
                 return self._ways({"": (parts["y"], parts["m"], "1")})
         return {}
+
+    def read_other_languages(self, cells: list[str], trained: str) -> dict[str, dict[str, int]]:
+        """Like `read`, for the cells whose months are not in English. They decide together."""
+        named = {cell: parts for cell in cells if (parts := split_day(cell))}
+        if not named:
+            return {}
+        numbers, self.languages = number_months((day.month for day in named.values()), trained)
+        readings = {
+            cell: self._ways({"": (year, str(numbers[month]), day)})
+            for cell, (year, month, day) in named.items()
+            if month in numbers
+        }
+        if not trained and (example := next(filter(readings.get, readings), None)):
+            day = np.datetime64(readings[example][""] // _DAY, "D")
+            self.remarks["months"] = f"has dates such as {example!r}, read as {day}"
+        return readings
 
     def _read_three_numbers(self, cell: str, a: str, mark: str, b: str, c: str) -> dict[str, int]:
         if mark == "." and len(a + b + c) < 6:
@@ -220,7 +253,7 @@ class _DayReader:
 
 def _read_clock(cell: str) -> int | None:
     """Return the microseconds from midnight UTC, or None if this is no time of day."""
-    parts = _CLOCK.fullmatch(" ".join(cell.lower().split()))
+    parts = _CLOCK.fullmatch(" ".join(cell.lower().split()) or "0:00")
     if parts is None:
         return None
     hour, minute, second, zone_hour, zone_minute = (int(parts[i] or 0) for i in (1, 2, 3, 7, 8))

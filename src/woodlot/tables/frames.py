@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,22 +16,23 @@ from woodlot.tables.objects import series_from_objects, without_nan
 _CACHED_CELLS = 16_384
 
 
-def to_frame(X: Any) -> pl.DataFrame:
+def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
     """Return `X` as a Polars frame, without parsing any text.
 
     `X` is a Polars, pandas or Arrow table, a 2-D array or a list of rows (whose columns are named
     x0, x1, ...), a dict of columns, a dict that is one row, or a list of such dicts.
+    If it has all the columns `only`, the others may be left out, which spares converting them.
     """
     if isinstance(X, pl.DataFrame):
         return X
     if isinstance(X, pl.LazyFrame):
         return X.collect()
     if type(X) is np.ndarray:
-        return _from_rows(X)
+        return _from_rows(X, only)
     if hasattr(type(X), "__dask_graph__"):
         X = X.compute()
     if _is_pandas(X, "DataFrame"):
-        return _from_pandas(X)
+        return _from_pandas(X, only)
     if isinstance(X, Mapping):
         is_row = not any(_is_column(value) for value in X.values())
         return _from_columns(X, ([value] if is_row else value for value in X.values()))
@@ -42,7 +43,7 @@ def to_frame(X: Any) -> pl.DataFrame:
         return pl.DataFrame(X)
     if hasattr(X, "toarray"):
         raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
-    return _from_rows(X)
+    return _from_rows(X, only)
 
 
 def to_series(y: Any) -> pl.Series:
@@ -106,15 +107,25 @@ def _names(frame: Any) -> list[str]:
     return [f"{prefix}{label}" for label in labels]
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
+def _positions(names: list[str], only: Collection[str]) -> list[int]:
+    """Return where the columns `only` are; nothing if all are needed, or to name an absent one."""
+    wanted = set(only)
+    if not 0 < len(wanted) < len(names) or not wanted.issubset(names):
+        return []
+    return [position for position, name in enumerate(names) if name in wanted]
+
+
+def _from_pandas(frame: Any, only: Collection[str]) -> pl.DataFrame:
     names = _names(frame)
+    if kept := _positions(names, only):
+        return _from_columns([names[i] for i in kept], (frame.iloc[:, i] for i in kept))
     # Taking out a column costs as much as looking at the types of all.
     if len(names) > 2 and set(frame.dtypes.to_numpy()) == {np.dtype(np.float64)}:
         return _from_columns(names, _transposed(frame.to_numpy()))
     return _from_columns(names, (column for _, column in frame.items()))
 
 
-def _from_rows(rows: Any) -> pl.DataFrame:
+def _from_rows(rows: Any, only: Collection[str]) -> pl.DataFrame:
     # As objects, since NumPy would spell the numbers of a mixed row as text.
     array = np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
     if array.dtype.names:
@@ -128,7 +139,10 @@ def _from_rows(rows: Any) -> pl.DataFrame:
         raise WoodlotError(
             f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    return _from_columns([f"x{i}" for i in range(array.shape[1])], _transposed(array))
+    names = [f"x{position}" for position in range(array.shape[1])]
+    if kept := _positions(names, only):
+        return _from_columns([names[i] for i in kept], (array[:, i] for i in kept))
+    return _from_columns(names, _transposed(array))
 
 
 def _transposed(rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Settling what kind of column some training cells are."""
 
 import re
-from collections.abc import Callable
 from itertools import islice
 
 import polars as pl
@@ -11,12 +10,13 @@ from woodlot.tables.cells import (
     as_text,
     distinct,
     first_match,
+    holds_for_half,
     is_blank,
     matches,
     scattered,
 )
 from woodlot.tables.column import Kind
-from woodlot.tables.dates import has_day, read_dates
+from woodlot.tables.dates import are_half_days, read_dates
 from woodlot.tables.numbers import CURRENCIES, is_number, largest_size, read_numbers
 
 MAX_LEVELS = 5_000
@@ -49,13 +49,13 @@ def read_if_typed(
     draws = islice(scattered(present), _MOST_DRAWS)
     filled = (cell for cell in draws if cell and (cell[-1].isdigit() or not is_blank(cell)))
     sample = list(islice(filled, _SAMPLE_SIZE))
-    if not _holds_for_half(_DIGIT.search, sample):
+    if not holds_for_half(_DIGIT.search, sample):
         return None
-    if _holds_for_half(is_number, sample):
+    if holds_for_half(is_number, sample):
         numbers = read_numbers(cells, decimal)
         if _is_mostly_read(numbers):
             return None if _are_codes(cells, numbers) else ("number", numbers)
-    if _holds_for_half(lambda cell: has_day(cell, date_order), sample):
+    if are_half_days(sample, date_order):
         dates = read_dates(cells, date_order)
         if _is_mostly_read(dates) and not _are_seasons(sample):
             return "date", dates
@@ -98,18 +98,8 @@ def is_category(n_levels: int, n_values: int) -> bool:
     return n_levels <= max(n_values / 2, min(20, n_values - 1), 2)
 
 
-def _holds_for_half(test: Callable[[str], object], sample: list[str]) -> bool:
-    """Return whether at least half of the cells pass, from as few tests as will show it."""
-    n_failed, half = 0, len(sample) / 2
-    for n_tested, cell in enumerate(sample, 1):
-        n_failed += not test(cell)
-        if n_failed > half or n_tested - n_failed >= half:
-            break
-    return n_failed <= half
-
-
 def _all_between(numbers: pl.Series, low: int, high: int) -> bool:
-    return not numbers.count() or (low <= numbers.min() and numbers.max() <= high)  # type: ignore[operator]
+    return not numbers.count() or bool(low <= numbers.min() and numbers.max() <= high)  # type: ignore[operator]
 
 
 def _is_mostly_read(parsed: Parsed) -> bool:

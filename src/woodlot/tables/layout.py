@@ -20,6 +20,7 @@ from woodlot.tables.margins import (
     find_header,
     is_units_row,
 )
+from woodlot.tables.subtotals import without_subtotals
 
 Tell = Callable[[str], None]
 
@@ -52,6 +53,10 @@ def table_batches(
 ) -> Iterator[pl.DataFrame]:
     """Yield the table in `grid` as text columns, `n_rows` at a time or, for None, whole."""
     header = _read_header(grid, header_row, tell)
+    yield from without_subtotals(_read_body(grid, header, n_rows, tell), tell)
+
+
+def _read_body(grid: Grid, header: Row, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
     body = _Body(header)
     batch_rows = n_rows and min(n_rows, BATCH_CELLS // len(header))
     for stretch in grid.stretches(header):

@@ -3,33 +3,44 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import polars as pl
 
 from woodlot.tables.cells import BLANK_TEXT, first_match, matches
 
-_UNTIDY = re.compile(rf"^ | $|[^ -~]|{BLANK_TEXT.pattern}")
+# The letters and signs of common scripts that tidying leaves alone, whatever stands beside them.
+STABLE = " -~\u00a1-\u02ff\u0388-\u0482€™\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
+_UNTIDY = re.compile(rf"^ | $|[^{STABLE}]|{BLANK_TEXT.pattern}")
 _INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\x00": "", "\u200b": "", "\ufeff": ""}
+_VISIBLE = pl.first().str.replace_many(_INVISIBLE).str.replace_all("\r\n?", "\n")
+_TIDIED = _VISIBLE.str.strip_chars().str.normalize("NFC")
 _STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
 _STRAIGHTEN = str.maketrans(_STRAIGHT)
 _CURLY = re.compile(f"[{''.join(_STRAIGHT)}]")
-_WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.00?)?")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
 _DIGITS = re.compile(r"^[0-9]+$")
 _NOT_DIGITS = re.compile(r"[^0-9]")
-_GUARDED = {"'=", "'+", "'-", "'@"}
-_TRUTH = {"true": "1", "false": "0"}
+_RESPELLINGS = [
+    # A whole number with zeros before or after it.
+    (re.compile(r"\x00(?=-?0|-?[0-9]+\.0)(-?)0*([0-9]+)(?:\.00?)?(?=\x00)"), "\0\\1\\2"),
+    (re.compile(r"\.(?<=[^\W\d_]\.)(?=\x00)"), ""),
+    # A leading apostrophe is how a CSV file keeps a spreadsheet from seeing a formula.
+    (re.compile(r"\x00'(?=[-=+@])"), "\0"),
+    (re.compile(r"\x00true(?=\x00)"), "\x001"),
+    (re.compile(r"\x00false(?=\x00)"), "\x000"),
+]
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Remove the differences that nobody can see, and make blank cells null."""
+    """Remove the differences that nobody can see, and make blank cells null.
+
+    `cells` itself is returned if all are plain, which those with curly quotes are not.
+    """
     is_untidy = matches(cells, _UNTIDY)
     if not is_untidy.any():
         return cells
-    visible = pl.first().str.replace_many(_INVISIBLE).str.replace_all("\r\n?", "\n")
-    text = visible.str.strip_chars().str.normalize("NFC")
-    tidied = cells.filter(is_untidy).to_frame().select_seq(text).to_series()
+    tidied = cells.filter(is_untidy).to_frame().select_seq(_TIDIED).to_series()
     if (is_blank := matches(tidied, BLANK_TEXT)).any():
         tidied = tidied.set(is_blank, None)
     return cells.clone().scatter(is_untidy.arg_true(), tidied)
@@ -45,25 +56,24 @@ def straighten(text: pl.Series) -> pl.Series:
     return text.str.replace_many(_STRAIGHT) if has_curly(text) else text
 
 
-def level_key(text: str) -> str:
-    """Return what `Male`, `male` and `MALE.`, or `1`, `01`, `1.0` and `true`, have in common."""
-    if text.isascii():
-        text = text.lower()
-    else:
-        text = unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHTEN)
-    key = " ".join(text.split())
-    if key[:1] <= "9" and (whole := _WHOLE.fullmatch(key)):
-        return whole[1] + whole[2]
-    if key[-1:] == "." and key[-2:-1].isalpha():
-        key = key[:-1]
-    # A leading apostrophe is how a CSV file keeps a spreadsheet from seeing a formula.
-    return key[1:] if key[:2] in _GUARDED else _TRUTH.get(key, key)
+def level_keys(texts: Sequence[str]) -> list[str]:
+    """Return what `Male`, `male` and `MALE.`, or `1`, `01`, `1.0` and `true`, have in common.
+
+    The texts are tidy and so have no NUL, which lets all be worked on at once, with NULs between.
+    """
+    joined = unicodedata.normalize("NFKC", "\0".join(["", *texts, ""])).casefold()
+    if not joined.isascii():
+        joined = joined.translate(_STRAIGHTEN)
+    joined = " ".join(joined.split()).replace(" \0", "\0").replace("\0 ", "\0")
+    for pattern, replacement in _RESPELLINGS:
+        joined = pattern.sub(replacement, joined)
+    return joined.split("\0")[1:-1]
 
 
 def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
     """Map each spelling to its level, the commonest of those that mean the same."""
     spellings = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
-    keys = list(map(level_key, spellings))
+    keys = level_keys(spellings)
     if len(set(keys)) == len(keys):
         return dict(zip(spellings, spellings, strict=True))
     groups = defaultdict(list)
@@ -82,11 +92,11 @@ def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
     }
 
 
-def index_levels(levels: Iterable[str]) -> dict[str | float, str]:
+def index_levels(levels: Sequence[str]) -> dict[str | float, str]:
     """Return the table that `find_level` searches. The earlier of two alike levels wins."""
     index: dict[str | float, str] = {}
-    for level in levels:
-        index.setdefault(level_key(level), level)
+    for key, level in zip(level_keys(levels), levels, strict=True):
+        index.setdefault(key, level)
         if _DECIMAL.fullmatch(level):
             index.setdefault(float(level), level)
     return index
@@ -94,7 +104,7 @@ def index_levels(levels: Iterable[str]) -> dict[str | float, str]:
 
 def find_level(text: str, index: dict[str | float, str]) -> str | None:
     """Return the known level that `text` spells in another way, or None."""
-    level = index.get(level_key(text))
+    level = index.get(level_keys([text])[0])
     # Whoever parsed the code 1.50 as a number has handed it on as 1.5.
     return index.get(float(text)) if level is None and _DECIMAL.fullmatch(text) else level
 

@@ -20,16 +20,18 @@ Row = list[str]
 # As pandas names them, so that a frame and the file that it came from have the same columns.
 UNNAMED = "Unnamed: "
 COMMENT_MARKS = ("# ", "```")
+SUM_WORD = (
+    r"(?:(?:grand|sub|overall|sous|zwischen)[ -]?)?"
+    r"(?:total[se]?|totaal|sum(?:me|a)?|gesamt(?:summe)?|итого|всего|[合总小]计|[合小]計|[합소]계)"
+)
+SUM_TOLERANCE = 1e-3
 
 _MAX_FOOTER_ROWS = 20
 _ROWS_TO_SUM = 100_000
 _FIGURE = re.compile(rf"[-+−(.{CURRENCIES} ]*\d[-+\d\s.,:/'%)eETZ{CURRENCIES}]*")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
-_TOTAL = re.compile(
-    r"(?:(?:grand|sub|overall)[ -]?)?(?:total[se]?|totaal|sum(?:me|a)?|gesamt(?:summe)?|average"
-    r"|mean|итого|всего|合计|总计|合計|합계)(?: .{0,20})?:?",
-    re.IGNORECASE,
-)
+_MEAN_WORD = r"(?:(?:grand|sub|overall)[ -]?)?(?:average|mean)"
+_TOTAL = re.compile(rf"(?i)(?:{SUM_WORD}|{_MEAN_WORD})(?: .{{0,20}})?:?")
 _NOTE = re.compile(r"[*#©†]+ |(?:sources?|notes?)\b.*:|\(?\d+ rows?\b", re.IGNORECASE)
 
 
@@ -197,6 +199,6 @@ def _is_sum(cell: str, above: pl.Series, is_all: bool, min_terms: int) -> bool:
     if total is None or (terms != 0).sum() < min_terms:
         return False
     if is_all:
-        return math.isclose(total, terms.sum(), rel_tol=1e-3)
+        return math.isclose(total, terms.sum(), rel_tol=SUM_TOLERANCE)
     # Only the last rows are at hand, and the total of all must be at least theirs.
     return bool((terms >= 0).all()) and total >= terms.sum()

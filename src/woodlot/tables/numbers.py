@@ -88,7 +88,7 @@ def finite(values: pl.Series) -> pl.Series:
 
 def largest_size(values: pl.Series) -> float:
     """Return the largest absolute value, or 0 if there is none."""
-    return float(max(abs(values.min() or 0), abs(values.max() or 0)))  # type: ignore[arg-type]
+    return max(abs(float(bound or 0)) for bound in (values.min(), values.max()))  # type: ignore[arg-type]
 
 
 def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:

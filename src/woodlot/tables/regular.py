@@ -137,7 +137,7 @@ def _find(block: bytes, signs: bytes) -> Bits:
 
 def _next(bits: Bits) -> Bits:
     """Return the positions that follow these."""
-    moved = bits << 1
+    moved = bits << np.uint64(1)
     moved[1:] |= bits[:-1] >> 63
     return moved
 

@@ -46,7 +46,7 @@ class Schema:
 
     def conform(self, table: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return this schema's columns of a later file or frame, as a typed frame."""
-        with open_source(table, options) as source:
+        with open_source(table, options, self.names) as source:
             conformer = Conformer(source, self.columns)
             typed = conformer.conform(source.read())
             conformer.report()

@@ -17,6 +17,7 @@ from woodlot.tables.kinds import (
 )
 from woodlot.tables.levels import code_width, has_curly, merge_spellings, tidy
 from woodlot.tables.limits import check_width
+from woodlot.tables.months import naming_column
 from woodlot.tables.numbers import largest_size, whole_numbers
 from woodlot.tables.sources import Source
 from woodlot.tables.targets import TargetRole
@@ -50,7 +51,10 @@ class Settler(Conversion):
             return Draft(Column(raw.name, "date"), cells)
         options, cells = self.source.options, as_text(cells)
         is_declared = raw.dtype in (pl.Categorical, pl.Enum, pl.Binary)
-        typed = None if is_declared else read_if_typed(cells, options.decimal, options.date_order)
+        with naming_column(raw.name):
+            typed = (
+                None if is_declared else read_if_typed(cells, options.decimal, options.date_order)
+            )
         kind, parsed = typed or ("text", None)
         draft = Draft(Column(raw.name, kind), cells, parsed)
         if self._target and self._target.name == raw.name and not is_declared:
@@ -103,7 +107,6 @@ class Settler(Conversion):
             if is_category(n_levels, n_values):
                 return self._category(column, cells, spellings, tidied, counts)
         values = cells if is_tidy else tidied if counts is None else tidy(cells)
-        # Tidy text is plain ASCII.
         is_curly = not is_tidy and has_curly(tidied)
         return replace(column, code_width=code_width(tidied), curly=is_curly), values
 

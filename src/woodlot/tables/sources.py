@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,11 +76,16 @@ class Source:
 
 
 @contextmanager
-def open_source(table: Any, options: ReadOptions | None) -> Iterator[Source]:
-    """Open a path, "-" or a frame. An error from inside the block gets the file's name."""
+def open_source(
+    table: Any, options: ReadOptions | None, needed: Collection[str] = ()
+) -> Iterator[Source]:
+    """Open a path, "-" or a frame. An error from inside the block gets the file's name.
+
+    Of a frame, the columns other than those `needed` may be left out.
+    """
     options = options or _DEFAULTS
     if not isinstance(table, str | os.PathLike):
-        frame = to_frame(table)
+        frame = to_frame(table, only=needed)
         with index_advice(table):
             yield Source(lambda n_rows, tell: cut(frame, n_rows), options)
         return

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
+from string import ascii_uppercase, digits
 from typing import Any
 
 import polars as pl
@@ -17,7 +18,7 @@ from woodlot.tables.margins import Row
 from woodlot.tables.options import ReadOptions
 
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_CELL_ADDRESS = re.compile(rb"""\sr=["']([A-Z]+)([0-9]+)""")
+_CELL_ADDRESS = r"""r=["'][A-Z]+[0-9]+"""
 
 
 def sheet_batches(
@@ -69,10 +70,8 @@ def _check_size(path: Path) -> None:
             width = height = 0
             with archive.open(name) as sheet:
                 while block := sheet.read(1 << 22):
-                    if addresses := _CELL_ADDRESS.findall(block):
-                        letters, numbers = map(set, zip(*addresses, strict=True))
-                        width = max(width, *map(_column_number, letters))
-                        height = max(height, *(int(number[:12]) for number in numbers))
+                    n_columns, n_rows = _span(block)
+                    width, height = max(width, n_columns), max(height, n_rows)
             if width * height > MAX_SHEET_CELLS:
                 raise WoodlotError(
                     f"A sheet spans {height:,} rows by {width:,} columns, and the limit is "
@@ -80,8 +79,18 @@ def _check_size(path: Path) -> None:
                 )
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(letters[:8][::-1]))
+def _span(xml: bytes) -> tuple[int, int]:
+    """Return the last column and the last row that a stretch of a sheet names."""
+    found = pl.Series([xml.decode("latin-1")]).str.extract_all(_CELL_ADDRESS)[0].str.slice(3)
+    if found.is_empty():
+        return 0, 0
+    letters = found.str.strip_chars_end(digits).unique()
+    rows = found.str.strip_chars_start(ascii_uppercase).str.head(12).cast(pl.Int64)
+    return max(map(_column_number, letters)), rows.to_numpy().max()
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters[:8][::-1]))
 
 
 def _choose_sheet(book: Any, wanted: str | int | None, tell: Tell) -> Any:
@@ -121,7 +130,7 @@ def _spell(value: object) -> str:
     if isinstance(value, float):
         text = repr(value).removesuffix(".0")
         # Beside text with decimal commas, 1.234 could be taken for a thousand.
-        return f"{text}0" if _THREE_DECIMALS.fullmatch(text) else text
+        return f"{text}0" if text[-4:-3] == "." and _THREE_DECIMALS.fullmatch(text) else text
     if isinstance(value, timedelta):
         return _spell(value.total_seconds())
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
@@ -14,13 +15,14 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.tables.atomic import PathLike, atomic_path
+from woodlot.tables.cells import first_match
 from woodlot.tables.dates import as_dates
 from woodlot.tables.frames import to_frame
 from woodlot.tables.layout import cut
 from woodlot.tables.names import nameless
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
-_FORMULA = r"^\s*[=+\-@]"
+_FORMULA = re.compile(r"^\s*[=+\-@]")
 _HARMLESS = r"^\s*(?:[=+\-@]|[+-][0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?%?)\s*$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
 
@@ -79,18 +81,17 @@ def _write_text(
 ) -> None:
     n_guarded = 0
     for number, frame in enumerate(batch for whole in frames for batch in cut(whole, 100_000)):
-        # The names go out as a row of text, so that they are quoted and guarded like any other.
-        header = [pl.DataFrame([frame.columns], orient="row")] if number == 0 else []
-        for rows in (*header, frame):
-            columns = []
-            for column in map(nameless, rows.get_columns()):
-                if column.dtype in (pl.String, pl.Categorical, pl.Enum) and not verbatim:
-                    column = column.cast(pl.String)
-                    risky = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
-                    n_guarded += int(risky.sum())
-                    column = ("'" + column).zip_with(risky, column) if risky.any() else column
-                columns.append(as_dates(column) if column.dtype == pl.Datetime else column)
-            write(_as_csv(columns, separator))
+        if number == 0:
+            # The names go out as a row of text, so that they are quoted and guarded like any other.
+            names, n_guarded = _guarded(pl.Series(frame.columns, dtype=pl.String), verbatim)
+            write(_as_csv([names.slice(i, 1) for i in range(len(names))], separator))
+        columns = []
+        for column in map(nameless, frame.get_columns()):
+            if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+                column, n_risky = _guarded(column.cast(pl.String), verbatim)
+                n_guarded += n_risky
+            columns.append(as_dates(column) if column.dtype == pl.Datetime else column)
+        write(_as_csv(columns, separator))
     if n_guarded:
         notify(
             f"Put ' before {counted(n_guarded, 'value')} that a spreadsheet would run as a "
@@ -98,8 +99,16 @@ def _write_text(
         )
 
 
+def _guarded(text: pl.Series, verbatim: bool) -> tuple[pl.Series, int]:
+    """Put an apostrophe before each formula, and count them."""
+    if verbatim or first_match(text, _FORMULA) is None:
+        return text, 0
+    risky = text.str.contains(_FORMULA.pattern) & ~text.str.contains(_HARMLESS)
+    return ("'" + text).zip_with(risky, text), int(risky.sum())
+
+
 def _as_csv(columns: list[pl.Series], separator: str) -> str:
-    rows = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    rows = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(columns)])
     return rows.write_csv(
         include_header=False,
         separator=separator,
