@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,9 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import woodlot as wl
+from woodlot.errors import no_notices
 from woodlot.features import Expression, SelectColumns, Step
+from woodlot.storage.codec import Decoder
 from woodlot.tables import limits
 
+SAVED = Path(__file__).with_name("saved") / "format-1"
 TABLE = pl.DataFrame({"n": [1.0, 2, 3, None] * 5, "c": list("abcde") * 4})
 
 
@@ -188,6 +192,69 @@ def test_a_forged_model_is_refused(path, old, new, message):
 
     with pytest.raises(wl.WoodlotError, match=message):
         wl.load(forge({"model.json": text.replace(old, new).encode()}, path))
+
+
+def states(node):
+    """Yield the class and the attributes of each object in a model's JSON."""
+    if isinstance(node, dict) and node.get("$") == "object":
+        yield node["class"], node["state"]
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from states(child)
+
+
+def damages(value):
+    """Yield values of other types and, for a list or a dict, ones with an item lost or replaced."""
+    yield from (None, [1])
+    if isinstance(value, list) and value:
+        yield from (value[:-1], [7, *value[1:]])
+    if isinstance(value, dict) and value["$"] == "dict" and value["keys"]:
+        yield value | {"keys": value["keys"][1:], "values": value["values"][1:]}
+
+
+@pytest.mark.parametrize("name", ["auto-regressor", "tree-classifier", "network-classifier"])
+def test_a_model_with_any_attribute_damaged_is_refused_or_predicts(name):
+    members = unpack((SAVED / f"{name}.woodlot").read_bytes())
+    tree, rows = json.loads(members["model.json"]), wl.read_table(SAVED / "rows.csv")
+    decoder = Decoder(lambda number: np.load(io.BytesIO(members[f"arrays/{number}.npy"])))
+    n_predicted = 0
+    for state in dict(states(tree)).values():
+        for attribute, value in list(state.items()):
+            for state[attribute] in damages(value):
+                try:
+                    model = decoder.decode_model(tree)
+                except Exception:  # `load` turns each into a WoodlotError.
+                    continue
+                with suppress(wl.WoodlotError), no_notices():
+                    n_predicted += len(model.predict(rows)) == len(rows)
+            state[attribute] = value
+
+    assert n_predicted
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("tree-regressor", '"has_names_"', '"other_"', "MatrixEncoder.has_names_ is missing"),
+        ("network-regressor", '"activation":"tanh"}', '"activation":"x"}', "damaged"),
+        ("miner", '"name":"motor"', '"name":"engine"', "FeatureMiner do not fit"),
+        ("selectors", '["dropcorrelated",', "[7,", "step 2 of its pipeline"),
+    ],
+)
+def test_parts_that_do_not_fit_are_named(path, name, old, new, message):
+    members = unpack((SAVED / f"{name}.woodlot").read_bytes())
+    members["model.json"] = members["model.json"].replace(old.encode(), new.encode())
+
+    with pytest.raises(wl.WoodlotError, match=message):
+        wl.load(forge(members, path))
+
+
+def test_unfitted_models_open(path):
+    wl.save(
+        make_pipeline(SelectColumns("n"), wl.models.MatrixEncoder(), wl.TreeRegressor(cp=0.1)), path
+    )
+
+    assert wl.load(path)[-1].cp == 0.1
 
 
 @given(st.data())

@@ -1,12 +1,16 @@
 import json
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from sklearn.base import BaseEstimator
 
 import woodlot as wl
+from woodlot.storage.attributes import FITTED
 from woodlot.storage.classes import MODULE_OF, class_named, name_of
+from woodlot.storage.coherence import RULES
 
 SAVED = Path(__file__).with_name("saved")
 outputs = runpy.run_path(str(SAVED / "make.py"))["outputs"]
@@ -28,6 +32,26 @@ def test_a_model_saved_earlier_gives_what_it_gave_then(path, tmp_path):
 
 def test_every_listed_class_exists_where_it_is_listed():
     assert [name_of(class_named(name)) for name in MODULE_OF] == list(MODULE_OF)
+
+
+def test_every_check_names_a_class_that_is_stored_or_a_base_of_one():
+    bases = {base.__name__ for name in MODULE_OF for base in class_named(name).__mro__}
+
+    assert {*FITTED, *RULES} <= bases
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Forking with threads is sound only there.")
+def test_a_process_may_load_models_and_then_fork():
+    script = f"""
+import glob, os, signal, polars as pl, woodlot as wl
+models = [wl.load(path) for path in glob.glob({str(SAVED / "*" / "*.woodlot")!r})]
+if os.fork():
+    raise SystemExit(os.wait()[1] != 0)
+signal.alarm(30)
+pl.DataFrame({{"a": range(100_000)}}).group_by(pl.col("a") % 7).len()
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_every_public_estimator_and_step_can_be_saved():

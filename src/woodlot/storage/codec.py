@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
 from woodlot.storage.classes import class_named, name_of
+from woodlot.storage.coherence import check_part, check_pipeline
 
 _AS_THEY_ARE = frozenset({type(None), bool, int, str})
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -124,7 +125,7 @@ class Decoder:
         self._read_array = cache(read_array)
 
     def decode_model(self, node: Any) -> Any:
-        """Return the model, each part of which has passed its own `check_loaded`."""
+        """Return the model, each part of which has passed `check_loaded` and `check_part`."""
         if node["$"] not in ("object", "pipeline"):
             raise ValueError("it holds no model")
         return self._decode(node)
@@ -157,9 +158,7 @@ class Decoder:
             case "frame":
                 return pl.DataFrame({c.name: c for c in map(self._series, node["columns"])})
             case "pipeline":
-                from sklearn.pipeline import Pipeline
-
-                return Pipeline(self._decode(node["steps"]))
+                return _pipeline(self._decode(node["steps"]))
         raise ValueError(f"it holds a value of the unknown kind {tag!r}")
 
     def _series(self, node: dict[str, Any]) -> pl.Series:
@@ -179,9 +178,17 @@ class Decoder:
             raise ValueError(problem)
         instance: Any = object.__new__(kind)
         vars(instance).update({attribute: self._decode(held) for attribute, held in state.items()})
-        if hasattr(kind, "check_loaded"):
+        if state and hasattr(kind, "check_loaded"):
             instance.check_loaded()
+        check_part(instance)
         return instance
+
+
+def _pipeline(steps: list[Any]) -> Any:
+    from sklearn.pipeline import Pipeline
+
+    check_pipeline(steps)
+    return Pipeline(steps)
 
 
 def _scalar(dtype: np.dtype[Any], value: Any) -> Any:
