@@ -59,10 +59,11 @@ def plots():
     def column(X, y):
         return y, first_column(X)
 
-    def errors(kind):
-        return lambda X, y, ax: metrics.PredictionErrorDisplay.from_predictions(
-            y, X.x0, kind=kind, ax=ax
-        )
+    def errors(function, kind):
+        def theirs(X, y, ax):
+            metrics.PredictionErrorDisplay.from_predictions(y, X.x0, kind=kind, ax=ax)
+
+        return plot((function, column), ["x0"], "scikit-learn", theirs, target="amount")
 
     def display(kind, **options):
         return "scikit-learn", lambda X, y, ax: kind.from_predictions(y, X.x0, ax=ax, **options)
@@ -110,20 +111,8 @@ def plots():
             ["chance"],
             *display(metrics.RocCurveDisplay),
         ),
-        plot(
-            (report.plot_predicted, column),
-            ["x0"],
-            "scikit-learn",
-            errors("actual_vs_predicted"),
-            target="amount",
-        ),
-        plot(
-            (report.plot_residuals, column),
-            ["x0"],
-            "scikit-learn",
-            errors("residual_vs_predicted"),
-            target="amount",
-        ),
+        errors(report.plot_predicted, "actual_vs_predicted"),
+        errors(report.plot_residuals, "residual_vs_predicted"),
         plot(
             (report.plot_tree, lambda made, y: made[:1]),
             NUMBERS,
