@@ -23,7 +23,7 @@ from woodlot.tables.spelling import Spelling
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_ROWS_WORTH_THREADS = 4_000
+_ROWS_WORTH_THREADS = 15_000
 
 
 class Draft(NamedTuple):
