@@ -154,6 +154,15 @@ def test_an_outcome_needs_a_target_for_each_row():
         GroupOutcome("key").fit(TABLE, Y[:10])
 
 
+@pytest.mark.parametrize(("statistic", "of_one"), [("mean", 5), ("max", 5), ("std", np.nan)])
+def test_a_group_of_one_row_serves_new_rows_but_not_itself(statistic, of_one):
+    table = pl.DataFrame({"key": ["a", "b", None, "c", "c"], "x": [5.0, None, 7.0, 1.0, 2.0]})
+    step = GroupStatistic("key", "x", statistic)
+
+    assert np.isnan(last(step.fit_transform(table))[:3]).all()
+    np.testing.assert_equal(last(step.transform(table))[:3], [of_one, np.nan, np.nan])
+
+
 def test_a_mean_of_equal_values_is_that_value_whatever_its_own_fold_holds():
     fold = Training(N).fold
     table = pl.DataFrame({"key": "a", "x": np.where(fold == 3, -1e18, 0.1)})

@@ -109,7 +109,7 @@ class ChiSquare(Result):
 
 def chi_square(table: Any, column: str, against: str) -> ChiSquare:
     """Test whether two columns of a table are independent, on the rows that have both."""
-    frame = to_frame(table)
+    frame = to_frame(table, only=[column, against])
     first, second = (to_series(require_column(frame, name).alias("")) for name in (column, against))
     pairs, codes = number_rows(pl.DataFrame([first.alias("a"), second.alias("b")]))
     sizes = np.bincount(codes)
@@ -144,7 +144,7 @@ def correlations(
     """
     if method not in ("pearson", "spearman"):
         raise WoodlotError(f"method cannot be {method!r}. Choose from: pearson, spearman.")
-    frame = to_frame(table)
+    frame = to_frame(table, only=columns or ())
     chosen = [require_column(frame, name) for name in columns or frame.columns]
     numbers = [one for one in chosen if one.dtype.is_numeric() or one.dtype == pl.Boolean]
     names = [one.name for one in numbers]

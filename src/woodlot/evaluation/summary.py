@@ -56,14 +56,15 @@ def summarize(table: Any) -> TableSummary:
 
 def level_counts(table: Any, column: str) -> dict[Any, int]:
     """Count the rows of each level, the commonest first. Missing values count under None."""
-    levels, codes = number_rows(to_series(nameless(require_column(to_frame(table), column))))
+    cells = require_column(to_frame(table, only=[column]), column)
+    levels, codes = number_rows(to_series(nameless(cells)))
     counts, order = np.bincount(codes), levels.arg_sort().to_numpy()
     order = order[np.argsort(-counts[order], kind="stable")]
     return dict(zip(levels[order].to_list(), counts[order].tolist(), strict=True))
 
 
 def _blank_rows(texts: pl.Series) -> NDArray[np.intp]:
-    # No space sorts between these two, and comparing is ten times quicker than matching.
+    # No space sorts between these two, and comparing is five times quicker than matching.
     if not ((texts < "!") | (texts > "\x7f")).any():
         return _NO_ROWS
     return np.flatnonzero(texts.str.contains(_BLANK).fill_null(False).to_numpy())

@@ -96,7 +96,7 @@ class FixedWidthBins(Feature):
         with np.errstate(invalid="ignore"):
             widths += allowance
         bins = pl.Series(np.floor(widths, out=widths)).cast(pl.Int64, strict=False)
-        return per_number(bins, self._levels) if self.labels else bins
+        return per_number(bins, self._levels, 1 + len(bins) // 64) if self.labels else bins
 
     def _levels(self, bins: pl.Series) -> pl.Series:
         levels = [None if step is None else self._level(step) for step in bins.to_list()]

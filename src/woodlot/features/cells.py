@@ -25,7 +25,7 @@ class Cells:
     @cached_property
     def counts(self) -> Floats:
         """The number of rows."""
-        return self._reduced(np.add, 0.0, 1.0)
+        return self._visible.T.astype(float) @ self._by_cell(np.add, 0.0, 1.0)
 
     def lowest(self, values: Floats) -> Floats:
         """Return the smallest value."""
@@ -37,9 +37,10 @@ class Cells:
 
     def mean(self, values: Floats) -> Floats:
         """Return the mean, taken from the smallest value. Of equal values it is that value."""
-        lowest = self.lowest(values)
+        lowest, cells = self._reduced(np.minimum, np.inf, values), self._by_cell(np.add, 0, values)
+        # Unlike a matrix product, this adds in one order on any number of threads.
+        means = np.einsum("hf,hg->fg", self._visible.astype(float), cells)
         with np.errstate(invalid="ignore", over="ignore"):
-            means = self._reduced(np.add, 0.0, values)
             means -= self.counts * lowest
             means /= self.counts
         means += lowest
@@ -53,14 +54,18 @@ class Cells:
         """Return the sample standard deviation."""
         return self._of_runs(values, _deviation)
 
-    def _reduced(self, combine: np.ufunc, empty: float, values: Floats | float) -> Floats:
-        cells = np.full(self._shape, empty)
-        by_fold = np.empty((N_FOLDS + 1, self._shape[1]))
+    def _by_cell(self, combine: np.ufunc, empty: float, values: Floats | float) -> Floats:
+        cells = np.full(self._shape, empty, dtype=float)
         with np.errstate(invalid="ignore", over="ignore"):
             combine.at(cells.ravel(), self._cells, values)
-            cells[:, -1] = empty
-            for sees, result in zip(self._visible.T, by_fold, strict=True):
-                combine.reduce(cells, where=sees[:, None], initial=empty, out=result)
+        cells[:, -1] = empty
+        return cells
+
+    def _reduced(self, combine: np.ufunc, empty: float, values: Floats) -> Floats:
+        cells = self._by_cell(combine, empty, values)
+        by_fold = np.empty((N_FOLDS + 1, self._shape[1]))
+        for sees, result in zip(self._visible.T, by_fold, strict=True):
+            combine.reduce(cells, where=sees[:, None], initial=empty, out=result)
         return by_fold
 
     def _of_runs(self, values: Floats, statistic: Callable[[Floats, Codes], Floats]) -> Floats:

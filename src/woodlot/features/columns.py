@@ -33,7 +33,7 @@ class Selector(Step):
     def transform(self, X: Any) -> pl.DataFrame:
         """Return the selected columns."""
         check_is_fitted(self)
-        return select_columns(to_frame(X), self.selected_)
+        return select_columns(to_frame(X, only=self.selected_), self.selected_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Name the selected columns."""

@@ -66,9 +66,11 @@ class DatePart(Formula):
         unit = MICROSECONDS_PER_DAY
         if self.part in _TIME_PARTS:
             ticks, unit = ticks % unit, _MICROSECONDS_PER_MINUTE
-        return per_number(
-            ticks // unit, lambda units: self.evaluate((units * unit).to_frame(self.column))
-        )
+
+        def part_of(units: pl.Series) -> pl.Series:
+            return self.evaluate((units * unit).to_frame(self.column))
+
+        return per_number(ticks // unit, part_of, max_span=table.height)
 
 
 def is_date(column: pl.Series) -> bool:

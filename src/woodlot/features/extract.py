@@ -117,9 +117,6 @@ class ExtractPrefix(TextFeature):
         prefix = prefix.str.to_uppercase() if self.upper else prefix
         return _tidy(prefix) if self.length > 1 else prefix.replace("", None)
 
-    def _is_quick(self) -> bool:
-        return not self.upper
-
 
 class TextShape(TextFeature):
     """A text with each run of letters as `A` and each run of digits as `9`: `B/42` is `A/9`."""
@@ -149,7 +146,7 @@ class TextLength(TextFeature):
     def read(self, text: pl.Expr) -> pl.Expr:
         require_choice("unit", self.unit, ("characters", "words"))
         length = text.str.count_matches(_WORD) if self.unit == "words" else text.str.len_chars()
-        return length.cast(pl.Int64)
+        return length.cast(pl.Int64, wrap_numerical=True)
 
     def _is_quick(self) -> bool:
         return self.unit == "characters"

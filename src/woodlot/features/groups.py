@@ -208,8 +208,17 @@ class GroupStatistic(Keyed):
         codes = self._learn_keys(table, training)
         values = training.of_reference(numbers_of(table, self.column))
         usable = np.where(np.isfinite(values), training.weighty(codes), -1)
-        by_fold = STATISTICS[self.statistic](Cells(usable, len(self.keys_), training), values)
-        self.values_ = by_fold[-1, :, None].copy()
+        self.values_ = np.full((len(self.keys_) + 1, 1), np.nan)
+        # A row alone in its group has no others, and needs none of the work by fold.
+        shared = np.flatnonzero(np.bincount(codes + 1)[1:] > 1)
+        if len(shared) < len(self.keys_):
+            if self.statistic != "std":
+                self.values_[usable, 0] = values
+            renumbered = np.full(len(self.values_), -1)
+            renumbered[shared] = np.arange(len(shared))
+            codes, usable = renumbered.take(codes), renumbered.take(usable)
+        by_fold = STATISTICS[self.statistic](Cells(usable, len(shared), training), values)
+        self.values_[np.append(shared, -1), 0] = by_fold[-1]
         return self._compared(table, training.own(by_fold, codes)[:, None])
 
     def look_up(self, table: pl.DataFrame) -> Floats:

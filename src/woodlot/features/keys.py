@@ -17,9 +17,13 @@ class KeyIndex:
     """Finds rows among distinct keys in logarithmic time, so that one row is quick to look up."""
 
     def __init__(self, keys: pl.Series | pl.DataFrame) -> None:
-        hashes = hashes_of(keys)
+        self._keys, hashes = keys, hashes_of(keys)
         self._order = np.append(np.argsort(hashes), -1)
-        self._hashes = np.append(hashes[self._order[:-1]], np.uint64(0))
+        self._hashes = np.append(hashes[self._order[:-1]], ~np.uint64(0))
+
+    def __reduce__(self) -> tuple[type, tuple[pl.Series | pl.DataFrame]]:
+        # Whoever unpickles it may have another Polars, with other hashes.
+        return KeyIndex, (self._keys,)
 
     def find(self, keys: pl.Series | pl.DataFrame) -> Codes:
         """Return each row's position among the distinct keys, or -1."""
@@ -30,16 +34,17 @@ class KeyIndex:
         return found
 
     def _search(self, hashes: NDArray[np.uint64]) -> Codes:
-        search = self._hashes[:-1].searchsorted
-        n_bits = len(self._hashes).bit_length() + 4
-        if len(hashes) <= 1 << n_bits:
-            return search(hashes)
-        # Hashes are spread evenly, so their leading bits lead most rows straight to their key.
+        n_bits = max(len(self._hashes).bit_length() + 1, 14)
+        if len(hashes) < 1 << (n_bits - 4):
+            return self._hashes.searchsorted(hashes)
+        # Hashes are spread evenly, so their leading bits lead a row to its key or just before it.
         shift = np.uint64(64 - n_bits)
-        firsts = search(np.arange(1 << n_bits, dtype=np.uint64) << shift)
-        place = firsts.take((hashes >> shift).view(np.int64))
+        sizes = np.bincount((self._hashes >> shift).view(np.int64))
+        place = (sizes.cumsum() - sizes).take((hashes >> shift).view(np.int64))
         further = np.flatnonzero(self._hashes.take(place) < hashes)
-        place[further] = search(hashes[further])
+        while len(further):
+            place[further] += 1
+            further = further[self._hashes[place[further]] < hashes[further]]
         return place
 
 

@@ -58,6 +58,10 @@ class Outcome(CrossFitted):
         self.target_, self.labels_ = target.name, []
         if target.task == "multiclass" and target.classes is not None:
             self.labels_ = [str(label) for label in target.classes[training.classes]]
+        return self._cross_fit_outcomes(table, training)
+
+    def _cross_fit_outcomes(self, table: pl.DataFrame, training: Training) -> Floats:
+        """Spread the deviations of all folds at once, unless the step has a leaner way."""
         deviations, priors = self._deviations(table, training)
         self.prior_ = priors[-1]
         values = self.spread(table, training, training.weighted(deviations))
@@ -65,7 +69,7 @@ class Outcome(CrossFitted):
 
     def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
         """Return, by fold, the reference rows' outcomes less a prior, and that prior."""
-        return training.centred(training.outcomes)
+        raise NotImplementedError
 
 
 class GroupOutcome(Outcome, Keyed):
@@ -90,14 +94,27 @@ class GroupOutcome(Outcome, Keyed):
     def describe(self) -> str:
         return f"among others with {self._same()}"
 
-    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+    def _cross_fit_outcomes(self, table: pl.DataFrame, training: Training) -> Floats:
         if self.smoothing:
             require_positive("smoothing", self.smoothing)
-        codes = self._learn_keys(table, training)
-        sums = training.sums_by_key(codes, len(self.keys_), stack)
-        self.values_ = self._means(sums[:, -1]) + self.prior_
-        own = codes * (N_FOLDS + 1) + training.fold
-        return self._means(sums.reshape(-1, stack.shape[2]).take(own, axis=0))
+        priors = training.means(training.outcomes)
+        # Group 0 gathers the rows without a key, and is then emptied.
+        groups = self._learn_keys(table, training) + 1
+        n_groups, known = len(self.keys_) + 1, training.of_reference(groups)
+        weights, home = training.reference_weights, training.of_reference(training.fold)
+        sums = np.empty((N_FOLDS + 1, n_groups, 1 + priors.shape[1]))
+        sums[:, :, 0] = training.seen_sums(weights, known, n_groups).T
+        # One fold at a time, so that no array has a cell for each row and fold.
+        for fold, sees in enumerate(training.visible.T):
+            seen = sees.take(home) * weights
+            for output, outcomes in enumerate(training.outcomes.T):
+                deviations = seen * (outcomes - priors[fold, output])
+                sums[fold, :, 1 + output] = np.bincount(known, deviations, n_groups)
+        sums[:, 0] = 0
+        self.prior_ = priors[-1]
+        self.values_ = self._means(np.roll(sums[-1], -1, axis=0)) + self.prior_
+        own = sums.reshape(-1, sums.shape[2]).take(training.fold * n_groups + groups, axis=0)
+        return self._means(own) + priors.take(training.fold, axis=0)
 
     def _means(self, sums: Floats) -> Floats:
         means = _shrunken(sums, self.smoothing)
@@ -192,10 +209,11 @@ class NearbyOutcome(Outcome, Keyed):
 
     def _around(self, places: Codes) -> Floats:
         find = self.places_.searchsorted
-        first, end = 0, np.where(places < 0, 0, len(self.places_))
         if self.keys:
             start = places // self._span * self._span
             first, end = find(start), find(start + self._span)
+        else:
+            first, end = np.zeros_like(places), np.where(places < 0, 0, len(self.places_))
         low = np.maximum(find(places) - self.neighbours, first)
         high = np.minimum(find(places + 1) + self.neighbours, end)
         return np.nan_to_num(_shrunken(self.totals_.take(high, 0) - self.totals_.take(low, 0), 0.0))

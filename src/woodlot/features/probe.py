@@ -84,7 +84,7 @@ class Probe:
         fold = training.of_reference(training.fold)
         self.home = training.block[fold]
         self.weights = [
-            training.visible[:, :-1][:, training.block == block].all(axis=1)[fold]
+            training.visible[:, :-1][:, training.block == block].min(axis=1)[fold]
             * training.reference_weights
             for block in range(training.block.max() + 1)
         ]

@@ -41,7 +41,7 @@ class ExtractNumber(TextFeature):
 
     def read(self, text: pl.Expr) -> pl.Expr:
         number = number_pattern(self.decimal)
-        # A pattern without a group is matched in half the time.
+        # A pattern without a group is quicker to match.
         pattern, group = number, 0
         if self.unit is not None:
             pattern, group = f"({number}){_unit_pattern(self.unit)}", 1

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import coo_array, csc_array
 
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.task import Target
@@ -198,9 +198,20 @@ class Training:
 
     def centred(self, values: Floats) -> tuple[Floats, Floats]:
         """Return `values` (reference rows, outputs) less the mean that each fold sees, and it."""
-        totals = np.einsum("rf,ro->fo", self.seen, values)
-        means = totals / np.maximum(np.einsum("rf->f", self.seen), 1e-300)[:, None]
+        means = self.means(values)
         return values[:, None] - means, means
+
+    def means(self, values: Floats) -> Floats:
+        """Return the weighted mean of `values` (reference rows, outputs) that each fold sees."""
+        weights, together = self.reference_weights, np.zeros(len(values), dtype=np.intp)
+        totals = [self.seen_sums(weights * column, together, 1)[0] for column in values.T]
+        sizes = self.seen_sums(weights, together, 1).T
+        return np.column_stack(totals) / np.maximum(sizes, 1e-300)
+
+    def seen_sums(self, values: Floats, groups: Codes, n_groups: int) -> Floats:
+        """Add up the reference rows' `values` that each fold sees, into (groups, by fold)."""
+        by_home = coo_array((values, (groups, self.of_reference(self.fold))), (n_groups, N_FOLDS))
+        return by_home @ self.visible.astype(float)
 
     def weighted(self, values: Floats) -> Floats:
         """Stack the weights on weighted `values` (reference rows, by fold or 1, outputs)."""

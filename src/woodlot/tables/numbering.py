@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.errors import WoodlotError
 from woodlot.tables.names import nameless
 
 Codes = NDArray[np.intp]
@@ -18,6 +19,7 @@ Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 
 # From this many rows on, finding the distinct values costs less than it saves.
 MANY_ROWS = 2_000
+_SAMPLED = 32
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -27,16 +29,14 @@ def hashes_of(rows: pl.Series | pl.DataFrame) -> NDArray[np.uint64]:
         if rows.width > 1:
             return rows.hash_rows().to_numpy()
         rows = rows.to_series()  # A series is hashed without waking the thread pool.
+    if isinstance(rows.dtype, pl.Object):
+        raise WoodlotError("A column holds Python objects. Turn them into text or numbers.")
     return nameless(rows).hash().to_numpy()
 
 
 def number_rows(rows: Rows) -> tuple[Rows, Codes]:
     """Return the distinct rows in order of appearance, and each row's position among them."""
-    positions = np.arange(len(rows))
-    first_alike = _first_alike(hashes_of(rows), positions)
-    firsts = np.flatnonzero(first_alike == positions)
-    positions[firsts] = np.arange(len(firsts))
-    return rows[firsts], positions.take(first_alike, out=first_alike, mode="clip")
+    return _numbered(rows, hashes_of(rows))
 
 
 def number_sorted(column: pl.Series) -> tuple[pl.Series, Codes]:
@@ -50,37 +50,57 @@ def number_sorted(column: pl.Series) -> tuple[pl.Series, Codes]:
 
 def count_distinct(column: pl.Series) -> int:
     """Count the distinct values that are not missing."""
-    hashes = np.sort(hashes_of(column))
-    return int(np.count_nonzero(hashes[1:] != hashes[:-1])) + bool(len(hashes)) - column.has_nulls()
+    return _n_distinct(hashes_of(column)) - column.has_nulls()
 
 
 def per_distinct(rows: Rows, work: Callable[[Rows], pl.Series]) -> pl.Series:
     """Return `work(rows)`, where a row's result depends on that row alone."""
     if len(rows) < MANY_ROWS:
         return work(rows)
-    distinct, codes = number_rows(rows)
+    hashes = hashes_of(rows)
+    # The lowest hashes are a fair sample of the distinct values, in whatever order the rows are.
+    if _n_distinct(hashes[hashes < 2**64 // _SAMPLED]) * _SAMPLED > len(rows) / 2:
+        return work(rows)
+    distinct, codes = _numbered(rows, hashes)
     return work(distinct)[codes]
 
 
-def per_number(numbers: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Like `per_distinct` for whole numbers, which need no hashing if they lie close together."""
+def per_number(
+    numbers: pl.Series, work: Callable[[pl.Series], pl.Series], max_span: int
+) -> pl.Series:
+    """Like `per_distinct` for whole numbers. Within `max_span`, it takes all in their range."""
     low, high = numbers.min(), numbers.max()
-    if isinstance(low, int) and isinstance(high, int) and high - low < len(numbers) // 16:
+    if isinstance(low, int) and isinstance(high, int) and high - low < max_span:
         offsets = (numbers - low).cast(pl.get_index_type(), wrap_numerical=True)
         return work(pl.Series(np.arange(high - low + 1) + low))[offsets]
     distinct, codes = number_rows(numbers)
     return work(distinct)[codes]
 
 
+def _n_distinct(hashes: NDArray[np.uint64]) -> int:
+    ordered = np.sort(hashes)
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(hashes))
+
+
+def _numbered(rows: Rows, hashes: NDArray[np.uint64]) -> tuple[Rows, Codes]:
+    positions = np.arange(len(rows))
+    first_alike = _first_alike(hashes, positions)
+    firsts = np.flatnonzero(first_alike == positions)
+    positions[firsts] = np.arange(len(firsts))
+    return rows[firsts], positions.take(first_alike, out=first_alike, mode="clip")
+
+
 def _first_alike(hashes: NDArray[np.uint64], positions: Codes) -> Codes:
     """For each hash, the position where it first occurs."""
-    n_bits = max(len(hashes).bit_length(), 14)
+    n_bits = max(len(hashes).bit_length() + 1, 14)
     slots = (hashes >> np.uint64(64 - n_bits)).view(np.int64)
     owners = np.empty(1 << n_bits, dtype=np.intp)
     # Of the rows that claim a slot, the last to write keeps it.
     owners[slots[::-1]] = positions[::-1]
+    # Memory is reused, as touching a fresh page costs more than the work. "clip" spares a buffer.
     first = owners.take(slots, out=slots, mode="clip")
-    others = np.flatnonzero(hashes.take(first) != hashes)
+    found = hashes.take(first, out=owners[: len(first)].view(np.uint64), mode="clip")
+    others = np.flatnonzero(found != hashes)
     if len(others):
         again = _first_alike(hashes[others] * _SCRAMBLE, positions[: len(others)])
         first[others] = others[again]
