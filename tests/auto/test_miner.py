@@ -308,6 +308,15 @@ def test_groups_and_times_may_have_any_name():
     assert wl.FeatureMiner().fit_transform(TABLE[:300], Y[:300], None, order, order).height == 300
 
 
+def test_a_feature_that_a_later_step_rewrites_is_listed_once():
+    table = pl.DataFrame({"a": [None, *range(59)], "b": [n % 7 for n in range(60)]})
+    recipe = wl.features.Recipe([wl.features.Expression("a + 1", "v"), wl.features.Impute()])
+
+    miner = wl.FeatureMiner(mine=False, recipe=recipe).fit(table, table["b"] > 3)
+
+    assert names(miner).count("v") == 1
+
+
 def test_it_follows_scikit_learns_protocol():
     for check in (
         checks.check_estimator_cloneable,

@@ -243,19 +243,20 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _record(self, raw: pl.DataFrame, table: pl.DataFrame, gains: dict[str, float]) -> None:
         """Gather the evidence, and leave in the recipe only what its reader needs."""
         recipe = self.recipe_
-        self.features_: list[MinedFeature] = []
+        found: dict[str, MinedFeature] = {}
         recipe.notes = notes = {}
         for step in recipe.steps_:
             name = getattr(step, "name", None)
             made = [
                 describe(table[column], sources, raw, gains.get(column, 0.0), name in recipe.mined)
                 for column in step.outputs()
-                if (sources := self.sources_.get(column)) is not None
+                # A step that rewrites a feature, as an imputer does, makes no second one.
+                if (sources := self.sources_.get(column)) is not None and column not in found
             ]
-            self.features_ += made
+            found |= {feature.name: feature for feature in made}
             if made and name:
                 notes[name] = max(made, key=lambda feature: feature.gain).note()
-        self.features_.sort(key=lambda feature: -feature.gain)
+        self.features_ = sorted(found.values(), key=lambda feature: -feature.gain)
         excluded = {item.column for item in self.audit_.excluded}
         recipe.drop = [name for name in recipe.drop if name not in excluded]
         used = {source for sources in self.sources_.values() for source in sources}
