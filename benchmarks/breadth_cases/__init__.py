@@ -6,7 +6,7 @@ a frame. Each side is a function of that table and a target.
 
 from .estimators import estimators
 from .evaluations import evaluations
-from .files import reading
+from .files import files
 from .plots import plots
 from .selectors import selectors
 from .steps import row_steps, table_steps
@@ -14,4 +14,4 @@ from .steps import row_steps, table_steps
 
 def all_cases():
     steps = [*row_steps(), *table_steps(), *selectors()]
-    return [reading(), *estimators(), *steps, *evaluations(), *plots()]
+    return [*files(), *estimators(), *steps, *evaluations(), *plots()]

@@ -72,10 +72,6 @@ def read_workbook(path):
     return pd.read_excel(path, engine="calamine")
 
 
-def reading():
-    return read("", written(".csv"), "read_csv", read_csv)
-
-
 def files():
     later = Case(
         "read_table, like a schema",
@@ -87,7 +83,7 @@ def files():
     )
     width = len(MIXED) * WIDE_COPIES + 1
     return [
-        reading(),
+        read("", written(".csv"), "read_csv", read_csv),
         read(f", {width} columns", written_wide, "read_csv", read_csv, large=20_000),
         later,
         read(", Parquet", written(".parquet"), "read_parquet", pd.read_parquet),
