@@ -89,8 +89,10 @@ class Probe:
             for block in range(training.block.max() + 1)
         ]
         self._is_served = np.array([weights.any() for weights in self.weights])
-        rng = np.random.default_rng(training.seed)
-        self._drawn_rows = rng.random((N_TREES, len(fold)), dtype=np.float32) < ROW_SHARE
+        # The generator's raw bits give two draws a call, and need no conversion to floats.
+        bits = np.random.default_rng(training.seed).bit_generator.random_raw
+        draws = bits(N_TREES // 2 * len(fold)).view(np.uint32).reshape(N_TREES, -1)
+        self._drawn_rows = draws < int(np.float32(ROW_SHARE) * 2**32)
 
     def judge(self, columns: Sequence[Binned]) -> Verdict:
         """Cross-validate `columns`, which hold the reference rows."""
