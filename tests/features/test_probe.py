@@ -8,13 +8,13 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 
 from woodlot.evaluation.task import Target
-from woodlot.features.probe import Binned, Probe
+from woodlot.features.probe import BinnedColumn, Probe
 from woodlot.features.training import Training
 
 
 def judge(table, y):
     probe = Probe(Training(len(y), Target.of(pl.Series(y))))
-    return probe.judge([Binned.of(column) for column in table])
+    return probe.judge([BinnedColumn.of(column) for column in table])
 
 
 def test_it_is_as_good_as_scikit_learns_boosting_and_credits_the_right_columns():
@@ -44,7 +44,7 @@ def test_it_learns_next_to_nothing_from_noise():
 def test_bins_keep_the_order_and_set_missing_apart():
     values = np.r_[np.zeros(5_000), np.arange(500.0), np.nan]
 
-    codes = Binned.of_numbers(values).codes.astype(int)
+    codes = BinnedColumn.of_numbers(values).codes.astype(int)
 
     assert codes[-1] == 0
     assert (np.diff(codes[:-1]) >= 0).all()

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.auto.association import association, predictability
-from woodlot.auto.formulas import find_formula
+from woodlot.auto.derivations import find_derivation
 from woodlot.auto.leaks import presence_leak, recoding
 from woodlot.auto.tabulation import rank_codes, sample_rows
 from woodlot.display import html_summary
@@ -173,7 +173,7 @@ def _formula_terms(sample: _Sample, excluded: set[str], keep: set[str]) -> list[
     if target is None or target.task != "regression":
         return []
     columns = [column for column in sample.table if column.name not in excluded]
-    formula = find_formula([each for each in columns if each.dtype.is_numeric()], target.values)
+    formula = find_derivation([each for each in columns if each.dtype.is_numeric()], target.values)
     if formula is None:
         return []
     others = (column for column in columns if column.name not in formula.columns)

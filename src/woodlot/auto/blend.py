@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from woodlot.arrays import Floats
 from woodlot.auto.lineup import Entry
 from woodlot.evaluation.metrics import Metric, Scored
 from woodlot.models.training import (
     MIN_PROBABILITY,
     Abandoned,
     Attempt,
-    Floats,
     Predictor,
     Problem,
     apply_link,

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.metrics import Metric, Scored
-from woodlot.models.training import MIN_PROBABILITY, Floats, apply_link
+from woodlot.models.training import MIN_PROBABILITY, apply_link
 
 # As if this many rows had already shown the probabilities to be right as they are.
 _DOUBT = 4.0

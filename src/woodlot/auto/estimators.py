@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from woodlot.arrays import Floats
 from woodlot.auto.association import source_shares
 from woodlot.auto.calibration import Calibration, ErrorBands, Stretch, choose_leanings
 from woodlot.auto.examples import Examples, labels_as_given
@@ -24,7 +25,6 @@ from woodlot.errors import WoodlotError, counted, no_notices
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
 from woodlot.evaluation.task import TaskChoice
-from woodlot.models.training import Floats
 from woodlot.tables import Column, ReadOptions, Schema, to_series
 
 if TYPE_CHECKING:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.auto.blend import Member
 from woodlot.errors import no_notices
 from woodlot.models.bagged import TreeAverage
 from woodlot.models.boosted import BoostedTrees
 from woodlot.models.explanation import Explanation, choose_outputs
-from woodlot.models.training import Floats, apply_link
+from woodlot.models.training import apply_link
 from woodlot.trees.attribution import attribute
 
 if TYPE_CHECKING:

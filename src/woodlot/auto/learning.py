@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.auto.blend import Blend, fit_blend
 from woodlot.auto.examples import Examples
 from woodlot.auto.lineup import ModelChoice, lineup
@@ -21,7 +22,7 @@ from woodlot.evaluation.folds import Fold
 from woodlot.evaluation.metrics import Metric
 from woodlot.evaluation.task import Target
 from woodlot.models.matrix import MatrixEncoder
-from woodlot.models.training import Attempt, Floats, Problem, Rows
+from woodlot.models.training import Attempt, Problem, Rows
 from woodlot.parallel import one_blas_thread
 from woodlot.tables import nameless
 

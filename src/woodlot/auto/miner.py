@@ -23,7 +23,7 @@ from woodlot.evaluation.task import Target, TaskChoice
 from woodlot.features.base import as_names, require_choice, typed, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
-from woodlot.models.matrix import has_names
+from woodlot.models.matrix import has_names, require_width
 from woodlot.tables import ReadOptions, Schema, find_column, to_series
 
 # Features of other rows learn from at most this many, which bounds the model's size.
@@ -138,7 +138,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return the model's table for new rows, given as a path or a frame."""
         check_is_fitted(self)
-        self._check_width(X)
+        if not has_names(X) and len(shape := np.shape(X[:1] if isinstance(X, list) else X)) == 2:
+            require_width(shape[1], self.n_features_in_, type(self).__name__)
         return self._handed_over(self._derive(self.schema_.conform(X, options)), X)
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -201,15 +202,6 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             raise NoUsableColumn(
                 f"No column is left to learn from. {' '.join(self.audit_.sentences()[:3])} "
                 "To use a column anyway, name it in keep (--keep)."
-            )
-
-    def _check_width(self, X: Any) -> None:
-        """Columns without names go by position, which only holds at the same width."""
-        shape = () if has_names(X) else np.shape(X[:1] if isinstance(X, list) else X)
-        if len(shape) == 2 and shape[1] != self.n_features_in_:
-            raise WoodlotError(
-                f"X has {shape[1]} features, but FeatureMiner is expecting "
-                f"{self.n_features_in_} features as input."
             )
 
     def _derive(self, raw: pl.DataFrame) -> pl.DataFrame:

@@ -10,12 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.result import Result, count_table
 from woodlot.tables import require_column, to_frame, to_series
 from woodlot.tables.numbering import number_rows, number_sorted
-
-Floats = NDArray[np.float64]
 
 MAX_CELLS = 1_000_000
 _SMALL_EXPECTED_COUNT = 5

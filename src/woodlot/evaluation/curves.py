@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import positive_position
@@ -18,8 +19,6 @@ from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
 from woodlot.evaluation.task import Target
 from woodlot.tables import to_series
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

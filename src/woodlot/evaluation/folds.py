@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted
-from woodlot.tables import nameless, to_series
+from woodlot.tables import to_series
+from woodlot.tables.numbering import number_groups
 
 Rows = NDArray[np.intp]
 Fold = tuple[Rows, Rows]
@@ -83,14 +84,8 @@ def _folds(
         raise WoodlotError("No group starts after another, so no fold can respect groups and time.")
 
 
-def _ranks(column: Any) -> NDArray[np.int64]:
-    """Number the distinct values from 0, in order; each missing value gets a number of its own."""
-    series = nameless(to_series(column))
-    ranks = series.rank("dense").cast(pl.Int64) - 1
-    if not series.has_nulls():
-        return ranks.to_numpy()
-    after_the_rest = series.is_null().cum_sum().cast(pl.Int64) + ranks.drop_nulls().n_unique() - 1
-    return ranks.fill_null(after_the_rest).to_numpy()
+def _ranks(column: Any) -> NDArray[np.intp]:
+    return number_groups(to_series(column))
 
 
 def _deal(strata: NDArray[Any], n_folds: int, rng: np.random.Generator) -> NDArray[np.int32]:

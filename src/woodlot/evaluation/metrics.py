@@ -175,13 +175,3 @@ def get_metric(name: str, task: Task) -> Metric:
             f"Choose from {', '.join(usable)}."
         )
     return metric
-
-
-def score_all(scored: Scored, task: Task) -> dict[str, float]:
-    """Return every metric of `task` that is defined for these predictions."""
-    scores = {
-        metric.name: metric.score(scored)
-        for metric in metrics_for(task)
-        if scored.proba is not None or not metric.needs_proba
-    }
-    return {name: value for name, value in scores.items() if np.isfinite(value)}

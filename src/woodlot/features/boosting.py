@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.trees.jit import intrinsic, kernel, subkernel
 
 DEPTH = 5
@@ -28,7 +29,6 @@ _STRIDE = N_BINS + 69
 # Columns whose histograms fill in one pass: while an addition to one is under way, so are others.
 _AT_ONCE = 4
 
-Floats = NDArray[np.float64]
 # A residual and a curvature, or their sums, as the real and the imaginary part.
 Pairs = NDArray[np.complex128]
 

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from woodlot.arrays import Floats
 from woodlot.features.keys import Codes, stable_order
-from woodlot.features.training import N_FOLDS, Floats, Training
+from woodlot.features.training import N_FOLDS, Training
 
 
 class Cells:

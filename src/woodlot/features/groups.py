@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.task import Target
 from woodlot.features.base import (
@@ -21,7 +22,7 @@ from woodlot.features.base import (
 )
 from woodlot.features.cells import Cells
 from woodlot.features.keys import Codes, KeyIndex, key_frame, number_keys
-from woodlot.features.training import Floats, Training
+from woodlot.features.training import Training
 from woodlot.tables import to_frame, to_series
 
 

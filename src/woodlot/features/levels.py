@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, Step, as_names, unnamed, with_nulls
+from woodlot.features.base import Feature, Step, as_names, unnamed
 from woodlot.features.keys import KeyIndex
+from woodlot.tables.cells import as_text
 from woodlot.tables.numbering import number_rows, per_distinct
 
 
@@ -113,9 +114,7 @@ def index_of(levels: Sequence[str | None]) -> KeyIndex:
 
 def as_levels(column: pl.Series) -> pl.Series:
     """Spell a column as text, so that 3 and 3.0 are one level whichever a later table holds."""
-    if column.dtype.is_float():
-        return with_nulls(column).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
+    return as_text(column) if column.dtype.is_float() else column.cast(pl.String)
 
 
 def category_names(table: pl.DataFrame, columns: str | Sequence[str] | None) -> list[str]:

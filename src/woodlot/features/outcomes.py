@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from woodlot.arrays import Floats
 from woodlot.features.base import (
     as_names,
     enclosed,
@@ -18,8 +19,8 @@ from woodlot.features.base import (
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
 from woodlot.features.keys import Codes, KeyIndex, stable_order
-from woodlot.features.probe import Binned, Probe
-from woodlot.features.training import N_FOLDS, Floats, Training
+from woodlot.features.probe import BinnedColumn, Probe
+from woodlot.features.training import N_FOLDS, Training
 from woodlot.tables.numbering import per_distinct
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
@@ -181,7 +182,7 @@ class NearbyOutcome(Outcome, Keyed):
 
     def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
         if not training.residuals:
-            columns = [Binned.of(column) for column in table[training.reference]]
+            columns = [BinnedColumn.of(column) for column in table[training.reference]]
             training.residuals.append(Probe(training).residuals_by_fold(columns))
         return training.residuals[0], np.zeros(training.residuals[0].shape[1:])
 

@@ -8,9 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from woodlot.arrays import Floats
 from woodlot.features.boosting import N_BINS, boost
 from woodlot.features.keys import Codes, level_codes
-from woodlot.features.training import Floats, Training
+from woodlot.features.training import Training
 from woodlot.parallel import map_threads
 from woodlot.tables import nameless
 
@@ -23,14 +24,14 @@ _MAX_COLUMNS_PER_TREE = 32
 
 
 @dataclass(frozen=True)
-class Binned:
+class BinnedColumn:
     """A column as small codes, with 0 for missing and for a category's rarest levels."""
 
     codes: NDArray[np.uint8]
     is_category: bool = False
 
     @classmethod
-    def of(cls, column: pl.Series) -> "Binned":
+    def of(cls, column: pl.Series) -> "BinnedColumn":
         """Cut numbers and dates at quantiles, and number a category's most frequent levels."""
         column = nameless(column)
         if column.dtype.is_numeric() or column.dtype.is_temporal():
@@ -44,7 +45,7 @@ class Binned:
         return cls(renumbered[codes], is_category=True)
 
     @classmethod
-    def of_numbers(cls, values: Floats, n_quantiles: int = N_QUANTILES) -> "Binned":
+    def of_numbers(cls, values: Floats, n_quantiles: int = N_QUANTILES) -> "BinnedColumn":
         """Give each value its own bin if they are few, and else cut at quantiles."""
         known = np.isfinite(values)
         ordered = np.sort(values[known])
@@ -94,7 +95,7 @@ class Probe:
         draws = bits(N_TREES // 2 * len(fold)).view(np.uint32).reshape(N_TREES, -1)
         self._drawn_rows = draws < int(np.float32(ROW_SHARE) * 2**32)
 
-    def judge(self, columns: Sequence[Binned]) -> Verdict:
+    def judge(self, columns: Sequence[BinnedColumn]) -> Verdict:
         """Cross-validate `columns`, which hold the reference rows."""
         training, scores = self.training, self.training.scores
         held_out = [np.flatnonzero(self.home == block) for block in range(len(self.weights))]
@@ -117,7 +118,7 @@ class Probe:
         losses = (weights * losses).sum(axis=1)
         return Verdict(losses, residuals, curvatures, contributions, self._by_fold(by_block))
 
-    def residuals_by_fold(self, columns: Sequence[Binned]) -> Floats:
+    def residuals_by_fold(self, columns: Sequence[BinnedColumn]) -> Floats:
         """Return that part of the verdict alone, which needs no column to be credited."""
         margins, _ = self._fit_all(columns, [np.arange(0)] * len(self.weights))
         return self._by_fold(self._residuals(self._expected(margins)))
@@ -134,10 +135,10 @@ class Probe:
         return with_new.take(np.append(self.training.block, -1), axis=1)
 
     def _fit_all(
-        self, columns: Sequence[Binned], credited: list[Codes]
+        self, columns: Sequence[BinnedColumn], credited: list[Codes]
     ) -> tuple[Floats, list[NDArray[np.float32]]]:
         """Return the margins (rows, blocks, outputs), and each block's credits for its rows."""
-        columns = columns or [Binned(np.zeros(len(self.home), dtype=np.uint8))]
+        columns = columns or [BinnedColumn(np.zeros(len(self.home), dtype=np.uint8))]
         bins = np.stack([column.codes for column in columns])
         is_category = np.array([column.is_category for column in columns])
         fits = map_threads(

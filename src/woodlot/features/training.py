@@ -9,16 +9,16 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csc_array
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.task import Target
-from woodlot.features.keys import Codes, level_codes
+from woodlot.features.keys import Codes
 from woodlot.tables import nameless, to_series
+from woodlot.tables.numbering import number_groups
 
 N_FOLDS = 12
 FOLDS_PER_BLOCK = 3
 MAX_OUTPUTS = 5
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,7 @@ class Training:
     @cached_property
     def units(self) -> Codes:
         """The number of each row's group. A row without one is a group of its own."""
-        if self.groups is None:
-            return np.arange(self.n_rows)
-        codes = level_codes(self.groups)
-        return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+        return np.arange(self.n_rows) if self.groups is None else number_groups(self.groups)
 
     @cached_property
     def fold(self) -> Codes:

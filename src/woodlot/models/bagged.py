@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from woodlot.models.training import Attempt, Floats, Link, Problem, Rows
+from woodlot.arrays import Floats
+from woodlot.models.training import Attempt, Link, Problem, Rows
 from woodlot.parallel import map_parts
 from woodlot.trees import Ensemble
 from woodlot.trees.binning import bin_matrix

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from woodlot.models.training import Attempt, Floats, Link, Problem, Rows, apply_link, class_link
+from woodlot.arrays import Floats
+from woodlot.models.training import Attempt, Link, Problem, Rows, apply_link, class_link
 from woodlot.parallel import map_threads, thread_count
 from woodlot.trees import Ensemble, Tree
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
+from woodlot.arrays import Floats
 from woodlot.models.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.models.training import (
     Abandoned,
     Attempt,
-    Floats,
     Link,
     Problem,
     class_link,

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.parallel import map_threads
+from woodlot.tables.cells import as_text
 from woodlot.tables.frames import to_frame
 from woodlot.tables.names import nameless, require_column
 
@@ -77,11 +78,8 @@ class MatrixEncoder(BaseEstimator):
         if isinstance(table, pl.DataFrame) and self.has_names_ and has_names(X):
             if table.columns != self.names_:
                 table = pl.DataFrame([require_column(table, name) for name in self.names_])
-        elif table.shape[1] != len(self.names_):
-            raise WoodlotError(
-                f"X has {table.shape[1]} features, but {owner} is expecting "
-                f"{len(self.names_)} features as input."
-            )
+        else:
+            require_width(table.shape[1], len(self.names_), owner)
         if isinstance(table, np.ndarray):
             if self._is_all_numbers:
                 return table
@@ -191,7 +189,16 @@ def _as_table(X: Any) -> pl.DataFrame | NDArray[Any]:
     return to_frame(X)
 
 
+def require_width(width: int, expected: int, owner: str) -> None:
+    """Columns without names go by position, so refuse another number, in scikit-learn's words."""
+    if width != expected:
+        raise WoodlotError(
+            f"X has {width} features, but {owner} is expecting {expected} features as input."
+        )
+
+
 def has_names(X: Any) -> bool:
+    """Whether a table's columns have names of their own."""
     if isinstance(X, list | tuple):
         return len(X) > 0 and isinstance(X[0], dict)
     if isinstance(X, pl.DataFrame | pl.LazyFrame | dict) or hasattr(X, "column_names"):
@@ -213,5 +220,5 @@ def _as_text(column: pl.Series) -> pl.Series:
     column = nameless(column)
     if column.dtype.is_float():
         # A code such as 3 becomes 3.0 as soon as its column has a missing value.
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return as_text(column)
     return column if isinstance(column.dtype, pl.String) else column.cast(pl.String)

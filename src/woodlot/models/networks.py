@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from woodlot.arrays import Floats
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.experiment import select_columns
@@ -18,7 +19,7 @@ from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.result import Result
 from woodlot.evaluation.task import MAX_CLASSES
 from woodlot.models.dense import DenseEncoder
-from woodlot.models.perceptron import Floats, Training, validation_split
+from woodlot.models.perceptron import Regimen, validation_split
 from woodlot.models.tree_inputs import amounts, class_codes
 from woodlot.parallel import one_blas_thread
 from woodlot.tables import to_frame
@@ -95,11 +96,11 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
     @one_blas_thread()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to reproduce the rows of `X`."""
-        training, rng = _training(self, self), check_random_state(self.random_state)
+        regimen, rng = _regimen(self, self), check_random_state(self.random_state)
         self.encoder_ = DenseEncoder().fit(X)
         inputs = self.encoder_.transform(X)
         split, _ = validation_split(np.zeros(_height(inputs)), self.validation_fraction, rng)
-        self.layers_, self.losses_ = training.run(inputs, inputs, split, rng)
+        self.layers_, self.losses_ = regimen.run(inputs, inputs, split, rng)
         self.mean_input_ = inputs.mean(axis=0)
         self.error_ = float(np.mean((self.layers_.outputs(inputs) - inputs) ** 2))
         return self
@@ -192,13 +193,13 @@ class _PretrainedNetwork(_Network):
     ) -> tuple[Floats, Rows | None]:
         """Train the layers on `truth`; return the inputs and the validation rows, if any."""
         rng = check_random_state(self.random_state)
-        training = _training(self._shape(), self)
+        regimen = _regimen(self._shape(), self)
         # The seed is drawn even when unused, so that with and without pretraining pair up.
         inputs = self._pretrain(X, y, unlabelled, rng.randint(2**31))
         strata = np.zeros(len(inputs)) if class_weights is None else truth
         split, has_validation = validation_split(strata, self.validation_fraction, rng)
         start = None if self.autoencoder_ is None else self.autoencoder_.layers_
-        self.layers_, self.losses_ = training.run(inputs, truth, split, rng, start, class_weights)
+        self.layers_, self.losses_ = regimen.run(inputs, truth, split, rng, start, class_weights)
         return inputs, split[1] if has_validation else None
 
     def _shape(self) -> Autoencoder:
@@ -318,8 +319,8 @@ class PretrainedRegressor(RegressorMixin, _PretrainedNetwork):
         return self.layers_.outputs(inputs)[:, 0] * self.target_sd_ + self.target_mean_
 
 
-def _training(shape: Autoencoder, pace: Autoencoder | _PretrainedNetwork) -> Training:
-    return Training(
+def _regimen(shape: Autoencoder, pace: Autoencoder | _PretrainedNetwork) -> Regimen:
+    return Regimen(
         shape.hidden_layers,
         shape.activation,
         pace.learning_rate,

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.models.training import (
     Abandoned,
     Attempt,
-    Floats,
     Predictor,
     Problem,
     apply_link,

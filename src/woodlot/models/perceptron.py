@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.folds import Fold, make_folds
 from woodlot.models.descent import ACTIVATIONS, Adam, Array, Backpropagation
-
-Floats = NDArray[np.float64]
 
 _MIN_RELATIVE_GAIN = 0.005
 _STEPS_PER_EPOCH = 8
@@ -58,7 +57,7 @@ class Layers:
 
 
 @dataclass(frozen=True)
-class Training:
+class Regimen:
     """The shape of a network, and how long and how fast it learns."""
 
     hidden_layers: Sequence[int]

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.evaluation.folds import Fold
 
-Floats: TypeAlias = NDArray[np.float64]
 Link = Literal["identity", "root", "log", "logit", "softmax"]
 
 # Keeps a log loss finite where a learner gives the true class no chance at all.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from woodlot import models
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.experiment import last_step
@@ -17,8 +17,6 @@ from woodlot.features.base import require_choice
 from woodlot.selection.scores import require_target
 from woodlot.selection.selector import LearningSelector
 from woodlot.tables import to_frame, to_series
-
-Floats = NDArray[np.float64]
 
 _KINDS = ("permutation", "impurity")
 _N_SHUFFLES = 10

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot.errors import WoodlotError
 from woodlot.features.columns import Selector
-from woodlot.models.matrix import has_names
+from woodlot.models.matrix import has_names, require_width
 from woodlot.tables import to_frame
 
 
@@ -30,11 +30,8 @@ class LearningSelector(Selector):
         """Return the selected columns. An array has only positions, so it needs every column."""
         check_is_fitted(self)
         table = to_frame(X)
-        if not has_names(X) and table.width != self.n_features_in_:
-            raise WoodlotError(
-                f"X has {table.width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        if not has_names(X):
+            require_width(table.width, self.n_features_in_, type(self).__name__)
         return super().transform(table)
 
     def __sklearn_tags__(self) -> Any:

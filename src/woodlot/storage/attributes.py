@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
+
 
 class _Predicts(Protocol):
     def predict(self, X: Any) -> Any: ...
@@ -24,7 +26,6 @@ class _Transforms(Protocol):
 
 
 Names = list[str]
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 _BY_KEY = {"keys_": pl.DataFrame, "values_": Floats}
 

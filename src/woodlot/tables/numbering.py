@@ -48,6 +48,14 @@ def number_sorted(column: pl.Series) -> tuple[pl.Series, Codes]:
     return distinct[order].slice(n_missing), ranks.take(codes)
 
 
+def number_groups(column: pl.Series) -> Codes:
+    """Number the distinct values from 0, in order; each missing value gets a number of its own."""
+    distinct, codes = number_sorted(column)
+    is_missing = codes < 0
+    codes[is_missing] = len(distinct) + np.arange(np.count_nonzero(is_missing))
+    return codes
+
+
 def count_distinct(column: pl.Series) -> int:
     """Count the distinct values that are not missing."""
     return _n_distinct(hashes_of(column)) - column.has_nulls()

@@ -11,15 +11,13 @@ from itertools import islice
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.errors import counted
 from woodlot.tables.cells import distinct, is_blank, matches
 from woodlot.tables.margins import SUM_TOLERANCE, SUM_WORD
 from woodlot.tables.names import nameless
 from woodlot.tables.numbers import is_number, read_numbers
-
-Floats = NDArray[np.float64]
 
 _HINT = re.compile(f"(?i){SUM_WORD}")
 _LABEL = re.compile(rf"(?i){SUM_WORD}(?:[ :].{{0,40}})?|.{{1,40}} {SUM_WORD}:?")

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
+from woodlot.arrays import Floats
 from woodlot.auto.effects import Effect, model_effects
 from woodlot.auto.estimators import AutoModel
 from woodlot.auto.tabulation import sample_rows
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.metrics import METRICS, Scored
-from woodlot.models.training import Floats
 from woodlot.models.tree import TreeClassifier, TreeRegressor
 from woodlot.report.content import Bar, Discovery, Sketch
 from woodlot.report.outline import outline

@@ -15,10 +15,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.auto.examples import Examples
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.evaluation.task import MAX_CLASSES, Target
-from woodlot.models.training import Floats, Rows
+from woodlot.models.training import Rows
 from woodlot.tables import ReadOptions, Schema, nameless
 from woodlot.tables.findings import Findings
 from woodlot.tables.partitions import Partitions, conformer_of, read_partition

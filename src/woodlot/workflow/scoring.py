@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.auto.tabulation import rank_codes
+from woodlot.arrays import Floats
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import Metric, Scored, metrics_for
 from woodlot.evaluation.task import Task
-from woodlot.models.training import Floats
+from woodlot.tables.numbering import number_groups
 
 _N_BLOCKS = 20
 # The model that is returned is another fit, on more rows, than any fold's. Without this allowance
@@ -43,7 +43,7 @@ class Replicates:
         fold = np.repeat(np.arange(len(sizes)), sizes)
         if drifts and len(sizes) > 1:
             return cls(fold, None)
-        unit = np.arange(len(fold)) if groups is None else rank_codes(groups)
+        unit = np.arange(len(fold)) if groups is None else number_groups(groups)
         return cls(fold, np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _N_BLOCKS)
 
     def score(self, scored: Scored, metric: Metric, among: Mask | None = None) -> Score | None:

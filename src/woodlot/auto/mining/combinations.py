@@ -7,13 +7,13 @@ from itertools import combinations
 
 import numpy as np
 
+from woodlot.arrays import Floats
 from woodlot.auto.mining.parts import FEW_LEVELS
 from woodlot.auto.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep
 from woodlot.features.arithmetic import OPERATIONS, Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
-from woodlot.features.probe import Binned
-from woodlot.features.training import Floats
+from woodlot.features.probe import BinnedColumn
 
 N_PAIRED = 10
 N_CROSSED = 6
@@ -22,7 +22,7 @@ _MAX_TERMS = 12
 _MAX_SCALE_RATIO = 6
 _N_SCREEN_BINS = 32
 
-Sketch = tuple[MinedStep, Binned]
+Sketch = tuple[MinedStep, BinnedColumn]
 
 
 def totals(raw: list[Item], outcome: Floats) -> Iterator[MinedStep]:
@@ -68,7 +68,7 @@ def pairs(ranked: list[Item]) -> Iterator[Sketch]:
                 with np.errstate(all="ignore"):
                     result = combine(values[pair[0]], values[pair[1]])
                 step = Arithmetic([item.name for item in pair], operation)
-                yield step, Binned.of_numbers(result, _N_SCREEN_BINS)
+                yield step, BinnedColumn.of_numbers(result, _N_SCREEN_BINS)
 
 
 def crosses(ranked: list[Item]) -> Iterator[Sketch]:
@@ -77,7 +77,7 @@ def crosses(ranked: list[Item]) -> Iterator[Sketch]:
     for first, second in combinations(small[:N_CROSSED], 2):
         if first.n_levels * second.n_levels <= MAX_PLAIN_LEVELS:
             codes = (first.codes + 1) * (second.n_levels + 1) + second.codes + 1
-            yield Cross([first.name, second.name]), Binned(codes.astype(np.uint8), True)
+            yield Cross([first.name, second.name]), BinnedColumn(codes.astype(np.uint8), True)
 
 
 def is_quantity(item: Item) -> bool:

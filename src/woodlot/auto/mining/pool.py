@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from woodlot.arrays import Floats
 from woodlot.features.base import Feature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.keys import Codes, level_codes
 from woodlot.features.outcomes import Outcome
-from woodlot.features.probe import Binned
-from woodlot.features.training import Floats, Training
+from woodlot.features.probe import BinnedColumn
+from woodlot.features.training import Training
 from woodlot.tables import nameless
 
 MinedStep = Feature | CrossFitted
@@ -50,14 +51,14 @@ class Item:
         return self.values.dtype.is_numeric()
 
     @cached_property
-    def binned(self) -> list[Binned]:
+    def binned(self) -> list[BinnedColumn]:
         """The columns as the probe takes them."""
         if not isinstance(self.step, Outcome):
-            return [Binned.of(column) for column in self.columns]
+            return [BinnedColumn.of(column) for column in self.columns]
         # Values that differ only by their fold's prior must share a bin, since the probe holds
         # out whole folds and would meet bins that it has never seen.
         values = [column.to_numpy() for column in self.columns]
-        return [Binned.of_numbers(_coarse(column)) for column in values]
+        return [BinnedColumn.of_numbers(_coarse(column)) for column in values]
 
     @cached_property
     def codes(self) -> Codes:

@@ -6,6 +6,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from woodlot.arrays import Floats
 from woodlot.auto.mining.parts import FEW_LEVELS, has_phrases
 from woodlot.auto.mining.pool import Item, MinedStep, Pool
 from woodlot.auto.mining.screen import pick_in_turn
@@ -15,7 +16,6 @@ from woodlot.features.dates import DatePart
 from woodlot.features.groups import GroupSize, GroupStatistic
 from woodlot.features.keys import Codes
 from woodlot.features.outcomes import GroupOutcome, NearbyOutcome, Outcome, WordOutcome
-from woodlot.features.training import Floats
 
 THRESHOLD = 3.0
 SMOOTHINGS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)

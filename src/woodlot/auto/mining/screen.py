@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from woodlot.features.probe import Binned
-from woodlot.features.training import Floats
+from woodlot.arrays import Floats
+from woodlot.features.probe import BinnedColumn
 
 Candidate = TypeVar("Candidate")
 
@@ -33,7 +33,7 @@ class Screen:
         together = (_by_bin(units, self.residuals) ** 2).sum() / (squares.sum() + 1e-300)
         self.variances *= max(together, 1.0)
 
-    def binned_score(self, column: Binned) -> float:
+    def binned_score(self, column: BinnedColumn) -> float:
         """Score the best split of a number, or the spread among levels or coarse bins."""
         codes = column.codes.astype(np.intp)
         totals, variances = _by_bin(codes, self.residuals), _by_bin(codes, self.variances)
@@ -49,7 +49,7 @@ class Screen:
         coarse = (np.add.reduceat(sums, starts, axis=1) for sums in (totals, variances))
         return max(best_cut, _spread(*coarse))
 
-    def explain_by_bins(self, column: Binned) -> None:
+    def explain_by_bins(self, column: BinnedColumn) -> None:
         """Take out of the residuals what the column's bins explain."""
         codes = column.codes.astype(np.intp)
         floor = _RIDGE_ROWS * self.curvatures.mean(axis=1, keepdims=True) + 1e-300

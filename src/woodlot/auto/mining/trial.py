@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
+from woodlot.arrays import Floats
 from woodlot.auto.mining.pool import Item
 from woodlot.auto.mining.screen import Screen, pick_in_turn
 from woodlot.features.probe import Probe, Verdict
-from woodlot.features.training import Floats, Training
+from woodlot.features.training import Training
 
 # The z-score that a candidate's held-out contribution needs. It needs less the more is already
 # known: that it explains residuals, or that it goes with the target.

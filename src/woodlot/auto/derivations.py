@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.auto.tabulation import sample_rows
-from woodlot.models.training import Floats
 
 MIN_ROWS = 30
 _FITTED_ROWS = 400
@@ -20,14 +20,14 @@ _HOLDS_IN = 0.98
 _ROUNDING = 0.005
 
 
-class Formula(NamedTuple):
+class Derivation(NamedTuple):
     """The columns that make up the target, and how, such as "a + b - c" or "a * b"."""
 
     columns: list[str]
     text: str
 
 
-def find_formula(numbers: list[pl.Series], target: Floats) -> Formula | None:
+def find_derivation(numbers: list[pl.Series], target: Floats) -> Derivation | None:
     """Look for a sum or product of several columns. A term may be taken away or divided by."""
     numbers = numbers[: min(len(target), _FITTED_ROWS) // _ROWS_A_COLUMN]
     if len(numbers) < 2 or len(target) < MIN_ROWS:
@@ -85,7 +85,7 @@ def _slopes(table: Floats, target: Floats) -> Floats:
     return slopes[1:] / sizes
 
 
-def _written(names: NDArray[np.object_], signs: Floats, with_: str, against: str) -> Formula:
+def _written(names: NDArray[np.object_], signs: Floats, with_: str, against: str) -> Derivation:
     added, taken = names[signs > 0].tolist(), names[signs < 0].tolist()
     first = with_.join(added) or "a constant"
-    return Formula([*added, *taken], against.join([first, *taken]))
+    return Derivation([*added, *taken], against.join([first, *taken]))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import woodlot as wl
 from woodlot.auto.audit import audit
-from woodlot.auto.formulas import find_formula
+from woodlot.auto.derivations import find_derivation
 from woodlot.evaluation.task import Target
 
 N = 300
@@ -66,9 +66,9 @@ def test_a_planted_sum_is_found_and_a_shuffled_one_is_not(seed, n_rows, n_column
     table = rng.lognormal(size=(n_columns, n_rows)) * rng.uniform(1, 5, (n_columns, 1))
     signs = rng.permutation([1, 1, *rng.integers(-1, 2, n_columns - 2)])
     columns = [pl.Series(str(place), values) for place, values in enumerate(table)]
-    found = find_formula(columns, signs @ table)
+    found = find_derivation(columns, signs @ table)
     assert sorted(map(int, found.columns)) == np.flatnonzero(signs).tolist()
-    assert find_formula(columns, rng.permutation(signs @ table)) is None
+    assert find_derivation(columns, rng.permutation(signs @ table)) is None
 
 
 def test_columns_whose_difference_decides_the_class_are_suspects():
