@@ -5,10 +5,12 @@ slowest input, and for NumPy the usual tool also pays for turning the array into
 
     python benchmarks/breadth.py [NAME ...] [--cpu] [--size small|large]
 
-A name picks the rows that contain it; "woodlot" picks the commands.
+A name picks the rows that contain it; "woodlot" picks the commands. It fails if a row is
+slower than the usual tool and has no entry in EXCEPTIONS.
 """
 
 import argparse
+import compileall
 import inspect
 import resource
 import subprocess
@@ -35,26 +37,17 @@ REPEAT_SECONDS = 0.15
 # Base classes, and a formula of a few numbers.
 NOT_WORK = {"Feature", "Step", "corrected_interval"}
 
-EXCEPTIONS = """
-- read_table finds the encoding, dialect, header, decimal mark, dates and spellings of a level.
-  pandas.read_csv assumes the first four, and leaves the dates and levels as they were typed.
-- The networks are trained by the scikit-learn code that they are timed against. They call it an
-  epoch at a time, to stop on the validation loss, and it checks its input each time. They also
-  scale the table first.
-- GroupSize and GroupStatistic keep the distinct keys and look the rows up among them, as they will
-  new rows; pandas numbers the rows once and keeps nothing. GroupStatistic also sorts each group,
-  so that one method serves the median too, and the mean of equal values is exactly that value.
-- NearbyOutcome first cross-validates boosted trees, which takes most of its time, and averages
-  what they leave unexplained. KNeighborsRegressor averages the target.
-- ExtractPrefix skips leading spaces and makes a blank prefix missing; the pandas line only slices.
-- FixedWidthBins finds its own range, allows for rounding at the edges and writes a label in each
-  row. pandas.cut is given the edges, and returns codes.
-- CountValue, Cross, DatePart, TextLength, level_counts, correlations and summarize do the same
-  work as pandas, at about its speed on Polars input. Where they lose, it is by the time that other
-  input takes to become Polars columns, or by a fraction of a millisecond.
-- plot_predicted draws up to 2,000 of the rows, and scikit-learn 1,000.
-- fit, predict and evaluate on 1,000 rows lose by the time to import Numba and Polars and to load
-  the compiled kernels, which does not grow with the rows."""
+_LEVEL = "Both sides do one pass in Arrow, and pandas input is converted first. They are level."
+# By the start of a row's name: why it may be slower than the usual tool.
+EXCEPTIONS = {
+    "read_table": "It also proves that each row has its fields, finds the header, decimal mark and "
+    "date order, and looks at every text for other spellings. pandas does none of that.",
+    "write_table, Parquet": "It syncs the file to disk before it replaces the old one. They are "
+    "level.",
+    "correlations (1,000)": "Converting a pandas frame takes longer than pandas' whole call.",
+    "ExtractPrefix (200,000)": _LEVEL,
+    "TextLength (200,000)": _LEVEL,
+}
 
 READ = "import joblib, pandas; X = pandas.read_csv('rows.csv'); y = X.pop('returned'); "
 USUAL_SCRIPTS = {
@@ -94,9 +87,9 @@ def cpu_seconds():
 
 
 def best_seconds(clock, work, patience=REPEAT_SECONDS):
-    """Return the shortest of as many runs as `patience` allows, from one to seven."""
+    """Return the shortest of as many runs as `patience` allows, from two to fifteen."""
     timer, times = timeit.Timer(work, timer=clock), []
-    while not times or (sum(times) < patience and len(times) < 7):
+    while len(times) < 2 or (sum(times) < patience and len(times) < 15):
         times.append(timer.timeit(1))
     return min(times)
 
@@ -163,19 +156,19 @@ def run_cases(cases, sizes, clock):
 def run_commands(is_chosen, sizes, clock):
     """Time whole processes. A command that is not chosen still runs if others need its model."""
 
-    def python(folder, *words, patience=0.0):
+    def python(folder, *words, patience=3.0):
         work = partial(subprocess.run, [sys.executable, *words], cwd=folder, capture_output=True)
         return best_seconds(clock, partial(work, check=True), patience)
 
+    # As pip does, so that an editable install is not compiled anew in each process.
+    compileall.compile_dir(Path(wl.__file__).parent, quiet=1)
     print("\n| Command | Rows | ms | Usual tool | ms | Times faster |\n|---|--:|--:|---|--:|--:|")
     with TemporaryDirectory() as folder:
         if is_chosen("import woodlot"):
-            show(
-                "import woodlot", 0, [python(folder, "-c", "import woodlot", patience=1)], "", None
-            )
+            show("import woodlot", 0, [python(folder, "-c", "import woodlot")], "", None)
         chosen = [each for each in DEMO_COMMANDS if is_chosen(f"woodlot {each[0]}")]
         for name, line in DEMO_COMMANDS if chosen else []:
-            seconds = python(folder, "-m", "woodlot", *line.split(), patience=3)
+            seconds = python(folder, "-m", "woodlot", *line.split())
             show(f"woodlot {name}", 0, [seconds], "", None)
         chosen = [each for each in COMMANDS if is_chosen(f"woodlot {each[0]}")]
         for size in sizes if chosen else []:
@@ -201,6 +194,20 @@ def uncovered(cases):
     return sorted(work - NOT_WORK - {case.name for case in cases})
 
 
+def summarise(ratios):
+    """Print the counts and the slower rows with their reasons. Return those that have none."""
+    compared = {name: ratio for name, ratio in ratios.items() if np.isfinite(ratio)}
+    slower = [name for name, ratio in compared.items() if ratio < 1]
+    print(
+        f"\nOf {len(compared)} comparisons, {sum(ratio >= 2 for ratio in compared.values())} are at "
+        f"least twice as fast and {len(slower)} are slower."
+    )
+    for start, reason in EXCEPTIONS.items():
+        if names := [name for name in slower if name.startswith(start)]:
+            print(f"\n- {'; '.join(names)}: {reason}")
+    return [name for name in slower if not name.startswith(tuple(EXCEPTIONS))]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*")
@@ -217,12 +224,11 @@ def main():
     cases = all_cases()
     ratios = dict(run_cases([case for case in cases if is_chosen(case.name)], sizes, clock))
     ratios |= dict(run_commands(is_chosen, sizes, clock))
-    print(
-        f"\nSlower than the usual tool: {', '.join(k for k in ratios if ratios[k] < 1) or 'none'}."
-    )
-    print(f"\nWhere that is expected:\n{EXCEPTIONS}")
+    unexplained = summarise(ratios)
     if missing := uncovered(cases):
         sys.exit(f"These have no row: {', '.join(missing)}.")
+    if unexplained:
+        sys.exit(f"Slower than the usual tool, for no stated reason: {'; '.join(unexplained)}.")
 
 
 if __name__ == "__main__":

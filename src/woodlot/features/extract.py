@@ -117,6 +117,9 @@ class ExtractPrefix(TextFeature):
         prefix = prefix.str.to_uppercase() if self.upper else prefix
         return _tidy(prefix) if self.length > 1 else prefix.replace("", None)
 
+    def _is_quick(self) -> bool:
+        return self.length == 1 and not self.upper
+
 
 class TextShape(TextFeature):
     """A text with each run of letters as `A` and each run of digits as `9`: `B/42` is `A/9`."""

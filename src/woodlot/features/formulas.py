@@ -35,10 +35,10 @@ class TextFormula(Formula):
 
     def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
         columns = [require_column(table, name) for name in dict.fromkeys(self.inputs())]
-        is_direct = table.height < MANY_ROWS or self._is_quick()
-        if is_direct and not any(column.dtype.is_float() for column in columns):
+        if table.height < MANY_ROWS and not any(column.dtype.is_float() for column in columns):
             return self._formula
-        return per_distinct(frame_of(list(map(_spelled_if_float, columns))), self.evaluate)
+        rows = frame_of(list(map(_spelled_if_float, columns)))
+        return self.evaluate(rows) if self._is_quick() else per_distinct(rows, self.evaluate)
 
     def _is_quick(self) -> bool:
         """Tell whether reading a text costs less than looking it up among the distinct ones."""
