@@ -198,10 +198,8 @@ def summarise(ratios):
     """Print the counts and the slower rows with their reasons. Return those that have none."""
     compared = {name: ratio for name, ratio in ratios.items() if np.isfinite(ratio)}
     slower = [name for name, ratio in compared.items() if ratio < 1]
-    print(
-        f"\nOf {len(compared)} comparisons, {sum(ratio >= 2 for ratio in compared.values())} are at "
-        f"least twice as fast and {len(slower)} are slower."
-    )
+    n_twice = sum(ratio >= 2 for ratio in compared.values())
+    print(f"\nComparisons: {len(compared)}. Twice as fast: {n_twice}. Slower: {len(slower)}.")
     for start, reason in EXCEPTIONS.items():
         if names := [name for name in slower if name.startswith(start)]:
             print(f"\n- {'; '.join(names)}: {reason}")

@@ -60,6 +60,12 @@ def test_a_formula_with_nothing_beside_it_is_learned():
     assert not excluded(TABLE.select("a", "noise", "b"), A + B)
 
 
+def test_more_columns_than_rows_with_a_target_other_than_nil():
+    rng = np.random.default_rng(0)
+    columns = [pl.Series(str(place), rng.normal(size=100)) for place in range(50)]
+    assert find_derivation(columns, np.where(np.arange(100) < 35, rng.random(100), 0)) is None
+
+
 @given(st.integers(0, 10_000), st.integers(30, 200), st.integers(3, 14))
 def test_a_planted_sum_is_found_and_a_shuffled_one_is_not(seed, n_rows, n_columns):
     rng = np.random.default_rng(seed)

@@ -179,3 +179,20 @@ def test_a_trend_goes_on_into_the_future():
     sales = 100 + 0.3 * day + 25 * promotion + rng.normal(0, 5, 720)
     model = wl.AutoRegressor().fit(table[:600], sales[:600], times=table["date"][:600])
     assert np.sqrt(np.mean((model.predict(table[600:]) - sales[600:]) ** 2)) < 9
+
+
+def test_an_amount_that_is_nil_in_all_rows_but_one():
+    table = pl.DataFrame({"x": np.linspace(0, 1, 24)})
+
+    model = wl.AutoRegressor().fit(table, [0.0] * 23 + [5.0])
+
+    assert (model.predict(table) >= 0).all()
+
+
+def test_groups_that_no_inner_fold_can_keep_apart_in_time():
+    groups, table = ["a"] * 15 + ["b"] * 5 + ["a"] * 20, pl.DataFrame({"x": np.arange(40) % 7})
+
+    model = wl.AutoRegressor("tree", mine=False)
+    model.fit(table, table["x"] ** 2 % 5, groups=groups, times=np.arange(40))
+
+    assert model.n_rows_ == 40

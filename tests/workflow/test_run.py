@@ -199,3 +199,11 @@ def test_a_files_classes_are_written_as_they_were_typed(labels, tmp_path):
     wl.run(file, "bought", test=file, out=tmp_path, folds=0, **QUICK)
     written = pl.read_csv(tmp_path / "predictions.csv", infer_schema=False)
     assert set(written["bought"]) == set(labels)
+
+
+def test_the_report_takes_classes_that_are_fractions():
+    table = people().with_columns(dose=pl.col("age") // 30 + 0.5).drop("bought")
+
+    result = wl.run(table, "dose", task="classification", model="tree", mine=False, folds=0)
+
+    assert "2.5" in result.report

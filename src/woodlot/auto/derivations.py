@@ -29,7 +29,7 @@ class Derivation(NamedTuple):
 
 def find_derivation(numbers: list[pl.Series], target: Floats) -> Derivation | None:
     """Look for a sum or product of several columns. A term may be taken away or divided by."""
-    numbers = numbers[: min(len(target), _FITTED_ROWS) // _ROWS_A_COLUMN]
+    numbers = numbers[: _FITTED_ROWS // _ROWS_A_COLUMN]
     if len(numbers) < 2 or len(target) < MIN_ROWS:
         return None
     table = np.array([column.to_numpy() for column in numbers], dtype=np.float64)
@@ -50,7 +50,8 @@ def _signs(table: Floats, target: Floats) -> Floats | None:
     if len(target) < MIN_ROWS or np.mean(target == np.median(target)) > 0.9:
         return None
     rows = sample_rows(len(target), _FITTED_ROWS)
-    slopes = _slopes(table[:, rows].T, target[rows])
+    slopes, n_fitted = np.zeros(len(table)), len(rows) // _ROWS_A_COLUMN
+    slopes[:n_fitted] = _slopes(table[:n_fitted, rows].T, target[rows])
     signs = np.where(np.abs(np.abs(slopes) - 1) < 0.1, np.sign(slopes), 0.0)
     tolerance = _ROUNDING * np.abs(target - np.median(target)).mean()
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -198,4 +198,9 @@ def _inner_folds(examples: Examples, seed: int) -> list[Fold]:
         examples = Examples(examples.table, examples.target)
     is_large = len(examples) > HOLDOUT_FROM_ROWS
     wanted = max(8, len(examples) // _MAX_HOLDOUT_ROWS) if is_large else _N_FOLDS
-    return examples.folds(min(wanted, examples.most_folds()), seed, only_one=is_large)
+    n_folds = min(wanted, examples.most_folds())
+    try:
+        return examples.folds(n_folds, seed, only_one=is_large)
+    except WoodlotError:
+        # No fold respects both groups and time. These only choose settings, so time alone will do.
+        return replace(examples, groups=None).folds(n_folds, seed, only_one=is_large)

@@ -70,6 +70,8 @@ def _log_link_suits(problem: Problem) -> bool:
     y = problem.rows.y
     if problem.n_classes or y.min() < 0 or not y.std():
         return False
+    if not all(y[train].any() for train, _ in problem.folds):
+        return False  # Nothing but zeros has no logarithm.
     return bool(np.mean(((y - y.mean()) / y.std()) ** 3) > _SKEWED)
 
 

@@ -217,7 +217,10 @@ def _boost_further(
         started = time.monotonic()
         if problem.seconds_left() <= part_seconds:
             break
-        train = resumed(load())
+        rows = load()
+        if not np.ptp(rows.y):
+            continue
+        train = resumed(rows)
         run = _Run(train, resumed(tested, train), params)
         rounds, improved, _ = _boost([run], problem, objective, rounds_a_part)
         if problem.loss(improved) >= problem.loss(held_out):

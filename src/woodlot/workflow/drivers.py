@@ -77,7 +77,8 @@ def sketch(model: AutoModel, features: pl.DataFrame) -> Sketch | None:
 
 
 def _sketch_of_classes(model: AutoModel, rows: pl.DataFrame, outputs: Floats) -> Sketch:
-    labels = model.classes_[model.decide(outputs)]
+    # As text, since a tree takes no class such as 2.5.
+    labels = model.classes_.astype(str)[model.decide(outputs)]
     tree = TreeClassifier(**_SKETCH_SETTINGS).fit(rows, labels)
     caption = Markup(
         "Each box shows the class that the model most often predicts there. The tree picks the "
