@@ -1,10 +1,12 @@
 """The errors and notices that users see."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from difflib import get_close_matches
+from traceback import walk_stack
 
 
 class WoodlotError(ValueError):
@@ -26,9 +28,16 @@ def notify(message: str) -> None:
     """Tell the user, as a `Notice` warning unless `notices_to` has set a listener."""
     listener = _listener.get()
     if listener is None:
-        warnings.warn(message, Notice, stacklevel=3)
+        warnings.warn(message, Notice, stacklevel=_levels_to_caller())
     else:
         listener(message)
+
+
+def _levels_to_caller() -> int:
+    """Count the frames up to the user's own code, which a warning should point at."""
+    names = [frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1))]
+    own = (level for level, name in enumerate(names, 1) if name.partition(".")[0] == "woodlot")
+    return max(own) + 1
 
 
 @contextmanager
