@@ -156,7 +156,7 @@ def _method(model: "AutoModel", parts: list[_Parts], shares_features: bool) -> s
         for member, part in zip(model.blend_.members, parts, strict=True):
             users.setdefault(part.method, []).append(member.name)
         steps = ", ".join(f"{method} ({'; '.join(names)})" for method, names in users.items())
-        method = f"approximate: {steps}, rescaled to the prediction and weighted"
+        method = f"approximate, from {steps}, rescaled to the prediction and weighted"
     else:
         method = parts[0].method
     shared = (
