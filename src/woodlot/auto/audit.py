@@ -95,8 +95,7 @@ def audit(table: pl.DataFrame, target: Target | None, keep: Iterable[str] = ()) 
     `table` does not hold the target. Columns named in `keep` are never excluded.
     """
     keep = set(keep)
-    judged = _Sample.of(table, target, sample_rows(table.height, JUDGED_ROWS))
-    screened = _Sample.of(judged.table, judged.target, _screening_rows(judged))
+    screened, judged = _samples(table, target)
     findings = (_exclusion(column, screened, judged) for column in table if column.name not in keep)
     excluded = list(filter(None, findings))
     while terms := _formula_terms(screened, {item.column for item in excluded}, keep):
@@ -109,6 +108,12 @@ def audit(table: pl.DataFrame, target: Target | None, keep: Iterable[str] = ()) 
         compared.append(pl.Series(target.values))
     n_duplicates = table.height - _row_hashes(compared).n_unique() if compared else 0
     return Audit(excluded, suspects, n_duplicates)
+
+
+def find_suspects(table: pl.DataFrame, target: Target | None) -> list[str]:
+    """Name the columns that alone predict almost perfectly, without the audit's other checks."""
+    screened, _ = _samples(table, target)
+    return [column.name for column in screened.table if _is_suspect(column, screened.target)]
 
 
 def has_twin(train: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.bool_]:
@@ -130,6 +135,12 @@ class _Sample:
     @classmethod
     def of(cls, table: pl.DataFrame, target: Target | None, rows: Codes) -> "_Sample":
         return cls(table[rows], target and target.take(rows))
+
+
+def _samples(table: pl.DataFrame, target: Target | None) -> tuple[_Sample, _Sample]:
+    """Return the rows that are screened, and those that a finding is judged on."""
+    judged = _Sample.of(table, target, sample_rows(table.height, JUDGED_ROWS))
+    return _Sample.of(judged.table, judged.target, _screening_rows(judged)), judged
 
 
 def _screening_rows(sample: _Sample) -> Codes:

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.auto import mining
-from woodlot.auto.audit import audit
+from woodlot.auto.audit import audit, find_suspects
 from woodlot.auto.mining.evidence import MinedFeature, describe
 from woodlot.auto.mining.export import Restorer, TrainingRows
 from woodlot.display import html_summary
@@ -24,7 +24,7 @@ from woodlot.features.base import as_names, require_choice, typed, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
 from woodlot.models.matrix import has_names, require_width
-from woodlot.tables import ReadOptions, Schema, find_column, to_series
+from woodlot.tables import ReadOptions, Schema, find_column, frame_of, to_series
 
 # Features of other rows learn from at most this many, which bounds the model's size.
 MAX_REFERENCE_ROWS = 200_000
@@ -222,7 +222,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             if len(feature.sources) == 1 or feature.name not in self.recipe_.cross_fitted_
         ]
         if names:
-            found = audit(pl.DataFrame([table[name] for name in names]), target, names).suspects
+            found = find_suspects(frame_of([table[name] for name in names]), target)
             suspects = list(self.audit_.suspects)
             for name in found:
                 if set(suspects).isdisjoint(self.sources_[name]):
