@@ -17,11 +17,11 @@ from woodlot.features.base import (
     numeric_column,
     require_choice,
     unnamed,
-    with_nulls,
 )
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.formulas import TextFormula
 from woodlot.tables import col, require_column
+from woodlot.tables.objects import without_nan
 
 OPERATIONS = {
     "sum": (" + ", np.add),
@@ -107,7 +107,7 @@ class CountValue(Feature):
                 counts += (column.cast(pl.String) == self.value).cast(pl.UInt8).to_numpy() == 1
             elif self.value is not None:
                 counts += _as_numbers(column, name) == self.value
-            elif (column := with_nulls(column)).has_nulls():
+            elif (column := without_nan(column)).has_nulls():
                 counts += column.is_null().to_numpy()
         return pl.Series(counts.astype(np.int64))
 

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot import tables
 from woodlot.errors import WoodlotError
-from woodlot.tables.objects import without_nan
 
 _ROWS_WORTH_A_QUERY = 20_000
 
@@ -142,11 +141,6 @@ def as_names(columns: str | Sequence[str]) -> list[str]:
 def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
     """Return a column without its name, which many Series methods could read as a pattern."""
     return tables.nameless(tables.require_column(table, name))
-
-
-def with_nulls(column: pl.Series) -> pl.Series:
-    """Return a column with null for NaN, which is how pandas and NumPy mark a missing number."""
-    return without_nan(column) if column.dtype.is_float() else column
 
 
 def numeric_column(table: pl.DataFrame, name: str) -> pl.Series:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.features.base import Step, unnamed
 from woodlot.features.keys import KeyIndex
-from woodlot.features.levels import as_levels, category_names, index_of
+from woodlot.features.levels import category_names, index_of
+from woodlot.tables.cells import as_levels
 from woodlot.tables.numbering import number_rows
 
 MAX_ONE_HOT_LEVELS = 1000

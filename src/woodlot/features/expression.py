@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError, suggestion
-from woodlot.features.base import Feature, typed, with_nulls
+from woodlot.features.base import Feature, typed
 from woodlot.tables import frame_of, require_column, to_frame
+from woodlot.tables.objects import without_nan
 
 MAX_LENGTH = 10_000
 MAX_OPERATIONS = 200
@@ -217,7 +218,7 @@ def _translate(
 
 def _widened(column: pl.Series) -> pl.Series:
     """Whole numbers become floats, which neither overflow nor depend on how a file spells them."""
-    return with_nulls(column.cast(pl.Float64)) if column.dtype.is_numeric() else column
+    return without_nan(column.cast(pl.Float64)) if column.dtype.is_numeric() else column
 
 
 def _nth(names: list[str], placeholder: re.Match[str]) -> str:

@@ -4,9 +4,10 @@ from functools import cached_property
 
 import polars as pl
 
-from woodlot.features.base import Feature, with_nulls
+from woodlot.features.base import Feature
 from woodlot.tables import frame_of, require_column
 from woodlot.tables.numbering import MANY_ROWS, per_distinct
+from woodlot.tables.objects import without_nan
 
 _ROWS_WORTH_THREADS = 10_000
 
@@ -47,4 +48,4 @@ class TextFormula(Formula):
 
 def _spelled_if_float(column: pl.Series) -> pl.Series:
     """NaN is missing, and -0 is spelled unlike the 0 that it equals."""
-    return with_nulls(column).cast(pl.String) if column.dtype.is_float() else column
+    return without_nan(column).cast(pl.String) if column.dtype.is_float() else column

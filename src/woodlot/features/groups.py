@@ -18,12 +18,12 @@ from woodlot.features.base import (
     numbers_of,
     require_choice,
     unnamed,
-    with_nulls,
 )
 from woodlot.features.cells import Cells
 from woodlot.features.keys import Codes, KeyIndex, key_frame, number_keys
 from woodlot.features.training import Training
 from woodlot.tables import to_frame, to_series
+from woodlot.tables.objects import without_nan
 
 
 class CrossFitted(Step):
@@ -157,7 +157,7 @@ class GroupSize(Keyed):
         return self._where_keyed(table, super().look_up(table)[:, 0])
 
     def _where_keyed(self, table: pl.DataFrame, sizes: Floats) -> Floats:
-        first = with_nulls(unnamed(table, self.inputs()[0]))
+        first = without_nan(unnamed(table, self.inputs()[0]))
         if first.has_nulls():
             sizes[first.is_null().to_numpy()] = np.nan
         return sizes[:, None]

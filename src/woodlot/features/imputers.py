@@ -11,16 +11,10 @@ from sklearn.base import BaseEstimator, clone
 from woodlot import models
 from woodlot.errors import WoodlotError, notify
 from woodlot.evaluation.experiment import select_columns, take_rows
-from woodlot.features.base import (
-    Step,
-    as_names,
-    require_choice,
-    require_numbers,
-    unnamed,
-    with_nulls,
-)
-from woodlot.features.levels import as_levels
+from woodlot.features.base import Step, as_names, require_choice, require_numbers, unnamed
 from woodlot.models.dense import DenseEncoder
+from woodlot.tables.cells import as_levels
+from woodlot.tables.objects import without_nan
 
 _STRATEGIES = ("mean", "median", "mode")
 
@@ -229,7 +223,7 @@ def _typical(values: Any, strategy: str) -> Any:
 def _plain(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Categorical, pl.Enum):
         return column.cast(pl.String)
-    return with_nulls(column)
+    return without_nan(column)
 
 
 def _like(table: pl.DataFrame, name: str, fill: object) -> pl.Series:

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.features.base import with_nulls
 from woodlot.tables import frame_of, require_column
 from woodlot.tables.numbering import Codes as Codes
 from woodlot.tables.numbering import hashes_of, number_rows, number_sorted
+from woodlot.tables.objects import without_nan
 
 
 class KeyIndex:
@@ -99,7 +99,7 @@ def _comparable(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return column
     if column.dtype.is_numeric():
-        return with_nulls(column.cast(pl.Float64))
+        return without_nan(column.cast(pl.Float64))
     if isinstance(column.dtype, pl.Datetime | pl.Date):
         return column.dt.epoch("us")
     return column.cast(pl.String)

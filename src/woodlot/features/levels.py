@@ -10,7 +10,7 @@ import polars as pl
 from woodlot.errors import WoodlotError
 from woodlot.features.base import Feature, Step, as_names, unnamed
 from woodlot.features.keys import KeyIndex
-from woodlot.tables.cells import as_text
+from woodlot.tables.cells import as_levels
 from woodlot.tables.numbering import number_rows, per_distinct
 
 
@@ -110,11 +110,6 @@ class MergeRareLevels(Step):
 def index_of(levels: Sequence[str | None]) -> KeyIndex:
     """Prepare to look texts up among `levels`."""
     return KeyIndex(pl.Series(levels, dtype=pl.String))
-
-
-def as_levels(column: pl.Series) -> pl.Series:
-    """Spell a column as text, so that 3 and 3.0 are one level whichever a later table holds."""
-    return as_text(column) if column.dtype.is_float() else column.cast(pl.String)
 
 
 def category_names(table: pl.DataFrame, columns: str | Sequence[str] | None) -> list[str]:

@@ -8,20 +8,14 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from woodlot.arrays import Floats
-from woodlot.features.base import (
-    as_names,
-    enclosed,
-    numbers_of,
-    require_positive,
-    unnamed,
-    with_nulls,
-)
+from woodlot.features.base import as_names, enclosed, numbers_of, require_positive, unnamed
 from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
 from woodlot.features.groups import CrossFitted, Keyed
 from woodlot.features.keys import Codes, KeyIndex, stable_order
 from woodlot.features.probe import BinnedColumn, Probe
 from woodlot.features.training import N_FOLDS, Training
 from woodlot.tables.numbering import per_distinct
+from woodlot.tables.objects import without_nan
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 MAX_WORDS = 50_000
@@ -271,7 +265,7 @@ _WORDS = pl.first().str.to_lowercase().str.extract_all(WORD).list.unique(maintai
 
 def split_words(texts: pl.Series) -> tuple[Codes, pl.Series]:
     """Return each text's distinct words in lower case, and the row of each."""
-    texts = with_nulls(texts).cast(pl.String)
+    texts = without_nan(texts).cast(pl.String)
     lists = per_distinct(texts, lambda some: some.to_frame().select(word=_WORDS).to_series())
     rows = np.repeat(np.arange(len(texts)), lists.list.len().fill_null(0).to_numpy())
     return rows, lists.explode().drop_nulls()

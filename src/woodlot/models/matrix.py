@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.parallel import map_threads
-from woodlot.tables.cells import as_text
+from woodlot.tables.cells import as_levels
 from woodlot.tables.frames import to_frame
 from woodlot.tables.names import nameless, require_column
 
@@ -217,8 +217,4 @@ def _as_text(column: pl.Series) -> pl.Series:
         raise WoodlotError(
             f"Column {column.name!r} holds lists or records. Flatten the column, or drop it."
         )
-    column = nameless(column)
-    if column.dtype.is_float():
-        # A code such as 3 becomes 3.0 as soon as its column has a missing value.
-        return as_text(column)
-    return column if isinstance(column.dtype, pl.String) else column.cast(pl.String)
+    return as_levels(nameless(column))

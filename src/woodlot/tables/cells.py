@@ -167,3 +167,10 @@ def as_text(values: pl.Series) -> pl.Series:
     else:
         return values.cast(pl.String)
     return values.to_frame().select(spelled).to_series()
+
+
+def as_levels(column: pl.Series) -> pl.Series:
+    """Spell a column as text, so that 3 and 3.0 are one level whichever a later table holds."""
+    if isinstance(column.dtype, pl.String):
+        return column
+    return as_text(column) if column.dtype.is_float() else column.cast(pl.String)

@@ -66,7 +66,7 @@ def to_series(y: Any) -> pl.Series:
         series = _pandas_levels(name, y).gather(_pandas_codes(y))
     else:
         series = _to_column(name, y)
-    return without_nan(series) if series.dtype.is_float() else series
+    return without_nan(series)
 
 
 @contextmanager

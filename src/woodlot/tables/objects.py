@@ -1,5 +1,6 @@
 """A column of Python objects as a Polars series of one type."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -54,12 +55,11 @@ def series_from_objects(name: str, values: Sequence[Any]) -> pl.Series:
     return pl.Series(name, _as(str, values, types), pl.String)
 
 
-def without_nan(floats: pl.Series) -> pl.Series:
-    """Return floats with null in place of NaN."""
-    total = floats.sum()
-    if total == total:
-        return floats
-    return pl.Series(floats.name, floats.to_numpy(), nan_to_null=True)
+def without_nan(column: pl.Series) -> pl.Series:
+    """Return a column with null for NaN, which is how pandas and NumPy mark a missing number."""
+    if not (column.dtype.is_float() and math.isnan(column.sum())):
+        return column
+    return pl.Series(column.name, column.to_numpy(), nan_to_null=True)
 
 
 def _is_absent(value: object) -> bool:

@@ -10,6 +10,7 @@ import polars as pl
 from woodlot.display import html_summary
 from woodlot.tables.column import Column
 from woodlot.tables.conforming import Conformer
+from woodlot.tables.frames import frame_of
 from woodlot.tables.names import find_column
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.settling import Settler
@@ -111,6 +112,6 @@ def settle_cells(
     """Settle a schema on the cells that were read from `source`, but for the columns `skip`."""
     role = None if target is None else TargetRole(find_column(cells.columns, target), task)
     if skipped := {find_column(cells.columns, name) for name in skip}:
-        cells = pl.DataFrame({c.name: c for c in cells.get_columns() if c.name not in skipped})
+        cells = frame_of([column for column in cells.get_columns() if column.name not in skipped])
     columns, typed = Settler(source, role).settle(cells)
     return Schema(columns), typed
