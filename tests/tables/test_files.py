@@ -151,7 +151,7 @@ def test_a_broken_row_is_named_by_its_line(file, n_before, row, message):
         (b"", ".csv", "empty"),
         (b"\n\n", ".csv", "empty"),
         (b"a,b\n", ".csv", "no rows"),
-        (gzip.compress(CLEAN.encode())[:-12], ".gz", "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], ".gz", "cut short"),
         (b"PK\x03\x04 and no more", ".xlsx", "workbook"),
         (b"PAR1 and no more", ".parquet", "Parquet"),
         (b'{"a": 1}\n{"a": ', ".jsonl", "JSON"),
