@@ -37,16 +37,20 @@ REPEAT_SECONDS = 0.15
 # Base classes, and a formula of a few numbers.
 NOT_WORK = {"Feature", "Step", "corrected_interval"}
 
-_LEVEL = "Both sides do one pass in Arrow, and pandas input is converted first. They are level."
+_CONVERSION = "Converting a pandas frame takes about as long as pandas' whole call."
+_ONE_PASS = "Both sides do one pass in Arrow, and pandas input is converted first."
 # By the start of a row's name: why it may be slower than the usual tool.
 EXCEPTIONS = {
     "read_table": "It also proves that each row has its fields, finds the header, decimal mark and "
     "date order, and looks at every text for other spellings. pandas does none of that.",
     "write_table, Parquet": "It syncs the file to disk before it replaces the old one. They are "
     "level.",
-    "correlations (1,000)": "Converting a pandas frame takes longer than pandas' whole call.",
-    "ExtractPrefix (200,000)": _LEVEL,
-    "TextLength (200,000)": _LEVEL,
+    "correlations (1,000)": _CONVERSION,
+    "Arithmetic (1,000)": _CONVERSION,
+    "CountValue (1,000)": _CONVERSION,
+    "Cross (1,000)": _CONVERSION,
+    "ExtractPrefix (200,000)": _ONE_PASS,
+    "TextLength (200,000)": _ONE_PASS,
 }
 
 READ = "import joblib, pandas; X = pandas.read_csv('rows.csv'); y = X.pop('returned'); "

@@ -4,10 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
-from sklearn import (
-    ensemble,
-    preprocessing,
-)
+from sklearn import ensemble
 from sklearn.base import is_classifier
 
 import woodlot as wl
@@ -34,12 +31,10 @@ class Case:
 
 
 def step(made, columns, tool="", theirs=None, **options):
-    """A transformer's `fit_transform`, beside another's or a pandas function as a step."""
+    """A transformer's `fit_transform`, beside another's or a function of the pandas frame."""
     if theirs is not None:
         usual = theirs
-        theirs = getattr(
-            usual, "fit_transform", preprocessing.FunctionTransformer(usual).fit_transform
-        )
+        theirs = getattr(usual, "fit_transform", lambda X, y: usual(X))
     return Case(type(made).__name__, columns, made.fit_transform, tool, theirs, **options)
 
 

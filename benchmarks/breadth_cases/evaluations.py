@@ -72,9 +72,7 @@ def evaluations():
             ["shop"],
             lambda X, y: ev.level_counts(X, "x0"),
             "pandas",
-            lambda X, y: (
-                X.x0.value_counts(dropna=False).to_frame("n").assign(share=lambda t: t.n / len(X))
-            ),
+            lambda X, y: X.x0.value_counts(dropna=False).to_dict(),
         ),
         Case(
             "summarize",
