@@ -14,7 +14,7 @@ from itertools import product
 import numpy as np
 from suite import add_suite_arguments, tables_from
 
-from woodlot.auto.examples import Examples
+from woodlot.data.dataset import Examples
 from woodlot.errors import no_notices
 from woodlot.workflow import evaluate
 from woodlot.workflow.outer import outer_folds, score_outside

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 import woodlot
-from woodlot.auto.audit import audit
+from woodlot.audit.checks import audit
 from woodlot.errors import no_notices
 
 

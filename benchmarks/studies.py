@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 import woodlot as wl
 from woodlot import evaluation
 from woodlot import features as f
+from woodlot.data.folds import make_folds
 from woodlot.models import Autoencoder, PretrainedClassifier
 from woodlot.selection import CompleteRows, SelectByImportance, SelectStepwise
 
@@ -103,7 +104,7 @@ def trials(study, jobs, n_trees):
 def stepwise(study, jobs):
     X, y = study4.labelled(study)
     table = make_pipeline(study4.steps(study4.CANDIDATES), f.OrdinalCodes()).fit_transform(X)
-    folds = evaluation.make_folds(y, 5, stratify=True)
+    folds = make_folds(y, 5, stratify=True)
     settings = {"min_samples_leaf": 3, "random_state": 0}
 
     def auc(columns):

@@ -8,6 +8,7 @@ from sklearn import (
 )
 
 from woodlot import evaluation as ev
+from woodlot.data.folds import make_folds
 
 from .case import GAPPY, LEVELS, MIXED, NUMBERS, Case, first_column, forest, usual_forest
 
@@ -49,7 +50,7 @@ def evaluations():
         Case(
             "make_folds",
             ["x0"],
-            lambda X, y: ev.make_folds(y, stratify=True),
+            lambda X, y: make_folds(y, stratify=True),
             "StratifiedKFold",
             lambda X, y: list(model_selection.StratifiedKFold(shuffle=True).split(X, y)),
         ),

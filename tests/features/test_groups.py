@@ -7,8 +7,8 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import Ridge
 
+from woodlot.data.target import Target
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.task import Target
 from woodlot.features import GroupOutcome, GroupSize, GroupStatistic, NearbyOutcome, WordOutcome
 from woodlot.features.training import N_FOLDS, Training
 

@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 
-from woodlot.evaluation.task import Target
+from woodlot.data.target import Target
 from woodlot.features.probe import BinnedColumn, Probe
 from woodlot.features.training import Training
 

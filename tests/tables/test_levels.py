@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 from woodlot import read_table
-from woodlot.tables import Schema, levels
+from woodlot.tables import Schema
+from woodlot.tables.parse import levels
 
 
 def test_na_and_none_among_text_are_levels(table):

@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from woodlot import WoodlotError, read_table
-from woodlot.tables import ReadOptions, Schema, read_cells, tokens
-from woodlot.tables.dates import read_dates
-from woodlot.tables.numbers import read_numbers
+from woodlot.tables import ReadOptions, Schema, read_cells
+from woodlot.tables.formats import tokens
+from woodlot.tables.parse.dates import read_dates
+from woodlot.tables.parse.numbers import read_numbers
 
 AMOUNTS = st.decimals(-(10**9), 10**9, places=2)
 MOMENTS = st.datetimes(datetime(1941, 1, 1), datetime(2039, 1, 1))

@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from woodlot.tables import Schema, iter_tables, tokens, write_table
+from woodlot.tables import Schema, iter_tables, write_table
+from woodlot.tables.formats import tokens
 
 
 @pytest.fixture(autouse=True)

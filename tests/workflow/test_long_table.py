@@ -6,9 +6,9 @@ import pytest
 
 import woodlot as wl
 from woodlot.auto import learning
-from woodlot.auto.examples import Examples
+from woodlot.blend.problem import Rows
+from woodlot.data.dataset import Examples
 from woodlot.errors import notices_to
-from woodlot.models.training import Rows
 from woodlot.tables import partitions, read_cells
 from woodlot.workflow.training_file import Roles, read_or_sample
 

@@ -1,4 +1,3 @@
-from .audit import Audit as Audit
 from .estimators import AutoClassifier as AutoClassifier
 from .estimators import AutoModel as AutoModel
 from .estimators import AutoRegressor as AutoRegressor

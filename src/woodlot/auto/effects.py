@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.auto.tabulation import commonest_first, sample_rows
+from woodlot.data.tabulation import commonest_first, sample_rows
 from woodlot.tables import nameless
 
 if TYPE_CHECKING:

@@ -14,17 +14,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.arrays import Floats
-from woodlot.auto.association import source_shares
-from woodlot.auto.calibration import Calibration, ErrorBands, Stretch, choose_leanings
-from woodlot.auto.examples import Examples, labels_as_given
+from woodlot.audit.strength import source_shares
 from woodlot.auto.learning import Learned, check_target, learn
-from woodlot.auto.lineup import ModelChoice
 from woodlot.auto.miner import FeatureMiner
+from woodlot.blend.calibration import Calibration, ErrorBands, Stretch, choose_leanings
+from woodlot.blend.lineup import ModelChoice
+from woodlot.data.dataset import Examples, labels_as_given
+from woodlot.data.target import TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted, no_notices
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
-from woodlot.evaluation.task import TaskChoice
 from woodlot.tables import Column, ReadOptions, Schema, to_series
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.auto.blend import Member
+from woodlot.blend.bagged import TreeAverage
+from woodlot.blend.boosted import BoostedTrees
+from woodlot.blend.problem import apply_link
+from woodlot.blend.weighting import Member
 from woodlot.errors import no_notices
-from woodlot.models.bagged import TreeAverage
-from woodlot.models.boosted import BoostedTrees
 from woodlot.models.explanation import Explanation, choose_outputs
-from woodlot.models.training import apply_link
 from woodlot.trees.attribution import attribute
 
 if TYPE_CHECKING:

@@ -13,16 +13,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.auto.blend import Blend, fit_blend
-from woodlot.auto.examples import Examples
-from woodlot.auto.lineup import ModelChoice, lineup
 from woodlot.auto.miner import FeatureMiner
+from woodlot.blend.lineup import ModelChoice, lineup
+from woodlot.blend.problem import Attempt, Problem, Rows
+from woodlot.blend.weighting import Blend, fit_blend
+from woodlot.data.dataset import Examples
+from woodlot.data.folds import Fold
+from woodlot.data.target import Target
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.evaluation.folds import Fold
 from woodlot.evaluation.metrics import Metric
-from woodlot.evaluation.task import Target
 from woodlot.models.matrix import MatrixEncoder
-from woodlot.models.training import Attempt, Problem, Rows
 from woodlot.parallel import one_blas_thread
 from woodlot.tables import nameless
 

@@ -13,16 +13,16 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from woodlot.auto import mining
-from woodlot.auto.audit import audit, find_suspects
-from woodlot.auto.mining.evidence import MinedFeature, describe
-from woodlot.auto.mining.export import Restorer, TrainingRows
+from woodlot import mining
+from woodlot.audit.checks import audit, find_suspects
+from woodlot.data.target import Target, TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import NoUsableColumn, WoodlotError, notify
-from woodlot.evaluation.task import Target, TaskChoice
 from woodlot.features.base import as_names, require_choice, typed, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
+from woodlot.mining.evidence import MinedFeature, describe
+from woodlot.mining.training_rows import Restorer, TrainingRows
 from woodlot.models.matrix import has_names, require_width
 from woodlot.tables import ReadOptions, Schema, find_column, frame_of, to_series
 

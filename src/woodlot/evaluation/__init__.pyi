@@ -11,7 +11,6 @@ from .curves import LearningCurve as LearningCurve
 from .curves import RocCurve as RocCurve
 from .curves import learning_curve as learning_curve
 from .curves import roc_curve as roc_curve
-from .folds import make_folds as make_folds
 from .intervals import Score as Score
 from .intervals import corrected_interval as corrected_interval
 from .metrics import METRICS as METRICS

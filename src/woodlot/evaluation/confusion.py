@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.data.target import MAX_CLASSES, class_position
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.evaluation.result import Result, count_table
-from woodlot.evaluation.task import MAX_CLASSES, class_position
 from woodlot.tables import to_series
 from woodlot.tables.numbering import number_sorted
 

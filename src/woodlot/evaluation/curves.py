@@ -10,14 +10,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
+from woodlot.data.folds import Rows
+from woodlot.data.target import Target
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
-from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.task import Target
 from woodlot.tables import to_series
 
 

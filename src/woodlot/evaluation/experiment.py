@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
+from woodlot.data.folds import Fold, Rows, make_folds
+from woodlot.data.target import Target, TaskChoice
 from woodlot.errors import WoodlotError, counted, no_notices
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import positive_position
-from woodlot.evaluation.folds import Fold, Rows, make_folds
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
-from woodlot.evaluation.task import Target, TaskChoice
 from woodlot.parallel import map_jobs, thread_count
 from woodlot.tables import require_column, to_frame, to_series
 

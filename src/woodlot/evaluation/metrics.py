@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.data.target import Task
 from woodlot.errors import WoodlotError, suggestion
-from woodlot.evaluation.task import Task
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.data.folds import Rows
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_matrix, positive_position
 from woodlot.evaluation.curves import RocCurve
 from woodlot.evaluation.experiment import Experiment, held_out_folds
-from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.evaluation.result import Result

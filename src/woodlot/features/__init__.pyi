@@ -26,11 +26,11 @@ from .imputers import ImputeByModel as ImputeByModel
 from .imputers import ImputeByNeighbours as ImputeByNeighbours
 from .levels import MergeLevels as MergeLevels
 from .levels import MergeRareLevels as MergeRareLevels
-from .outcomes import GroupOutcome as GroupOutcome
-from .outcomes import NearbyOutcome as NearbyOutcome
-from .outcomes import WordOutcome as WordOutcome
 from .pairwise import Pairwise as Pairwise
 from .quantities import ClockTime as ClockTime
 from .quantities import ExtractNumber as ExtractNumber
 from .quantities import ExtractQuantity as ExtractQuantity
 from .recipe import Recipe as Recipe
+from .target_encoding import GroupOutcome as GroupOutcome
+from .target_encoding import NearbyOutcome as NearbyOutcome
+from .target_encoding import WordOutcome as WordOutcome

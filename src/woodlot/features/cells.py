@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from woodlot.arrays import Floats
-from woodlot.features.keys import Codes, stable_order
 from woodlot.features.training import N_FOLDS, Training
+from woodlot.tables.keys import Codes, stable_order
 
 
 class Cells:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.features.base import Step, unnamed
-from woodlot.features.keys import KeyIndex
 from woodlot.features.levels import category_names, index_of
-from woodlot.tables.cells import as_levels
+from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import number_rows
+from woodlot.tables.parse.cells import as_levels
 
 MAX_ONE_HOT_LEVELS = 1000
 _MISSING = -1

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from woodlot.arrays import Floats
+from woodlot.data.target import Target
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.task import Target
 from woodlot.features.base import (
     Step,
     as_names,
@@ -20,9 +20,9 @@ from woodlot.features.base import (
     unnamed,
 )
 from woodlot.features.cells import Cells
-from woodlot.features.keys import Codes, KeyIndex, key_frame, number_keys
 from woodlot.features.training import Training
 from woodlot.tables import to_frame, to_series
+from woodlot.tables.keys import Codes, KeyIndex, key_frame, number_keys
 from woodlot.tables.objects import without_nan
 
 

@@ -13,8 +13,8 @@ from woodlot.errors import WoodlotError, notify
 from woodlot.evaluation.experiment import select_columns, take_rows
 from woodlot.features.base import Step, as_names, require_choice, require_numbers, unnamed
 from woodlot.models.dense import DenseEncoder
-from woodlot.tables.cells import as_levels
 from woodlot.tables.objects import without_nan
+from woodlot.tables.parse.cells import as_levels
 
 _STRATEGIES = ("mean", "median", "mode")
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.features.base import Feature, Step, as_names, unnamed
-from woodlot.features.keys import KeyIndex
-from woodlot.tables.cells import as_levels
+from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import number_rows, per_distinct
+from woodlot.tables.parse.cells import as_levels
 
 
 class MergeLevels(Feature):

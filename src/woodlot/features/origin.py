@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.features.keys import row_digests
+from woodlot.tables.keys import row_digests
 
 _N_ROWS = 24
 _N_COLUMNS = 6

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from woodlot.arrays import Floats
-from woodlot.features.boosting import N_BINS, boost
-from woodlot.features.keys import Codes, level_codes
 from woodlot.features.training import Training
 from woodlot.parallel import map_threads
 from woodlot.tables import nameless
+from woodlot.tables.keys import Codes, level_codes
+from woodlot.trees.proxy_kernel import N_BINS, boost
 
 N_TREES = 48
 N_QUANTILES = 63

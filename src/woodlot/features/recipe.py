@@ -10,15 +10,15 @@ import polars as pl
 from sklearn import config_context
 from sklearn.base import clone
 
+from woodlot.data.target import Target
 from woodlot.errors import WoodlotError, counted, notify
-from woodlot.evaluation.task import Target
 from woodlot.features.base import Step, extended, unnamed, without
 from woodlot.features.expression import Expression
 from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
-from woodlot.features.outcomes import Outcome
 from woodlot.features.recipe_file import read_recipe, references, spell_recipe
+from woodlot.features.target_encoding import Outcome
 from woodlot.features.training import Training
 from woodlot.tables import to_frame, to_series
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csc_array
 
 from woodlot.arrays import Floats
+from woodlot.data.target import Target
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.task import Target
-from woodlot.features.keys import Codes
 from woodlot.tables import nameless, to_series
+from woodlot.tables.keys import Codes
 from woodlot.tables.numbering import number_groups
 
 N_FOLDS = 12

@@ -8,11 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from woodlot.data.target import class_position
 from woodlot.display import format_value, html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.task import class_position
 from woodlot.tables import to_frame
 from woodlot.trees.attribution import attribute
 

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.parallel import map_threads
-from woodlot.tables.cells import as_levels
 from woodlot.tables.frames import to_frame
 from woodlot.tables.names import nameless, require_column
+from woodlot.tables.parse.cells import as_levels
 
 # Under this many rows, Python's own lookups beat the fixed cost of a Polars cast.
 _FEW_ROWS = 1_000

@@ -12,12 +12,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.arrays import Floats
+from woodlot.data.folds import Rows
+from woodlot.data.target import MAX_CLASSES
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.experiment import select_columns
-from woodlot.evaluation.folds import Rows
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.task import MAX_CLASSES
 from woodlot.models.dense import DenseEncoder
 from woodlot.models.perceptron import Regimen, validation_split
 from woodlot.models.tree_inputs import amounts, class_codes

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from woodlot.arrays import Floats
+from woodlot.data.folds import Fold, make_folds
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.folds import Fold, make_folds
 from woodlot.models.descent import ACTIVATIONS, Adam, Array, Backpropagation
 
 _MIN_RELATIVE_GAIN = 0.005

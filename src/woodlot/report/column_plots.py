@@ -9,9 +9,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from woodlot.auto.tabulation import sample_rows
+from woodlot.data.tabulation import sample_rows
+from woodlot.data.target import infer_task
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.task import infer_task
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
 from woodlot.report.dots import draw_dots
 from woodlot.report.groups import group_rows, has_levels

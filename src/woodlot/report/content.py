@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from woodlot.audit.profile import ColumnProfile
     from woodlot.auto.effects import Effect
-    from woodlot.auto.profile import ColumnProfile
     from woodlot.evaluation.confusion import ConfusionMatrix
     from woodlot.evaluation.curves import RocCurve
     from woodlot.evaluation.intervals import Score

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.auto.tabulation import commonest_first
+from woodlot.data.tabulation import commonest_first
 from woodlot.evaluation.labels import show
 from woodlot.tables import nameless
 

@@ -7,7 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from woodlot.auto.tabulation import sample_rows
+from woodlot.data.tabulation import sample_rows
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.metrics import METRICS

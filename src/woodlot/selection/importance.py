@@ -8,11 +8,11 @@ import polars as pl
 
 from woodlot import models
 from woodlot.arrays import Floats
+from woodlot.data.target import infer_task
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.experiment import last_step
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.task import infer_task
 from woodlot.features.base import require_choice
 from woodlot.selection.scores import require_target
 from woodlot.selection.selector import LearningSelector

@@ -9,6 +9,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import MISSING
 from datetime import date, datetime
 from functools import cache, cached_property
 from typing import Any
@@ -174,9 +175,11 @@ class Decoder:
         return series.scatter(np.flatnonzero(self._decode(node["missing"])), None)
 
     def _instance(self, kind: type, state: dict[str, Any]) -> Any:
-        if problem := _misfit(kind, state):
+        defaults = _defaults(kind)
+        if problem := _misfit(kind, defaults | state):
             raise ValueError(problem)
         instance: Any = object.__new__(kind)
+        vars(instance).update(defaults)
         vars(instance).update({attribute: self._decode(held) for attribute, held in state.items()})
         if state and hasattr(kind, "check_loaded"):
             instance.check_loaded()
@@ -213,6 +216,16 @@ def _misfit(kind: type, state: dict[str, Any]) -> str | None:
         if not is_fitted_state or hasattr(inspect.getattr_static(kind, name, None), "__get__"):
             return f"a {kind.__name__} may not store {name!r}"
     return None
+
+
+def _defaults(kind: type) -> dict[str, Any]:
+    """Return what an argument or field stands for in a file that was saved before it existed."""
+    if dataclasses.is_dataclass(kind):
+        fields = dataclasses.fields(kind)
+        made = {one.name: one.default_factory() for one in fields if callable(one.default_factory)}
+        return made | {one.name: one.default for one in fields if one.default is not MISSING}
+    arguments = inspect.signature(kind).parameters.values()
+    return {one.name: one.default for one in arguments if one.default is not one.empty}
 
 
 @cache

@@ -1,6 +1,5 @@
 from .atomic import atomic_path as atomic_path
 from .atomic import refuse_overwrite as refuse_overwrite
-from .column import Column as Column
 from .frames import frame_of as frame_of
 from .frames import index_advice as index_advice
 from .frames import to_frame as to_frame
@@ -15,6 +14,7 @@ from .reading import iter_tables as iter_tables
 from .reading import read_cells as read_cells
 from .reading import read_source as read_source
 from .reading import read_table as read_table
-from .schema import Schema as Schema
+from .schema.column import Column as Column
+from .schema.table import Schema as Schema
 from .writing import check_ending as check_ending
 from .writing import write_table as write_table

@@ -10,14 +10,14 @@ from typing import Any
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.conforming import Conformer
+from woodlot.tables.formats.records import checked_batches, parquet_files
+from woodlot.tables.formats.sources import Source
 from woodlot.tables.frames import to_frame
-from woodlot.tables.layout import BATCH_CELLS
+from woodlot.tables.layout.grid import BATCH_CELLS
 from woodlot.tables.names import col
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.records import checked_batches, parquet_files
-from woodlot.tables.schema import Schema
-from woodlot.tables.sources import Source
+from woodlot.tables.schema.conforming import Conformer
+from woodlot.tables.schema.table import Schema
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.conforming import Conformer
+from woodlot.tables.formats.sources import BATCH_ROWS, open_source
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.schema import Schema, settle_cells
-from woodlot.tables.sources import BATCH_ROWS, open_source
+from woodlot.tables.schema.conforming import Conformer
+from woodlot.tables.schema.table import Schema, settle_cells
 
 
 class Reading(NamedTuple):

@@ -15,11 +15,11 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.tables.atomic import PathLike, atomic_path
-from woodlot.tables.cells import first_match
-from woodlot.tables.dates import as_dates
 from woodlot.tables.frames import to_frame
-from woodlot.tables.layout import cut
+from woodlot.tables.layout.grid import cut
 from woodlot.tables.names import nameless
+from woodlot.tables.parse.cells import first_match
+from woodlot.tables.parse.dates import as_dates
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _FORMULA = re.compile(r"^\s*[=+\-@]")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from markupsafe import Markup
 
-from woodlot.auto.profile import ColumnProfile
+from woodlot.audit.profile import ColumnProfile
 from woodlot.errors import counted
 from woodlot.report.content import Bar, Remark, Shift, Slices
 from woodlot.report.wording import listed, named, percent

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel
+from woodlot.blend.problem import MIN_PROBABILITY
+from woodlot.data.target import class_position
 from woodlot.errors import WoodlotError, counted, no_notices, notify
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.task import class_position
-from woodlot.models.training import MIN_PROBABILITY
 from woodlot.tables import ReadOptions, Schema, col, iter_tables
 from woodlot.workflow.scoring import Replicates, confusion_of, constant_scored
 from woodlot.workflow.summary import SCORE_HEADER, score_rows

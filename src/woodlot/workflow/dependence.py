@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from woodlot.auto.association import association, predictability
-from woodlot.auto.tabulation import rank_codes, sample_rows
-from woodlot.evaluation.task import Target
+from woodlot.audit.strength import association, predictability
+from woodlot.data.tabulation import rank_codes, sample_rows
+from woodlot.data.target import Target
 from woodlot.tables import nameless
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from woodlot.arrays import Floats
 from woodlot.auto.effects import Effect, model_effects
 from woodlot.auto.estimators import AutoModel
-from woodlot.auto.tabulation import sample_rows
+from woodlot.data.tabulation import sample_rows
 from woodlot.evaluation.labels import show
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.models.tree import TreeClassifier, TreeRegressor

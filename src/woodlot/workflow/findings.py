@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from woodlot.auto.profile import ColumnProfile, profile
-from woodlot.auto.tabulation import sample_rows
+from woodlot.audit.profile import ColumnProfile, profile
+from woodlot.data.tabulation import sample_rows
 from woodlot.errors import counted, no_notices
 from woodlot.evaluation.curves import RocCurve
 from woodlot.evaluation.metrics import METRICS

@@ -16,13 +16,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.auto.examples import Examples
+from woodlot.blend.problem import Rows
+from woodlot.data.dataset import Examples
+from woodlot.data.target import MAX_CLASSES, Target
 from woodlot.errors import WoodlotError, counted, notify
-from woodlot.evaluation.task import MAX_CLASSES, Target
-from woodlot.models.training import Rows
 from woodlot.tables import ReadOptions, Schema, nameless
-from woodlot.tables.findings import Findings
 from woodlot.tables.partitions import Partitions, conformer_of, read_partition
+from woodlot.tables.schema.cell_notices import Findings
 from woodlot.workflow.cluster import map_partitions, shuffled
 
 # The cut is estimated from this many of the sample's keys, which fixes its size to about 1%.

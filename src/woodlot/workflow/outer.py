@@ -11,13 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from woodlot.audit.checks import has_twin
 from woodlot.auto import learning
-from woodlot.auto.audit import has_twin
 from woodlot.auto.estimators import AutoModel
-from woodlot.auto.examples import Examples
 from woodlot.auto.learning import HOLDOUT_FROM_ROWS, Sample
+from woodlot.data.dataset import Examples
+from woodlot.data.folds import Fold
 from woodlot.errors import NoUsableColumn, WoodlotError, counted, no_notices, notify
-from woodlot.evaluation.folds import Fold
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.features.base import without

@@ -12,8 +12,8 @@ from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.parallel import active_client
 from woodlot.tables import ReadOptions, find_column, iter_tables, nameless
-from woodlot.tables.findings import Findings
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
+from woodlot.tables.schema.cell_notices import Findings
 from woodlot.workflow.cluster import map_partitions
 
 if TYPE_CHECKING:

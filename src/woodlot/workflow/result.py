@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from woodlot.auto.audit import Exclusion
+from woodlot.audit.checks import Exclusion
 from woodlot.auto.estimators import AutoModel
-from woodlot.auto.examples import Examples
+from woodlot.data.dataset import Examples
 from woodlot.display import html_summary
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score

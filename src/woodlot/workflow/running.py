@@ -12,9 +12,9 @@ from typing import Any
 import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
-from woodlot.auto.lineup import ModelChoice
+from woodlot.blend.lineup import ModelChoice
+from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
-from woodlot.evaluation.task import TaskChoice
 from woodlot.features.base import as_names
 from woodlot.tables import ReadOptions
 from woodlot.workflow.cluster import connected

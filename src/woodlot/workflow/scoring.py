@@ -11,10 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
+from woodlot.data.target import Task
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import Metric, Scored, metrics_for
-from woodlot.evaluation.task import Task
 from woodlot.tables.numbering import number_groups
 
 _N_BLOCKS = 20

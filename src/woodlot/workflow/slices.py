@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtri
 
-from woodlot.auto.tabulation import sample_rows
+from woodlot.data.tabulation import sample_rows
 from woodlot.report.content import Shift, Slice
 from woodlot.report.groups import group_rows
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from woodlot.audit.checks import Exclusion, audit
 from woodlot.auto import learning
-from woodlot.auto.audit import Exclusion, audit
-from woodlot.auto.examples import Examples, labels_as_given
+from woodlot.data.dataset import Examples, labels_as_given
+from woodlot.data.target import TaskChoice, infer_task
 from woodlot.errors import WoodlotError, counted, notices_to, notify
-from woodlot.evaluation.task import TaskChoice, infer_task
 from woodlot.features.base import without
 from woodlot.tables import Reading, ReadOptions, Schema, find_column, index_advice, read_source
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition

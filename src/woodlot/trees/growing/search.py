@@ -7,7 +7,9 @@ import numpy as np
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.categories import rank_levels
 from woodlot.trees.growing.exact import TIE, exact_cut
-from woodlot.trees.growing.lanes import (
+from woodlot.trees.growing.histogram import best_place, key_at, quantise, sum_up_to_cuts
+from woodlot.trees.growing.histogram_levels import order_planes_by_mean, rank_in_two
+from woodlot.trees.growing.simd import (
     WIDTH,
     largest,
     load,
@@ -18,8 +20,6 @@ from woodlot.trees.growing.lanes import (
     to_bits,
     where,
 )
-from woodlot.trees.growing.quick import best_place, key_at, quantise, sum_up_to_cuts
-from woodlot.trees.growing.quick_levels import order_planes_by_mean, rank_in_two
 from woodlot.trees.growing.state import (
     FIRST_KEY,
     GAIN_RATIO,

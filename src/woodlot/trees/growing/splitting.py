@@ -4,7 +4,8 @@ import numpy as np
 
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.exact import sort_pairs
-from woodlot.trees.growing.lanes import (
+from woodlot.trees.growing.search import LAST_KEY
+from woodlot.trees.growing.simd import (
     WIDTH,
     largest,
     load,
@@ -14,7 +15,6 @@ from woodlot.trees.growing.lanes import (
     total,
     where,
 )
-from woodlot.trees.growing.search import LAST_KEY
 from woodlot.trees.growing.state import Grown, Sample, Scratch
 from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.trees.binning import Binned
-from woodlot.trees.growing.lanes import WIDTH
+from woodlot.trees.growing.simd import WIDTH
 from woodlot.trees.jit import Array, Record
 from woodlot.trees.nodes import MASK_LEVELS
 

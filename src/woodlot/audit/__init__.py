@@ -1,0 +1,1 @@
+"""The checks that come before any learning: constants, ids, leaks and repeated rows."""

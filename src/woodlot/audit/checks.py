@@ -1,0 +1,276 @@
+"""The checks that come before any learning: constants, ids, leaks and repeated rows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from woodlot.audit.derivations import find_derivation
+from woodlot.audit.leaks import presence_leak, recoding
+from woodlot.audit.strength import association, predictability
+from woodlot.data.tabulation import rank_codes, sample_rows
+from woodlot.data.target import Target
+from woodlot.display import html_summary
+from woodlot.errors import counted
+from woodlot.features.base import without
+from woodlot.tables import nameless
+from woodlot.tables.keys import Codes
+
+# Every column is screened on a few rows; a finding must then hold on many.
+SCREENED_ROWS = 3_000
+JUDGED_ROWS = 100_000
+MIN_ROWS = 20
+ALMOST_PERFECT = {"binary": 0.9, "multiclass": 0.9, "regression": 0.97}
+_SHORT_RUN = 4
+# A z-score that no column of a wide table reaches by chance.
+_CLEARLY = 7
+
+_POSITION_NAME = re.compile(r"(?i)^unnamed|^(|#|index|idx|row[\W_]?(no|num|number|names?)?)$")
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(key|rowid)$)|[a-z](Id|ID)$")
+_SERIAL_NAME = re.compile(r"(?i:^n[or]\.?$|[\W_](no|nr|num|number)\.?$)|[a-z](No|Nr|Num|Number)$")
+_PERIOD_NAME = re.compile(r"(?i)(hour|day|week|month|quarter|year|period)[\W_]?n[a-z]+\.?$")
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A column that the model does not get. `minable` marks an id, whose parts may still count."""
+
+    column: str
+    reason: str
+    minable: bool = False
+    is_leak: bool = False
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What the checks found.
+
+    `suspects` predict the target almost perfectly, alone or through one mined feature, but stay.
+    `n_duplicates` counts the rows that repeat an earlier one, target included and ids aside.
+    """
+
+    excluded: list[Exclusion] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    n_duplicates: int = 0
+
+    @property
+    def id_column(self) -> str | None:
+        """The best of the excluded ids to name rows by: one named like an id, a row number last."""
+        ids = [item.column for item in self.excluded if item.minable]
+        return min(
+            ids,
+            key=lambda name: (
+                bool(_POSITION_NAME.search(name)),
+                not _KEY_NAME.search(name),
+                not _is_named_as_id(name),
+            ),
+            default=None,
+        )
+
+    def sentences(self) -> list[str]:
+        """Return one finding per item."""
+        lines = [f"Left out {item.column!r}. {item.reason}" for item in self.excluded]
+        lines += [
+            f"{name!r} all but gives the target away. It stays: check that it is known before the "
+            "outcome is."
+            for name in self.suspects
+        ]
+        if self.n_duplicates:
+            lines.append(f"Found {counted(self.n_duplicates, 'duplicate row')}.")
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences()) or "The audit found nothing."
+
+    def _repr_html_(self) -> str:
+        return html_summary("Audit", self.sentences() or ["Nothing found."])
+
+
+def audit(table: pl.DataFrame, target: Target | None, keep: Iterable[str] = ()) -> Audit:
+    """Find the columns of a typed table that would mislead a model, and say why.
+
+    `table` does not hold the target. Columns named in `keep` are never excluded.
+    """
+    keep = set(keep)
+    screened, judged = _samples(table, target)
+    findings = (_exclusion(column, screened, judged) for column in table if column.name not in keep)
+    excluded = list(filter(None, findings))
+    while terms := _formula_terms(screened, {item.column for item in excluded}, keep):
+        excluded += terms
+    left = without(screened.table, [item.column for item in excluded])
+    suspects = [column.name for column in left if _is_suspect(column, screened.target)]
+    ids = {item.column for item in excluded if item.minable}
+    compared = [column for column in table if column.name not in ids]
+    if compared and target is not None:
+        compared.append(pl.Series(target.values))
+    n_duplicates = table.height - _row_hashes(compared).n_unique() if compared else 0
+    return Audit(excluded, suspects, n_duplicates)
+
+
+def find_suspects(table: pl.DataFrame, target: Target | None) -> list[str]:
+    """Name the columns that alone predict almost perfectly, without the audit's other checks."""
+    screened, _ = _samples(table, target)
+    return [column.name for column in screened.table if _is_suspect(column, screened.target)]
+
+
+def has_twin(train: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.bool_]:
+    """Mark the rows of `test` that equal some row of `train` in all of `train`'s columns."""
+    if train.width == 0:
+        return np.zeros(test.height, dtype=np.bool_)
+    seen = _row_hashes(train.get_columns())
+    asked = _row_hashes(
+        [nameless(test[column.name]).cast(column.dtype, strict=False) for column in train]
+    )
+    return asked.is_in(seen.implode()).to_numpy()
+
+
+@dataclass(frozen=True)
+class _Sample:
+    table: pl.DataFrame
+    target: Target | None
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, target: Target | None, rows: Codes) -> "_Sample":
+        return cls(table[rows], target and target.take(rows))
+
+
+def _samples(table: pl.DataFrame, target: Target | None) -> tuple[_Sample, _Sample]:
+    """Return the rows that are screened, and those that a finding is judged on."""
+    judged = _Sample.of(table, target, sample_rows(table.height, JUDGED_ROWS))
+    return _Sample.of(judged.table, judged.target, _screening_rows(judged)), judged
+
+
+def _screening_rows(sample: _Sample) -> Codes:
+    """Draw rows in random order, topped up so that a rare class is well represented."""
+    rows = np.random.default_rng(0).permutation(sample.table.height)
+    if sample.target is None or sample.target.task == "regression":
+        return rows[:SCREENED_ROWS]
+    classes = sample.target.values[rows]
+    counts = np.bincount(classes)
+    rows_per_class = min(100, SCREENED_ROWS / len(counts))
+    chance = np.maximum(SCREENED_ROWS / len(rows), rows_per_class / counts[classes])
+    return rows[np.random.default_rng(1).random(len(rows)) < chance]
+
+
+def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusion | None:
+    name = column.name
+    column, few, many = (
+        nameless(each) for each in (column, screened.table[name], judged.table[name])
+    )
+    named = _is_named_as_id(name)
+    if column.null_count() == len(column):
+        return Exclusion(name, "It is empty in every row.")
+    if not column.has_nulls() and (few == few[0]).all() and (column == few[0]).all():
+        return Exclusion(name, "It has the same value in every row.")
+    if judged.table.width == 1:
+        return None  # The user chose this one column on purpose.
+    if screened.target is not None and judged.target is not None:
+        if reason := presence_leak(many, judged.target):
+            return Exclusion(name, reason, is_leak=True)
+        found = recoding(few, screened.target) and not _counts_periods(many, judged.target)
+        if found and (reason := recoding(many, judged.target)):
+            return Exclusion(name, reason, is_leak=True)
+    if _is_distinct(few, named) and (reason := _identifier(column, many, judged.target, named)):
+        return Exclusion(name, reason, minable=True)
+    return None
+
+
+def _formula_terms(sample: _Sample, excluded: set[str], keep: set[str]) -> list[Exclusion]:
+    """Exclude the columns that the target is worked out from, unless nothing else bears on it."""
+    target = sample.target
+    if target is None or target.task != "regression":
+        return []
+    columns = [column for column in sample.table if column.name not in excluded]
+    formula = find_derivation([each for each in columns if each.dtype.is_numeric()], target.values)
+    if formula is None:
+        return []
+    others = (column for column in columns if column.name not in formula.columns)
+    ranks = replace(target, values=rank_codes(pl.Series(target.values)))
+    if not any(association(column, ranks).z_score >= _CLEARLY for column in others):
+        return []  # The formula is all that the table holds, so it is what the user wants learned.
+    reason = (
+        f"The target follows from {formula.text}. If one of these is known before the outcome, "
+        "name it with --keep."
+    )
+    return [Exclusion(name, reason, is_leak=True) for name in formula.columns if name not in keep]
+
+
+def _is_named_as_id(name: str) -> bool:
+    is_serial = _SERIAL_NAME.search(name) and not _PERIOD_NAME.search(name)
+    return bool(is_serial or _KEY_NAME.search(name) or _POSITION_NAME.search(name))
+
+
+def _is_distinct(column: pl.Series, named: bool = False) -> bool:
+    # A column that calls itself an id may have a few repeats and gaps.
+    share = 0.95 if named else 1.0
+    return len(column) > 2 and column.n_unique() >= share * len(column)
+
+
+def _identifier(
+    column: pl.Series, sample: pl.Series, target: Target | None, named: bool
+) -> str | None:
+    """Tell labels that were handed out from measurements that happen to differ in every row."""
+    if column.dtype == pl.Datetime or not (named or len(column) >= MIN_ROWS):
+        return None
+    if not _is_distinct(sample, named):
+        return None
+    if column.dtype == pl.String:
+        # Names and prose have spaces, and amounts with a unit have a decimal point.
+        one_width = sample.str.len_chars().n_unique() == 1
+        is_code = one_width and not sample.str.contains(r"\s|\d[.,:]\d").any()
+        return "It is an id: every row has its own code." if named or is_code else None
+    numbers = sample.drop_nulls().to_numpy().astype(np.float64)
+    if (numbers % 1 != 0).any():
+        return None
+    span = np.ptp(numbers) + 1
+    dense = span <= 3 * len(column)
+    explained, z_score = association(sample, target) if target else (0.0, 0.0)
+    if dense and 0 <= numbers.min() <= 10 * len(column) / len(sample):
+        if named:
+            return "It is an id: it just numbers the rows."
+        # Whatever a row number says comes from how the file was sorted, unless it is a variable.
+        is_trend = explained > 0.2
+        if target is not None and target.task != "regression":
+            classes = target.values[sample.arg_sort().to_numpy()]
+            is_trend = explained > 0.1 and z_score >= 5 and _classes_mingle(classes)
+        advice = "If it measures something, name it with --keep."
+        return None if is_trend else f"It is an id: it just numbers the rows. {advice}"
+    if named:
+        is_id = dense or column.is_sorted() or z_score < 5 or explained > 0.5
+    else:
+        # Measurements this close together would have had ten ties.
+        is_id = len(numbers) ** 2 / (2 * span) >= 10 and z_score < 3
+    return "It is an id: every row has its own number." if is_id else None
+
+
+def _classes_mingle(classes: Codes) -> bool:
+    """Along a noisy trend, classes alternate where they meet. Sorting leaves only long runs."""
+    runs = np.diff(np.flatnonzero(np.r_[True, np.diff(classes) != 0, True]))
+    # A stray label in a sorted file is a short run too, but anywhere, and between two long ones.
+    if len(runs) > len(np.unique(classes)) + 1 and runs[1:-1].sum() <= len(classes) / 5:
+        return True
+    between_short_runs = np.maximum(runs[:-1], runs[1:]) <= _SHORT_RUN
+    return bool(4 * between_short_runs.sum() >= len(runs) - 1)
+
+
+def _counts_periods(column: pl.Series, target: Target) -> bool:
+    """Years in a row beside a growing amount share its order without being made from it."""
+    if target.task != "regression" or column.dtype != pl.Int64 or column.has_nulls():
+        return False
+    numbers = column.to_numpy()
+    consecutive = numbers.min() > 10 and np.median(np.diff(np.sort(numbers))) == 1
+    return bool(consecutive and _is_distinct(column) and not np.array_equal(numbers, target.values))
+
+
+def _is_suspect(column: pl.Series, target: Target | None) -> bool:
+    if target is None or len(column) < MIN_ROWS:
+        return False
+    strength = predictability(rank_codes(column), target, ordered=column.dtype != pl.String)
+    return strength >= ALMOST_PERFECT[target.task]
+
+
+def _row_hashes(columns: list[pl.Series]) -> pl.Series:
+    return pl.DataFrame({str(place): column for place, column in enumerate(columns)}).hash_rows()

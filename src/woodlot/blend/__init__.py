@@ -1,0 +1,1 @@
+"""The learners of the Auto estimators, and the weighting of their predictions."""

@@ -1,0 +1,121 @@
+"""Which learners try a table, in which order and with what settings. No search: shape decides."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from woodlot.blend import similarity
+from woodlot.blend.bagged import try_forest, try_tree
+from woodlot.blend.boosted import try_boosting
+from woodlot.blend.linear import try_linear
+from woodlot.blend.problem import Abandoned, Attempt, Problem
+
+ModelChoice = Literal["auto", "forest", "tree"]
+
+_SKEWED = 0.5
+_MAX_CLASSES_TO_BOOST = 50
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A learner. `fit` also gets the attempts before it; `time_share` is of the time then left."""
+
+    name: str
+    fit: Callable[[Problem, Mapping[str, Attempt]], Attempt]
+    time_share: float = 1.0
+
+
+def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
+    """Return the learners for `model`. The first is the one whose importances are shown."""
+    n_rows = len(problem.rows.y)
+    if model == "tree":
+        return [Entry("tree", lambda p, _: try_tree(p))]
+    if model == "forest":
+        n_trees = 400 if n_rows < 20_000 else 200 if n_rows < 200_000 else 100
+        return [Entry("forest", lambda p, _: try_forest(p, n_trees, tune=True))]
+    logs = _log_link_suits(problem)
+    positive = logs and bool(problem.rows.y.min() > 0)
+    n_trees = 200 if n_rows < 5_000 else 100 if n_rows < 50_000 else 60
+    boosts = problem.n_classes <= _MAX_CLASSES_TO_BOOST
+    candidates = [
+        (True, Entry("forest", lambda p, _: try_forest(p, n_trees), 0.25)),
+        (boosts, Entry("boosted trees", lambda p, _: try_boosting(p, *_greedy(p)), 0.7)),
+        (True, Entry("linear", lambda p, _: try_linear(p, positive), 0.5)),
+        (problem.forward, Entry("linear with trend", lambda p, _: try_linear(p, trend=True), 0.5)),
+        (
+            n_rows <= similarity.MAX_ROWS,
+            Entry("similarity", lambda p, seen: _try_similarity(p, seen, positive), 0.5),
+        ),
+        (
+            problem.is_small and not problem.n_classes,
+            Entry("extra trees", lambda p, _: try_forest(p, n_trees, random_cuts=True), 0.3),
+        ),
+        (
+            boosts and problem.is_small,
+            Entry("boosted extra trees", lambda p, _: try_boosting(p, *_random(p)), 0.7),
+        ),
+        (logs, Entry("boosted log trees", lambda p, _: try_boosting(p, *_plain(p), "log"), 0.7)),
+        (
+            logs and problem.is_small,
+            Entry("boosted root trees", lambda p, _: try_boosting(p, *_plain(p), "root")),
+        ),
+    ]
+    return [entry for applies, entry in candidates if applies]
+
+
+def _log_link_suits(problem: Problem) -> bool:
+    """Amounts with a long right tail, such as prices and counts, tend to change by factors."""
+    y = problem.rows.y
+    if problem.n_classes or y.min() < 0 or not y.std():
+        return False
+    if not all(y[train].any() for train, _ in problem.folds):
+        return False  # Nothing but zeros has no logarithm.
+    return bool(np.mean(((y - y.mean()) / y.std()) ** 3) > _SKEWED)
+
+
+def _try_similarity(problem: Problem, seen: Mapping[str, Attempt], log_link: bool) -> Attempt:
+    guide = seen.get("boosted trees", seen["forest"]).importances
+    if guide is None or not len(guide):
+        raise Abandoned
+    return similarity.try_similarity(problem, guide.mean(axis=0), log_link)
+
+
+def _greedy(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Return LightGBM's settings and the most rounds. Levels split off one at a time."""
+    n_rows = len(problem.rows.y)
+    settings = {
+        "num_leaves": int(np.clip(n_rows**0.5 / 5, 8, 127)),
+        "learning_rate": 0.08 if problem.is_small else 0.12,
+        "feature_fraction": float(np.clip(6 / len(problem.n_levels), 0.3, 1.0)),
+        "min_data_in_leaf": int(np.clip(n_rows // 2000, 3, 40)),
+        "lambda_l2": 3.0,
+        "max_cat_to_onehot": 1 << 20 if problem.is_small else 32,
+    }
+    rounds = 1000 if problem.is_small else 500
+    return settings, rounds if problem.n_classes <= 2 else max(rounds // problem.n_classes, 40)
+
+
+def _random(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Random thresholds give a smoother fit, and levels split in sets."""
+    settings, rounds = _greedy(problem)
+    return settings | {
+        "extra_trees": True,
+        "num_leaves": settings["num_leaves"] * 3 // 2,
+        "learning_rate": 0.12,
+        "feature_fraction": max(settings["feature_fraction"], 0.6),
+        "max_cat_to_onehot": 32,
+        "min_data_per_group": 10,
+    }, rounds * 2 // 3
+
+
+def _plain(problem: Problem) -> tuple[dict[str, Any], int]:
+    """Blind to outcome features, which crowd out the others; so its errors are its own."""
+    settings, rounds = _greedy(problem)
+    return settings | {
+        "feature_contri": [int(i not in problem.from_target) for i in range(len(problem.n_levels))],
+        "learning_rate": 0.12,
+        "max_cat_to_onehot": 32,
+        "min_data_per_group": 10,
+    }, rounds

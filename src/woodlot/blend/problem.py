@@ -1,0 +1,137 @@
+"""What the array-level learners share: the rows to learn from, and the shape of their result."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from woodlot.arrays import Floats
+from woodlot.data.folds import Fold
+
+Link = Literal["identity", "root", "log", "logit", "softmax"]
+
+# Keeps a log loss finite where a learner gives the true class no chance at all.
+MIN_PROBABILITY = 1e-6
+
+
+class Abandoned(Exception):
+    """A learner has nothing to return: time ran out, or it cannot help on this table."""
+
+
+class Predictor(Protocol):
+    """A fitted learner. `apply_link(raw(matrix), link)` is its prediction."""
+
+    @property
+    def link(self) -> Link: ...
+
+    def raw(self, matrix: Floats, n_jobs: int | None) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows: `y` holds class positions or amounts, and `weights` average 1."""
+
+    matrix: Floats
+    y: NDArray[Any]
+    weights: Floats
+
+    def take(self, rows: NDArray[np.intp]) -> "Rows":
+        """Return a copy of some rows."""
+        return Rows(self.matrix[rows], self.y[rows], self.weights[rows])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A table to learn from, and the folds on which every learner is judged."""
+
+    rows: Rows
+    n_levels: NDArray[Any]
+    n_classes: int
+    """0 for regression."""
+    folds: list[Fold]
+    from_target: tuple[int, ...] = ()
+    """The columns that were made from other rows' outcomes."""
+    independent: bool = True
+    """False with groups or times, where out-of-bag rows are no fair test."""
+    forward: bool = False
+    """Whether the folds go forward in time, so that none of them trains on the latest rows."""
+    absolute_error: bool = False
+    more_rows: Sequence[Callable[[], Rows]] = ()
+    """The rest of a table too large to encode at once, one shuffled part a call."""
+    rival: Floats | None = None
+    """The best held-out predictions so far, which a further learner has to improve on."""
+    seed: int = 0
+    n_jobs: int | None = None
+    deadline: float = math.inf
+    """In `time.monotonic` seconds."""
+
+    @cached_property
+    def tested(self) -> NDArray[np.intp]:
+        """The folds' test rows, one fold after another: the order of held-out predictions."""
+        return np.concatenate([test for _, test in self.folds])
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the table is small enough for several folds. A large one has one holdout."""
+        return len(self.folds) > 1
+
+    def seconds_left(self) -> float:
+        """Return the time until the deadline."""
+        return self.deadline - time.monotonic()
+
+    def check_time(self) -> None:
+        """Give up once the deadline has passed."""
+        if self.seconds_left() <= 0:
+            raise Abandoned
+
+    def loss(self, predicted: Floats, rows: NDArray[np.intp] | None = None) -> float:
+        """Score predictions for `rows`, by default the tested ones. Lower is better."""
+        rows = self.tested if rows is None else rows
+        y = self.rows.y[rows]
+        if self.n_classes:
+            losses = -np.log(predicted[np.arange(len(y)), y].clip(MIN_PROBABILITY))
+        else:
+            losses = np.abs(predicted[:, 0] - y) ** (1 if self.absolute_error else 2)
+        return float((losses * self.rows.weights[rows]).mean())
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A learner's predictions for `Problem.tested`, and how to finish it if it is kept."""
+
+    held_out: Floats
+    finish: Callable[[], Predictor]
+    importances: Floats | None = None
+    """How much each column matters: one row for each independent estimate."""
+    seconds_to_finish: float = 0.0
+
+
+def class_link(n_classes: int) -> Link:
+    """Two classes need one raw score; more need one each."""
+    return "logit" if n_classes == 2 else "softmax"
+
+
+def apply_link(raw: Floats, link: Link) -> Floats:
+    """Turn raw scores into class probabilities, or into amounts in one column."""
+    if link == "identity":
+        return raw
+    if link == "root":
+        return raw.clip(0) ** 2
+    if link == "log":
+        return np.exp(raw)
+    if link == "logit":
+        raw = np.hstack([np.zeros_like(raw), raw])
+    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def require_shapes(**arrays: tuple[NDArray[Any], tuple[int, ...]]) -> None:
+    """Check the numbers of a loaded model, given as `name=(array, expected shape)`."""
+    for name, (array, shape) in arrays.items():
+        if array.shape != shape or not np.isfinite(array).all():
+            raise ValueError(f"{name} does not fit the rest of the model")

@@ -1,0 +1,166 @@
+"""Fitting the learners of a line-up and weighting them by their held-out predictions."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from woodlot.arrays import Floats
+from woodlot.blend.lineup import Entry
+from woodlot.blend.problem import (
+    MIN_PROBABILITY,
+    Abandoned,
+    Attempt,
+    Predictor,
+    Problem,
+    apply_link,
+)
+from woodlot.evaluation.metrics import Metric, Scored
+from woodlot.parallel import map_threads
+
+_MIN_WEIGHT = 0.05
+# Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
+_PULL_TO_EQUAL = 100.0
+# Errors of amounts have long tails, unless a drift in time sets the members clearly apart.
+_PULL_FOR_AMOUNTS = 500.0
+
+_Loss = Callable[[Floats], tuple[float, Floats]]
+"""Takes the members' weights, and returns the loss and its slope."""
+
+
+@dataclass
+class Member:
+    """A fitted learner and its share of the blend."""
+
+    name: str
+    model: Predictor
+    weight: float
+
+    def predict(self, matrix: Floats, n_jobs: int | None) -> Floats:
+        """Return class probabilities, or amounts in one column."""
+        return apply_link(self.model.raw(matrix, n_jobs), self.model.link)
+
+
+@dataclass
+class Blend:
+    """A weighted mean of members' probabilities or amounts. A lone model is a blend of one."""
+
+    members: list[Member]
+
+    def predict(self, matrix: Floats, n_jobs: int | None) -> Floats:
+        """Return class probabilities before calibration, or amounts in one column."""
+        return np.asarray(sum(each.weight * each.predict(matrix, n_jobs) for each in self.members))
+
+
+def fit_blend(
+    problem: Problem, lineup: list[Entry], metric: Metric
+) -> tuple[Blend, dict[str, Attempt], Floats]:
+    """Return the blend, every learner's attempt and the blend's held-out predictions.
+
+    The first learner always finishes, so a time limit leaves a model.
+    """
+    attempts: dict[str, Attempt] = {}
+    weights, held_out = np.empty(0), None
+    for position, entry in enumerate(lineup):
+        left = problem.seconds_left() - sum(
+            attempt.seconds_to_finish for attempt in attempts.values()
+        )
+        if attempts and left <= 0:
+            break
+        share = entry.time_share if position < len(lineup) - 1 else 1.0
+        timed = replace(problem, rival=held_out, deadline=time.monotonic() + share * left)
+        try:
+            attempts[entry.name] = entry.fit(timed, attempts)
+        except Abandoned:
+            continue
+        stacked = np.array([attempt.held_out for attempt in attempts.values()])
+        weights = _choose_weights(problem, stacked)
+        held_out = np.tensordot(weights, stacked, 1)
+    if metric.name == "roc_auc":
+        weights = _climb(problem, stacked, weights, metric)
+    kept = {name: float(weight) for name, weight in zip(attempts, weights, strict=True) if weight}
+    models = map_threads(lambda name: attempts[name].finish(), kept, problem.n_jobs)
+    members = [Member(name, model, kept[name]) for name, model in zip(kept, models, strict=True)]
+    return Blend(members), attempts, np.tensordot(weights, stacked, 1)
+
+
+def _choose_weights(problem: Problem, stacked: Floats) -> Floats:
+    """Return the convex weights of least loss, without the members that add next to nothing."""
+    kept = np.arange(len(stacked))
+    while True:
+        found = _minimise(problem, stacked[kept])
+        if found.min() >= _MIN_WEIGHT:
+            break
+        kept = np.delete(kept, found.argmin())
+    weights = np.zeros(len(stacked))
+    weights[kept] = found / found.sum()
+    return weights
+
+
+def _minimise(problem: Problem, stacked: Floats) -> Floats:
+    n_members = len(stacked)
+    equal = np.full(n_members, 1 / n_members)
+    if n_members == 1:
+        return equal
+    from scipy.optimize import minimize
+
+    loss_and_slope = (_class_loss if problem.n_classes else _amount_loss)(problem, stacked)
+    least = min(loss_and_slope(alone)[0] for alone in np.eye(n_members))
+    unit = max(least, 0.1) if problem.n_classes else least or 1.0
+    pull = _PULL_TO_EQUAL if problem.n_classes or problem.forward else _PULL_FOR_AMOUNTS
+    pull /= len(problem.tested)
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        loss, slope = loss_and_slope(weights)
+        return float(loss / unit + pull * weights @ weights), slope / unit + 2 * pull * weights
+
+    total = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+    bounds = [(1e-9, 1.0)] * n_members
+    return minimize(objective, equal, jac=True, bounds=bounds, constraints=total, tol=1e-8).x
+
+
+def _class_loss(problem: Problem, stacked: Floats) -> _Loss:
+    y, shares = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
+    given = stacked[:, np.arange(len(y)), y].clip(MIN_PROBABILITY)
+
+    def loss_and_slope(weights: Floats) -> tuple[float, Floats]:
+        mixed = weights @ given
+        return float(-shares @ np.log(mixed)) / len(y), -given @ (shares / mixed) / len(y)
+
+    return loss_and_slope
+
+
+def _amount_loss(problem: Problem, stacked: Floats) -> _Loss:
+    """Pseudo-Huber loss: under squared error, a handful of rows would choose the weights."""
+    y, shares = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
+    errors = stacked[:, :, 0] - y
+    knee = (0.01 if problem.absolute_error else 0.5) * np.sqrt((errors**2).mean(axis=1).min())
+    errors /= knee or 1.0
+    # Squaring an absolute error puts its changes on the scale of a squared error's.
+    power = 2 if problem.absolute_error else 1
+
+    def loss_and_slope(weights: Floats) -> tuple[float, Floats]:
+        mixed = weights @ errors
+        softened = np.sqrt(1 + mixed**2)
+        loss = float(shares @ (softened - 1)) / len(y)
+        slope = errors @ (shares * mixed / softened) / len(y)
+        return loss**power, power * loss ** (power - 1) * slope
+
+    return loss_and_slope
+
+
+def _climb(problem: Problem, stacked: Floats, weights: Floats, metric: Metric) -> Floats:
+    """Shift weight to one member at a time while a metric that has no slope improves."""
+    y, row_weights = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
+
+    def score(weights: Floats) -> float:
+        return metric.score(Scored(y, y, np.tensordot(weights, stacked, 1), row_weights))
+
+    for _ in range(3):
+        options = [weights, *(0.75 * weights + 0.25 * alone for alone in np.eye(len(weights)))]
+        best = int(np.argmax([score(option) for option in options]))
+        if best == 0:
+            break
+        weights = options[best]
+    return weights

@@ -1,0 +1,1 @@
+"""The typed training data: its target, weights, groups, times and folds."""

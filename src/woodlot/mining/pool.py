@@ -1,0 +1,147 @@
+"""The columns of a search: the raw ones, and every candidate that was computed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from woodlot.arrays import Floats
+from woodlot.features.base import Feature
+from woodlot.features.groups import CrossFitted
+from woodlot.features.probe import BinnedColumn
+from woodlot.features.target_encoding import Outcome
+from woodlot.features.training import Training
+from woodlot.tables import nameless
+from woodlot.tables.keys import Codes, level_codes
+
+MinedStep = Feature | CrossFitted
+
+# A category with more levels, of which many are rare, serves better as a key than as it is.
+MAX_PLAIN_LEVELS = 40
+_STEPS_PER_SD = 32
+_MIN_ROWS_PER_LEVEL = 20
+_MAX_SHARE_IN_RARE_LEVELS = 0.25
+
+
+@dataclass(eq=False)
+class Item:
+    """A raw column, or a candidate with the step that makes it. Few steps make several columns."""
+
+    name: str
+    columns: list[pl.Series]
+    sources: tuple[str, ...]
+    step: MinedStep | None = None
+    is_evident: bool = False
+
+    @property
+    def values(self) -> pl.Series:
+        """The first column, without a name that Polars could read as a pattern."""
+        return nameless(self.columns[0])
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it holds categories or text."""
+        return self.values.dtype == pl.String
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it holds numbers."""
+        return self.values.dtype.is_numeric()
+
+    @cached_property
+    def binned(self) -> list[BinnedColumn]:
+        """The columns as the probe takes them."""
+        if not isinstance(self.step, Outcome):
+            return [BinnedColumn.of(column) for column in self.columns]
+        # Values that differ only by their fold's prior must share a bin, since the probe holds
+        # out whole folds and would meet bins that it has never seen.
+        values = [column.to_numpy() for column in self.columns]
+        return [BinnedColumn.of_numbers(_coarse(column)) for column in values]
+
+    @cached_property
+    def codes(self) -> Codes:
+        """Each row's level, with -1 for missing."""
+        return level_codes(self.values)
+
+    @cached_property
+    def counts(self) -> Codes:
+        """The rows of each level."""
+        return np.bincount(self.codes + 1)[1:]
+
+    @property
+    def n_levels(self) -> int:
+        """The number of distinct values."""
+        return len(self.counts)
+
+    @cached_property
+    def is_scattered(self) -> bool:
+        """Whether it is a text with so many rare levels that splitting on them would fit noise."""
+        if not self.is_text or self.n_levels <= MAX_PLAIN_LEVELS:
+            return False
+        in_rare_levels = self.counts[self.counts < _MIN_ROWS_PER_LEVEL].sum()
+        return bool(in_rare_levels > _MAX_SHARE_IN_RARE_LEVELS * self.counts.sum())
+
+
+class Pool:
+    """Computes candidates on the search's rows, and remembers how each was made."""
+
+    def __init__(self, columns: list[pl.Series], training: Training, taken: Iterable[str]) -> None:
+        self.training = training
+        self.items = {
+            column.name: Item(column.name, [column], (column.name,)) for column in columns
+        }
+        self.taken = set(taken)
+        self.proposed: dict[str, None] = {}
+
+    def propose(self, step: MinedStep) -> str:
+        """Give a step a name that is not taken, and note that it was considered."""
+        target = self.training.required_target().name
+        name = step.name or (
+            step.name_for(target) if isinstance(step, Outcome) else step.default_name()
+        )
+        while name in self.taken:
+            name += " (mined)"
+        step.name, self.proposed[name] = name, None
+        return name
+
+    def inputs_of(self, step: MinedStep) -> pl.DataFrame:
+        """Return the columns that a step reads."""
+        return pl.DataFrame([self.items[name].columns[0] for name in dict.fromkeys(step.inputs())])
+
+    def add(self, step: MinedStep) -> Item:
+        """Compute a step, or return the item that already has its name."""
+        name = self.propose(step)
+        if name not in self.items:
+            table = self.inputs_of(step)
+            if isinstance(step, CrossFitted):
+                columns = step.fit_with(table, self.training)
+            else:
+                columns = [table.with_columns(step.fit(table).derive(table))[name]]
+            sources = (source for item in table.columns for source in self.items[item].sources)
+            self.items[name] = Item(name, columns, tuple(dict.fromkeys(sources)), step)
+        return self.items[name]
+
+    def add_all(self, steps: Iterable[MinedStep]) -> list[Item]:
+        """Compute steps, and return those that vary."""
+        return list(filter(_varies, dict.fromkeys(map(self.add, steps))))
+
+    def with_helpers(self, items: Iterable[Item]) -> list[Item]:
+        """Return the candidates among `items` and those that they read, each after its inputs."""
+        needed = {item.name for item in items}
+        for item in reversed(self.items.values()):
+            if item.name in needed and item.step is not None:
+                needed.update(item.step.inputs())
+        return [item for item in self.items.values() if item.name in needed and item.step]
+
+
+def _coarse(values: Floats) -> Floats:
+    known = values[np.isfinite(values)]
+    spread = float(known.std()) if len(known) else 0.0
+    return np.rint(values * (_STEPS_PER_SD / (spread or 1.0)))
+
+
+def _varies(item: Item) -> bool:
+    codes = item.binned[0].codes
+    return item.is_scattered or len(codes) - np.bincount(codes).max() >= max(3, len(codes) / 500)

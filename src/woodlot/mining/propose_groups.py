@@ -1,0 +1,235 @@
+"""Proposals from other rows: the size, statistics and outcome of a row's group or neighbours."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from woodlot.arrays import Floats
+from woodlot.features.arithmetic import CountValue
+from woodlot.features.dates import DatePart
+from woodlot.features.groups import GroupSize, GroupStatistic
+from woodlot.features.target_encoding import GroupOutcome, NearbyOutcome, Outcome, WordOutcome
+from woodlot.mining.pool import Item, MinedStep, Pool
+from woodlot.mining.propose_parts import FEW_LEVELS, has_phrases
+from woodlot.mining.screen import pick_in_turn
+from woodlot.mining.trial import Trial
+from woodlot.tables.keys import Codes
+
+THRESHOLD = 3.0
+SMOOTHINGS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+RESIDUAL_SMOOTHINGS = (1.0, 4.0, 16.0)
+NEIGHBOURS = (1, 4, 16)
+MAX_KEYS = 40
+N_PARTNERS = 6
+N_PICKS = 6
+N_NEAR_CATEGORIES = 4
+_BEAM = 3
+_RARELY = 0.02
+_SMALL_GROUP = 5
+_MAX_PARTNER_VALUES = 60
+_MIN_LINE_VALUES = 300
+_MAX_CROSSED = 4
+_MAX_TWIN_COLUMNS = 30
+# Crossed and numeric keys are many and hard to read, so they must score this much more.
+_HANDICAP = 0.7
+_APPEAL_PER_COLUMN = 0.94
+
+Key = tuple[Item, ...]
+
+
+def is_key(item: Item) -> bool:
+    """Tell whether a column has many values, of which enough recur."""
+    return item.n_levels > FEW_LEVELS and _recurs(item.counts) and not _is_passing(item)
+
+
+def group_facts(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
+    """Propose the sizes of groups, and the most useful numbers against their group's mean."""
+    for key in keys[: MAX_KEYS // 3]:
+        if key.is_text or np.median(key.counts) <= _SMALL_GROUP:
+            yield GroupSize(key.name)
+    numbers = [item for item in ranked if item.is_number and item.n_levels > FEW_LEVELS]
+    for key, number in product([key for key in keys if key.is_text][:4], numbers[:3]):
+        if number.sources != key.sources:
+            yield GroupStatistic(key.name, number.name)
+            yield GroupStatistic(key.name, number.name, compare="difference")
+
+
+@dataclass(eq=False)
+class _Lead:
+    """A way to find a row's relatives, and what their residuals say about the row."""
+
+    step: Outcome
+    values: Floats
+    appeal: float = 1.0
+    handicap: float = 0.0
+
+
+class OutcomeSearch:
+    """Looks for relatives whose residuals go with a row's own.
+
+    Their residuals show whether relatives know more than the model does. The feature that is then
+    proposed is their plain outcome, which is easier to read and serves trees as well.
+    """
+
+    def __init__(self, pool: Pool, trial: Trial) -> None:
+        self.pool, self.training = pool, pool.training
+        self.screen = trial.screen()
+        self.stack = self.training.weighted(trial.verdict.residuals_by_fold)
+        self.training.residuals.append(trial.verdict.residuals_by_fold)
+        self.tried: set[frozenset[Item]] = set()
+        self.flags: list[Item] = []
+        self.refined: dict[_Lead, Outcome] = {}
+
+    def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
+        """Return the outcome steps that are worth a trial."""
+        self.flags = self._subgroups(ranked)
+        texts = sorted(filter(has_phrases, raw), key=lambda item: -item.n_levels)[:5]
+        leads = [
+            *self._groups(keys[:MAX_KEYS], ranked),
+            *self._twins(raw),
+            *self._neighbours(ranked),
+            *(self._lead(WordOutcome(item.name)) for item in texts),
+        ]
+        picked = pick_in_turn(
+            leads,
+            lambda lead: lead.appeal * self._score(lead) - lead.handicap,
+            lambda lead: self.screen.explain_by_slope(lead.values),
+            THRESHOLD,
+            N_PICKS + sum(item.is_scattered for item in raw[:MAX_KEYS]),
+        )
+        steps = [lead.step for lead in picked]
+        # A key that has proved itself earns a trial within subgroups too.
+        steps += [self.refined[lead] for lead in picked if lead in self.refined]
+        return list(map(self._tuned, dict.fromkeys(steps)))
+
+    def _tuned(self, step: Outcome) -> Outcome:
+        """Smooth a group's outcome as much as predicts best: for near-twins, very little."""
+        if not isinstance(step, GroupOutcome):
+            return step
+        training, key = self.training, tuple(self.pool.items[name] for name in step.inputs())
+        codes, n_groups = _group_codes(key)
+        stack = training.weighted(training.centred(training.scores)[0])
+        sums = training.sums_by_key(codes, n_groups, stack)[codes, training.fold]
+        own = training.scores - training.scores.mean(axis=0)
+        errors = [((own - sums[:, 1:] / (sums[:, :1] + rows)) ** 2).sum() for rows in SMOOTHINGS]
+        # A model that has hardly seen a gap in the feature would not know what to do with one.
+        fill = bool(np.mean(sums[:, 0] == 0) < _RARELY)
+        return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)], fill=fill)
+
+    def _groups(self, keys: list[Item], ranked: list[Item]) -> Iterable[_Lead]:
+        """Try each key, then cross the best keys with one more column at a time."""
+        found = self._by_keys((key,) for key in keys)
+        beam = self._best(found, 2 * _BEAM, -np.inf)
+        texts = [key for (key,) in beam if key.is_text]
+        within = self._by_keys(pair for pair in product(texts, self.flags) if _divides(*pair))
+        self.refined = {found[key[:1]]: lead.step for key, lead in within.items()}
+        found |= within
+        beam += self._best(within, _BEAM, -np.inf)
+        partners = [item for item in ranked if _is_discrete(item)][:N_PARTNERS]
+        trials: list[Key] = [*combinations(partners, 2)]
+        partners += [key[0] for key in beam[:_BEAM] if _is_discrete(key[0])]
+        for _ in range(_MAX_CROSSED - 1):
+            trials += [(*key, other) for key in beam for other in partners if other not in key]
+            crossed = self._by_keys(trials)
+            found |= crossed
+            beam, trials = self._best(crossed, _BEAM, THRESHOLD), []
+        return found.values()
+
+    def _subgroups(self, ranked: list[Item]) -> list[Item]:
+        """Halve the rows, roughly, by the commonest level of the most useful category."""
+        categories = [item for item in ranked if item.is_text and item.n_levels > 2]
+        return self.pool.add_all(
+            CountValue(item.name, item.values[int(np.argmax(item.codes == item.counts.argmax()))])
+            for item in categories[:1]
+            if 0.25 < item.counts.max() / len(item.codes) < 0.75
+        )
+
+    def _twins(self, raw: list[Item]) -> Iterable[_Lead]:
+        columns = tuple(sorted(raw, key=lambda item: item.values.has_nulls()))
+        return self._by_keys([columns] if 2 < len(raw) <= _MAX_TWIN_COLUMNS else []).values()
+
+    def _by_keys(self, keys: Iterable[Key]) -> dict[Key, _Lead]:
+        leads = {}
+        for key in keys:
+            if frozenset(key) not in self.tried:
+                self.tried.add(frozenset(key))
+                codes, n_groups = _group_codes(key)
+                if n_groups > FEW_LEVELS and _recurs(np.bincount(codes + 1)[1:]):
+                    leads[key] = self._group_lead(key, codes, n_groups)
+        return leads
+
+    def _group_lead(self, key: Key, codes: Codes, n_groups: int) -> _Lead:
+        sums = self.training.sums_by_key(codes, n_groups, self.stack)[codes, self.training.fold]
+        options = [sums[:, 1:] / (sums[:, :1] + smoothing) for smoothing in RESIDUAL_SMOOTHINGS]
+        best = max(options, key=self.screen.slope_score)
+        step = GroupOutcome([item.name for item in key])
+        flags = [item for item in key if item in self.flags]
+        key = tuple(item for item in key if item not in flags)
+        if flags:
+            whole = self.pool.propose(GroupOutcome([item.name for item in key]))
+            step.name = f"{whole}, split by whether {flags[0].name}"
+        self.pool.propose(step)
+        # Of two keys that explain about as much, the one that is easier to read should win.
+        length = len(key) - 1 + sum(item.step is not None for item in key)
+        appeal = 1.0 if len(key) > _MAX_CROSSED else _APPEAL_PER_COLUMN**length
+        is_plain = len(key) == 1 and _is_discrete(key[0])
+        return _Lead(step, best, appeal, 0.0 if is_plain else _HANDICAP)
+
+    def _neighbours(self, ranked: list[Item]) -> Iterator[_Lead]:
+        """Try the closest rows in a fine-grained number or date, also within a category."""
+        lines = [item for item in ranked if not item.is_text and item.n_levels > _MIN_LINE_VALUES]
+        lines = [item for item in lines if not isinstance(item.step, DatePart)]
+        categories = [item for item in ranked if item.n_levels <= 2 * FEW_LEVELS]
+        for line in lines[:4]:
+            leads = [self._lead(NearbyOutcome(line.name, count)) for count in NEIGHBOURS]
+            yield from leads
+            if max(map(self._score, leads)) > THRESHOLD:
+                for category in categories[:N_NEAR_CATEGORIES]:
+                    yield self._lead(NearbyOutcome(line.name, 4, [category.name]))
+
+    def _lead(self, step: Outcome) -> _Lead:
+        self.pool.propose(step)
+        values = step.spread(self.pool.inputs_of(step), self.training, self.stack)
+        return _Lead(step, np.nan_to_num(values))
+
+    def _score(self, lead: _Lead) -> float:
+        return self.screen.slope_score(lead.values)
+
+    def _best(self, leads: dict[Key, _Lead], count: int, threshold: float) -> list[Key]:
+        scores = {key: self._score(lead) for key, lead in leads.items()}
+        promising = [key for key in leads if scores[key] > threshold]
+        return sorted(promising, key=lambda key: -scores[key])[:count]
+
+
+def _is_discrete(item: Item) -> bool:
+    is_small = item.is_text or item.n_levels <= _MAX_PARTNER_VALUES
+    return is_small and _recurs(item.counts) and not _is_passing(item)
+
+
+def _divides(key: Item, flag: Item) -> bool:
+    """Tell whether the flag varies within a fair share of the key's groups."""
+    n_subgroups = len(np.unique(2 * key.codes + flag.codes))
+    return bool(n_subgroups - key.n_levels > np.count_nonzero(key.counts > 1) / 5)
+
+
+def _is_passing(item: Item) -> bool:
+    """Tell whether a column names days, which later rows will not share with training rows."""
+    is_day = isinstance(item.step, DatePart) and item.step.part in ("day", "day of year")
+    return is_day or item.values.dtype.is_temporal()
+
+
+def _recurs(counts: Codes) -> bool:
+    """Tell whether enough rows share their level with another."""
+    return bool(counts[counts > 1].sum() >= max(20, counts.sum() / 20))
+
+
+def _group_codes(key: Key) -> tuple[Codes, int]:
+    codes, size = key[0].codes + 1, key[0].n_levels + 1
+    for position, item in enumerate(key[1:], 2):
+        codes, size = codes * (item.n_levels + 1) + item.codes + 1, size * (item.n_levels + 1)
+        if size > 2**40 or position == len(key):
+            distinct, codes = np.unique(codes, return_inverse=True)
+            size = len(distinct)
+    return np.where(key[0].codes < 0, -1, codes), size

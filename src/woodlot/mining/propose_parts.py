@@ -1,0 +1,271 @@
+"""Proposals from one column: the parts of a text, by its shape, and the parts of a date."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from woodlot.features.base import enclosed
+from woodlot.features.dates import PARTS, DatePart
+from woodlot.features.extract import (
+    Extract,
+    ExtractPrefix,
+    ExtractToken,
+    HasWord,
+    TextLength,
+    TextShape,
+    ordinal,
+)
+from woodlot.features.quantities import CLOCK, ClockTime, ExtractNumber, ExtractQuantity
+from woodlot.features.target_encoding import split_words
+from woodlot.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep, Pool
+from woodlot.tables.keys import Codes
+
+# A step, and whether it is evident: one that a person would make at first sight.
+Proposal = tuple[MinedStep, bool]
+
+# A model can group this many levels by itself, so only numbers are taken out of them.
+FEW_LEVELS = 12
+_N_SAMPLED = 400
+_MAX_CHARACTERS = 200
+_COMMON = 0.15
+_OCCASIONAL = 0.02
+_ALMOST_ALL = 0.97
+_N_FLAGS = 30
+
+_UNIT = re.compile(r"(?<![^\W\d])[0-9][0-9.,]*\s?([^\W\d_]{1,12}|%)(?: ([^\W\d_]{2,12})\b)?")
+_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
+_AMOUNTS = r"^[^\w-]?-?[0-9][0-9.,:]*\s?[^\s0-9]*(?:\s?[0-9][0-9.,]*\s?[^\W\d]+)*$"
+_SIGN = re.compile(r"[^\w\s]|_")
+_MINOR_DATE_PARTS = ("minute", "day")
+_METRIC_PREFIXES = {"m": 1e-3, "c": 1e-2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_MINUTES = {
+    "s|secs?|seconds?": 1 / 60,
+    "m|mins?|minutes?": 1,
+    "h|hrs?|hours?": 60,
+    "d|days?": 1_440,
+    "w|wks?|weeks?": 10_080,
+    "mos?|months?": 43_830,
+    "y|yrs?|years?": 525_960,
+}
+
+
+def parts_of(item: Item, pool: Pool, is_id: bool) -> list[Item]:
+    """Return the distinct parts of a text or date column, the evident ones marked as such."""
+    if item.is_text:
+        texts = _sample(item)
+        proposals = [*_number_steps(item, texts), *_token_steps(item, texts)]
+    else:
+        proposals = [(DatePart(item.name, part), part not in _MINOR_DATE_PARTS) for part in PARTS]
+    evident = pool.add_all(step for step, is_evident in proposals if is_evident)
+    for part in evident:
+        part.is_evident = True
+    found = evident + pool.add_all(step for step, is_evident in proposals if not is_evident)
+    if is_id or any(map(_counts_rows, found)):
+        found = [part for part in found if not _tells_place(part)]
+    distinct: list[Item] = []
+    for part in found:
+        if not any(_repeats(part, other) for other in (item, *distinct)):
+            distinct.append(part)
+    return distinct
+
+
+def _counts_rows(part: Item) -> bool:
+    """Tell whether a part is a running number, which makes its column an id under any name."""
+    if not (part.is_number and _is_distinct(part)):
+        return False
+    return bool(np.median(np.diff(np.unique(part.values.drop_nulls().to_numpy()))) == 1)
+
+
+def _tells_place(part: Item) -> bool:
+    """Tell whether an id's part could give a row's place in a file that was sorted by class."""
+    if isinstance(part.step, ExtractPrefix):
+        return bool(part.values.str.contains("[0-9]").any())
+    return isinstance(part.step, TextLength) or _is_distinct(part)
+
+
+def _is_distinct(part: Item) -> bool:
+    return part.n_levels > 0.9 * len(part.values)
+
+
+def word_flags(item: Item) -> list[MinedStep]:
+    """Propose a flag for each frequent word or list item."""
+    if not has_phrases(item):
+        return []
+    counts = split_words(item.values.head(2_000))[1].value_counts(name="n")
+    n_rows = min(len(item.values), 2_000)
+    frequent = counts.filter(pl.col("n").is_between(max(5, n_rows / 100), 0.95 * n_rows))
+    words = frequent.sort("n", "word", descending=True)["word"].head(_N_FLAGS)
+    return [HasWord(item.name, word) for word in words if not word[0].isdigit()]
+
+
+def has_phrases(item: Item) -> bool:
+    """Tell whether a column's many values are often made of several words."""
+    if not item.is_text or item.n_levels <= FEW_LEVELS:
+        return False
+    return _share(_sample(item), r"[^\W_][\W_]+[^\W_]") > _COMMON
+
+
+def _number_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
+    column, with_digits = item.name, _share(texts, "[0-9]")
+    if item.n_levels <= 2 or with_digits < _OCCASIONAL:
+        return
+    short_fractions = (_share(texts, rf"[0-9][{mark}][0-9]{{1,2}}(?![0-9.,])") for mark in ".,")
+    decimal = max(zip(short_fractions, ".,", strict=True))[1]
+    found = Counter(pair for text in texts for pair in dict.fromkeys(_UNIT.findall(text)))
+    units = Counter[str]()
+    for (unit, _), count in found.items():
+        units[unit] += count
+    totals = list(_quantity_steps(column, units, decimal))
+    if _share(texts, CLOCK) > with_digits / 2:
+        totals.insert(0, ClockTime(column))
+    yield from ((step, True) for step in (*totals, *_labelled_amounts(column, found, decimal)))
+    is_few = item.n_levels <= FEW_LEVELS
+    if totals or (is_few and _share(texts, r"^\W*[0-9]") < 0.5):
+        return
+    for unit, count in units.most_common(4):
+        step = ExtractNumber(column, unit=unit, decimal=decimal)
+        # A unit touches its number or ends the phrase, which `and` in `4 and up` does not.
+        as_unit = _share(texts, rf"[0-9]{unit}\b|[0-9] ?{unit}(?! ?\w)")
+        if as_unit > 0.8 * with_digits and (len(unit) > 1 or len(units) == 1):
+            yield step.set_params(name=f"{enclosed(column)} in {unit}"), with_digits > _COMMON
+        elif count > _OCCASIONAL * len(texts) and not is_few:
+            yield step, False
+    counts = np.array([len(_NUMBER.findall(text)) for text in texts])
+    name = f"{enclosed(column)}: number" if np.mean(counts > 1) < _OCCASIONAL else None
+    yield ExtractNumber(column, decimal=decimal, name=name), with_digits > _COMMON
+    for position in (-1, 2, 3):
+        if (share := np.mean(counts >= max(position, 2))) > _COMMON:
+            yield ExtractNumber(column, position, decimal=decimal), bool(share > 0.8)
+
+
+def _labelled_amounts(
+    column: str, found: Counter[tuple[str, str]], decimal: str
+) -> Iterator[MinedStep]:
+    """The word after a unit may say what is measured, as in `2 kg flour + 500 g sugar`."""
+    for (unit, word), count in found.most_common(4):
+        with_unit = sum(n for (other, _), n in found.items() if other == unit)
+        if word and _COMMON * found.total() < count < 0.9 * with_unit:
+            alike = Counter({other: n for (other, after), n in found.items() if after == word})
+            scaled = list(_quantity_steps(column, alike, decimal, f" {word}"))
+            yield from scaled or [ExtractNumber(column, unit=f"{unit} {word}", decimal=decimal)]
+
+
+def _quantity_steps(
+    column: str, units: Counter[str], decimal: str, suffix: str = ""
+) -> Iterator[MinedStep]:
+    """Propose totals over units that are durations, or that differ by a metric prefix."""
+    minutes = {
+        unit: worth
+        for unit in units
+        for spellings, worth in _MINUTES.items()
+        if re.fullmatch(spellings, unit.lower())
+    }
+    if len(set(minutes.values())) > 1 and _dominate(minutes, units):
+        minutes = {unit.lower() + suffix: worth for unit, worth in minutes.items()}
+        yield ExtractQuantity(column, minutes, decimal, f"{enclosed(column)} in minutes{suffix}")
+    families: dict[str, dict[str, float]] = defaultdict(dict)
+    for unit in {unit.lower(): unit for unit, _ in reversed(units.most_common())}.values():
+        families[unit.lower()][unit] = 1
+        if unit[0] in _METRIC_PREFIXES and unit not in ("m", "c"):
+            families[unit[1:].lower()][unit] = _METRIC_PREFIXES[unit[0]]
+    for base, worths in families.items():
+        if not _dominate(worths, units):
+            continue
+        if base == "" and not suffix:
+            yield ExtractQuantity(column, {"": 1} | worths, decimal)
+        elif len(set(worths.values())) > 1:
+            least = min(worths.values())
+            scaled = {unit + suffix: worth / least for unit, worth in worths.items()}
+            yield ExtractQuantity(column, scaled, decimal)
+
+
+def _dominate(family: Iterable[str], units: Counter[str]) -> bool:
+    return sum(units[unit] for unit in family) > 0.8 * units.total()
+
+
+def _token_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
+    if item.n_levels <= FEW_LEVELS:
+        return
+    column, stem = item.name, enclosed(item.name)
+    letters = Extract(column, r"\p{L}+", f"{stem}: letters")
+    if _share(texts, _AMOUNTS) > 0.8:
+        yield letters, False
+        return
+    # A model can group the levels by itself if each has enough rows.
+    is_open = item.n_levels > MAX_PLAIN_LEVELS or item.n_levels > len(item.values) / 50
+    n_words = np.array([len(text.split()) for text in texts])
+    is_code = bool(np.mean(n_words > 1) < 0.5) and _share(texts, "[0-9]") > _COMMON
+    signs = Counter(sign for text in texts for sign in sorted(set(_SIGN.findall(text))))
+    common = [sign for sign, count in signs.most_common(4) if count > _COMMON * len(texts)]
+    if ":" in common and _share(texts, CLOCK) > _COMMON:
+        common.remove(":")
+    if np.mean(n_words > 1) > 0.5:
+        yield from ((step, is_open) for step in _marked_words(column, texts, common))
+    for sign in common:
+        is_usual = signs[sign] > 0.8 * len(texts) and (sign != "." or is_code)
+        steps = _delimited(column, texts, sign, is_only=len(common) == 1)
+        yield from ((step, is_open and is_usual) for step in steps)
+    if np.mean(n_words > 1) > _COMMON:
+        yield ExtractToken(column), is_open and not is_code
+        yield from ((ExtractToken(column, position), False) for position in (-1, 2))
+        yield TextLength(column, "words"), False
+    for count in (2, 3):
+        if np.mean(n_words > count) > 2 * _COMMON:
+            yield ExtractToken(column, count=count), False
+    if is_code:
+        yield from ((ExtractPrefix(column, length), length == 1) for length in (1, 2, 3))
+        yield Extract(column, r"(\S)\s*$", f"{stem}: last character"), False
+        yield from ((letters, False), (TextShape(column), False))
+    if item.is_scattered:
+        yield TextLength(column), False
+
+
+def _marked_words(column: str, texts: list[str], signs: list[str]) -> Iterator[MinedStep]:
+    for side, order in (("before", "{word}{sign}"), ("after", r"{sign}\s*{word}")):
+        for sign in signs:
+            sketch = order.format(word=r"[^\W\d]", sign=re.escape(sign))
+            if sign not in "()[]" and _share(texts, sketch) > 0.5:
+                pattern = order.format(word=r"(\p{L}+)", sign=pl.escape_regex(sign))
+                yield Extract(column, pattern, f"{enclosed(column)}: word {side} '{sign}'")
+
+
+def _delimited(column: str, texts: list[str], sign: str, is_only: bool) -> Iterator[MinedStep]:
+    if sign in "([":
+        yield Extract(column, rf"\{sign}([^)\]]*)", f"{enclosed(column)}: text in brackets")
+    elif sign not in ")]":
+        has_middle = np.mean([text.count(sign) > 1 for text in texts]) > _COMMON
+        for position in (1, 2, -1) if has_middle else (1, -1):
+            name = f"{enclosed(column)}: {ordinal('part', position)}" if is_only else None
+            yield ExtractToken(column, position, sign, name=name)
+
+
+def _sample(item: Item) -> list[str]:
+    texts = item.values.drop_nulls()
+    return texts.gather_every(max(1, len(texts) // _N_SAMPLED)).str.head(_MAX_CHARACTERS).to_list()
+
+
+def _share(texts: list[str], pattern: str) -> float:
+    return sum(map(bool, map(re.compile(pattern).search, texts))) / max(len(texts), 1)
+
+
+def _repeats(part: Item, other: Item) -> bool:
+    """Tell whether `part` adds next to nothing to `other`."""
+    if other.is_text and not part.is_text:
+        return False
+    rows = (part.codes >= 0) | (other.codes >= 0)
+    if part.is_text:
+        first, second = part.codes[rows], other.codes[rows]
+        return min(_follows(first, second), _follows(second, first)) > _ALMOST_ALL
+    if np.array_equal(part.codes, other.codes):
+        return True
+    return other.is_number and (part.values == other.values).sum() > _ALMOST_ALL * rows.sum()
+
+
+def _follows(first: Codes, second: Codes) -> float:
+    """Estimate the share of rows whose code in `second` follows from their code in `first`."""
+    partner = np.zeros(first.max() + 2, dtype=np.intp)
+    partner[first] = second
+    return float(np.mean(partner[first] == second))

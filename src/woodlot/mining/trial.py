@@ -1,0 +1,118 @@
+"""The trial that a candidate must pass: it has to help on rows that the model has not seen."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from woodlot.arrays import Floats
+from woodlot.features.probe import Probe, Verdict
+from woodlot.features.training import Training
+from woodlot.mining.pool import Item
+from woodlot.mining.screen import Screen, pick_in_turn
+
+# The z-score that a candidate's held-out contribution needs. It needs less the more is already
+# known: that it explains residuals, or that it goes with the target.
+Z_IF_SCREENED = 0.5
+Z_IF_RELATED = 2.0
+Z_OTHERWISE = 3.0
+Z_OF_SCREEN = 3.0
+Z_OF_RELATION = 3.5
+MIN_CONTRIBUTION = 0.001
+# Of a wider table, the probe takes the columns that go best with the target.
+MAX_COLUMNS = 100
+
+
+class Trial:
+    """The model's columns so far, and the probe's verdict on them.
+
+    `gains` splits the fall in held-out loss, as a share of the first loss, among the columns that
+    were added. Those added together share their fall by their contributions.
+    """
+
+    def __init__(self, items: list[Item], training: Training) -> None:
+        self.training, self.probe = training, Probe(training)
+        weights = training.seen[:, -1:] * np.ones_like(training.scores)
+        self._target_screen = Screen(weights * training.scores, weights, training.units)
+        if len(items) > MAX_COLUMNS:
+            items = sorted(items, key=self.relation, reverse=True)[:MAX_COLUMNS]
+        self.items, self.verdict = items, self._judge(items)
+        self.first_loss = self.verdict.losses.sum() + 1e-300
+        self.gains: dict[str, float] = {}
+
+    def screen(self) -> Screen:
+        """Return a screen on what the model leaves unexplained."""
+        return Screen(self.verdict.residuals, self.verdict.curvatures, self.training.units)
+
+    def screened(self, items: list[Item], limit: int) -> list[Item]:
+        """Return those that explain residuals, each beyond the better ones."""
+        screen = self.screen()
+        return pick_in_turn(
+            items,
+            lambda item: screen.binned_score(item.binned[0]),
+            lambda item: screen.explain_by_bins(item.binned[0]),
+            Z_OF_SCREEN,
+            limit,
+        )
+
+    def relation(self, item: Item) -> float:
+        """Return the z-score of a column against the target itself."""
+        return self._target_screen.binned_score(item.binned[0])
+
+    def ranked(self) -> list[Item]:
+        """Return the model's items, the most useful first."""
+        contributions = _by_item(self.items, self.verdict)
+        return sorted(self.items, key=lambda item: -contributions[item].sum())
+
+    def hold(self, candidates: list[Item], screened: Collection[Item]) -> None:
+        """Add the candidates that contribute on held-out rows, if together they lower the loss."""
+        if not candidates:
+            return
+        verdict = self._judge(self.items + candidates)
+        contributions = _by_item(self.items + candidates, verdict)
+        passed = [
+            item
+            for item in candidates
+            if contributions[item].sum() > MIN_CONTRIBUTION * verdict.losses.sum()
+            and self._z_score(contributions[item]) > self._threshold(item, item in screened)
+        ]
+        if passed and passed != candidates:
+            verdict = self._judge(self.items + passed)
+        if len(passed) > 1 and not self._is_better(verdict):
+            # One misleading feature must not sink its family's best.
+            passed = passed[:1]
+            verdict = self._judge(self.items + passed)
+        if passed and self._is_better(verdict):
+            self.admit(passed, verdict)
+
+    def admit(self, items: list[Item], verdict: Verdict | None = None) -> None:
+        """Add `items` without a test, and note what they gain."""
+        verdict = verdict or self._judge(self.items + items)
+        names = [column.name for item in items for column in item.columns]
+        parts = verdict.contributions[:, -len(names) :].sum(axis=0).clip(1e-12)
+        fall = max(self.verdict.losses.sum() - verdict.losses.sum(), 0.0) / self.first_loss
+        self.gains |= dict(zip(names, (fall * parts / parts.sum()).tolist(), strict=True))
+        self.items, self.verdict = self.items + items, verdict
+
+    def _judge(self, items: list[Item]) -> Verdict:
+        return self.probe.judge([column for item in items for column in item.binned])
+
+    def _is_better(self, verdict: Verdict) -> bool:
+        return bool(verdict.losses.sum() < self.verdict.losses.sum())
+
+    def _threshold(self, item: Item, is_screened: bool) -> float:
+        if is_screened:
+            return Z_IF_SCREENED
+        return Z_IF_RELATED if self.relation(item) > Z_OF_RELATION else Z_OTHERWISE
+
+    def _z_score(self, contributions: Floats) -> float:
+        # The rows of one group are not independent evidence.
+        by_unit = np.bincount(self.training.units, contributions)
+        return float(by_unit.mean() / (by_unit.std() + 1e-300) * np.sqrt(len(by_unit)))
+
+
+def _by_item(items: list[Item], verdict: Verdict) -> dict[Item, Floats]:
+    ends = np.cumsum([len(item.columns) for item in items])
+    return {
+        item: verdict.contributions[:, end - len(item.columns) : end].sum(axis=1)
+        for item, end in zip(items, ends, strict=True)
+    }

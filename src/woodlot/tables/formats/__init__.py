@@ -1,0 +1,1 @@
+"""Telling a file's format, and reading its cells."""

@@ -1,0 +1,210 @@
+"""From rows of text to a table: below its titles, above its footnotes, and of one width."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from itertools import islice
+from typing import Protocol
+
+import polars as pl
+
+from woodlot.errors import WoodlotError, counted
+from woodlot.tables.layout.header_footer import (
+    COMMENT_MARKS,
+    UNNAMED,
+    Row,
+    column_names,
+    count_footer_rows,
+    filled,
+    find_header,
+    is_units_row,
+)
+from woodlot.tables.layout.subtotals import without_subtotals
+from woodlot.tables.limits import check_width
+
+Tell = Callable[[str], None]
+
+_HEAD_ROWS = 100
+_TAIL_ROWS = 100
+# Python strings are handed to Polars while they are still in the processor's cache.
+_CHUNK_CELLS = 40_000
+BATCH_CELLS = 4_000_000
+
+
+class Grid(Protocol):
+    """The rows of a text file or a sheet."""
+
+    @property
+    def line(self) -> int:
+        """The number of the line that was read last."""
+
+    def rewind(self, line: int) -> None:
+        """Go on from the end of this line."""
+
+    def rows(self) -> Iterator[Row]:
+        """Yield the next rows one by one."""
+
+    def stretches(self, header: Row) -> Iterator[Iterable[Row] | pl.DataFrame]:
+        """Yield the remaining rows, in stretches. One that needs no care may come as a frame."""
+
+
+def table_batches(
+    grid: Grid, header_row: int | None, n_rows: int | None, tell: Tell
+) -> Iterator[pl.DataFrame]:
+    """Yield the table in `grid` as text columns, `n_rows` at a time or, for None, whole."""
+    header = _read_header(grid, header_row, tell)
+    yield from without_subtotals(_read_body(grid, header, n_rows, tell), tell)
+
+
+def _read_body(grid: Grid, header: Row, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
+    body = _Body(header)
+    batch_rows = n_rows and min(n_rows, BATCH_CELLS // len(header))
+    for stretch in grid.stretches(header):
+        if isinstance(stretch, pl.DataFrame):
+            body.add_frame(stretch)
+        else:
+            body.add_rows(stretch, grid)
+        # The last rows wait, since some of them may turn out to be a footer.
+        while batch_rows and body.n_rows - body.n_taken >= batch_rows + _TAIL_ROWS:
+            yield body.take(batch_rows)
+    yield from cut(body.finish(tell), n_rows)
+
+
+def cut(cells: pl.DataFrame, n_rows: int | None) -> Iterator[pl.DataFrame]:
+    """Yield `cells` in batches of at most `n_rows`; whole for None, or if it has no rows."""
+    return cells.iter_slices(n_rows) if n_rows and len(cells) else iter([cells])
+
+
+def drop_unnamed_empty(cells: pl.DataFrame, tell: Tell) -> pl.DataFrame:
+    """Drop the columns that have neither a name nor a value."""
+    empty = [name for name in cells.columns if name.startswith(UNNAMED) and not cells[name].count()]
+    if not empty:
+        return cells
+    tell(f"Skipped {counted(len(empty), 'empty column')} without a name.")
+    return cells.drop(empty)
+
+
+def _read_header(grid: Grid, header_row: int | None, tell: Tell) -> Row:
+    """Return the header, and leave the grid before the first row of data."""
+    rows, lines, start = [], [], grid.line
+    for row in islice(grid.rows(), _HEAD_ROWS + (header_row or 0)):
+        check_width(len(row))
+        rows.append(row)
+        lines.append(grid.line)
+    if not any(map(filled, rows)):
+        raise WoodlotError("It is empty. Check that the export finished.")
+    if header_row == 0:
+        grid.rewind(start)
+        return [f"x{position}" for position in range(max(map(len, rows)))]
+    if header_row is None:
+        position = find_header(rows)
+        if position:
+            tell(
+                f"Skipped {counted(position, 'row')} above the header in line "
+                f"{lines[position]:,}; --header-row chooses another."
+            )
+    elif (position := header_row - 1) >= len(rows) or not filled(rows[position]):
+        raise WoodlotError(f"Row {header_row:,} is empty, so it is no header. Check --header-row.")
+    header, below = rows[position], rows[position + 1 :]
+    if below and is_units_row(below[0], below[1:]):
+        position += 1
+        tell(f"Skipped line {lines[position]:,}, which holds units and no data.")
+    grid.rewind(lines[position])
+    return header
+
+
+def _column(cells: list[str]) -> pl.Series:
+    return pl.Series([cell or None for cell in cells] if "" in cells else cells, dtype=pl.String)
+
+
+class _Body:
+    """Collects the cells of data rows, and counts the rows that needed care."""
+
+    def __init__(self, header: Row) -> None:
+        self.header, self.names, self.width = header, column_names(header), len(header)
+        self.n_rows = self.n_taken = 0
+        self._cells: list[str] = []
+        self._frames: list[pl.DataFrame] = []
+        self._skipped = self._n_short = self._first_short = self._first_skipped = 0
+        self._late_short_rows: deque[int] = deque(maxlen=_TAIL_ROWS)
+        self._late_gaps: deque[int] = deque(maxlen=_TAIL_ROWS)
+
+    def add_frame(self, frame: pl.DataFrame) -> None:
+        """Add rows that need no care."""
+        self._flush()
+        frame.columns = self.names
+        self._frames.append(frame)
+        self.n_rows += len(frame)
+
+    def add_rows(self, rows: Iterable[Row], grid: Grid) -> None:
+        """Add rows of any shape."""
+        width, cells, first_name = self.width, self._cells, self.header[0]
+        chunk_cells = max(_CHUNK_CELLS, 100 * width)
+        for row in rows:
+            if len(row) == width and row[0].strip() and row[0] != first_name:
+                cells += row
+            else:
+                self._add_irregular(row, grid.line)
+            if len(cells) >= chunk_cells:
+                self._flush()
+        self._flush()
+
+    def _add_irregular(self, row: Row, line: int) -> None:
+        """Add, pad, skip or refuse a row."""
+        position = self.n_rows + len(self._cells) // self.width
+        is_comment = len(row) == 1 < self.width and row[0].startswith(COMMENT_MARKS)
+        is_blank = not any(map(str.strip, row)) and not (self.width == 1 and row)
+        if is_blank or is_comment or (row == self.header and self.width > 1):
+            self._skipped += 1
+            self._first_skipped = self._first_skipped or line
+            self._late_gaps.append(position)
+            return
+        if len(row) > self.width and filled(row[self.width :]):
+            raise WoodlotError(
+                f"Line {line:,} has {len(row):,} fields, but the header has {self.width:,}. Put "
+                "quotes around a cell that holds the separator, or check --separator."
+            )
+        if len(row) < self.width:
+            self._n_short += 1
+            self._first_short = self._first_short or line
+            self._late_short_rows.append(position)
+        self._cells += row[: self.width] + [""] * (self.width - len(row))
+
+    def take(self, n_rows: int) -> pl.DataFrame:
+        """Remove and return the first rows."""
+        frames = self._frames or [pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))]
+        cells = reduce(pl.DataFrame.vstack, frames)
+        self._frames, self.n_taken = [cells.slice(n_rows)], self.n_taken + n_rows
+        return cells.head(n_rows)
+
+    def finish(self, tell: Tell) -> pl.DataFrame:
+        """Return the last rows without any footer, and tell what was done."""
+        self._flush()
+        start = self.n_taken
+        last = self.take(self.n_rows - start)
+        gaps = {position - start for position in self._late_gaps}
+        n_footer = count_footer_rows(last, gaps, is_whole=start == 0)
+        for row in map(last.row, range(len(last) - n_footer, len(last))):
+            text = ", ".join(cell for cell in row if cell)
+            tell(f"Skipped a total or note below the table: {text[:60]!r}.")
+        if self._skipped:
+            tell(
+                f"Skipped {counted(self._skipped, 'row')} without data "
+                f"(first in line {self._first_skipped:,})."
+            )
+        n_data = self.n_rows - n_footer
+        if n_short := self._n_short - sum(row >= n_data for row in self._late_short_rows):
+            tell(
+                f"Padded {counted(n_short, 'short row')} with empty cells "
+                f"(first in line {self._first_short:,}). Check that no cell is in the wrong column."
+            )
+        return last.head(len(last) - n_footer)
+
+    def _flush(self) -> None:
+        if self._cells:
+            columns = {
+                name: _column(self._cells[i :: self.width]) for i, name in enumerate(self.names)
+            }
+            self._frames.append(pl.DataFrame(columns))
+            self.n_rows += len(self._cells) // self.width
+            self._cells.clear()

@@ -1,0 +1,1 @@
+"""Numbers, dates and levels as people spell them."""

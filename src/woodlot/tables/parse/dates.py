@@ -1,0 +1,266 @@
+"""Dates as people spell them: `2024-01-31`, `31/01/24`, `January 31, 2024 5:30 pm`, `Jan 1990`.
+
+However many rows it has, a column holds few distinct days and few distinct times of day. So a cell
+is cut in two, and each distinct half is read once, in Python.
+"""
+
+import re
+from collections import Counter
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from woodlot.tables.parse.cells import (
+    SHORT,
+    Parsed,
+    distinct,
+    first_match,
+    holds_for_half,
+    map_distinct,
+    recode,
+    unread_rows,
+)
+from woodlot.tables.parse.months import day_shape, names_month, number_months, split_day
+
+DATE = pl.Datetime("us")
+FIRST_SHORT_YEAR = 1940
+
+_SECOND = 1_000_000
+_DAY = 86_400 * _SECOND
+_EPOCH = date(1970, 1, 1).toordinal()
+_SERIAL_OF_EPOCH = 25_569
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {"sept": 9} | {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3])
+}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_D, _M, _Y = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<m>[a-z]{3,9})", r"(?P<y>\d{4}|\d\d)"
+_CERTAIN_DAYS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?|[a-z]{3})(?P=s)(?P<d>\d\d?)",
+        r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월] ?(?P<d>\d\d?)[日일]",
+        rf"{_WEEKDAY}{_D}\.?[-/ ]?{_M}[.,]?[-/ ]?{_Y}",
+        rf"{_WEEKDAY}{_M}\.?[-/ ]{_D}(?:, ?|[-/ ]){_Y}",
+    )
+]
+# A month needs its year in full, since Aug-62 and 08/12 could be much else.
+_FULL_YEAR = r"(?P<y>(?:1[6-9]|20)\d\d)"
+_WHOLE_MONTHS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_FULL_YEAR}[-/ ](?P<m>[a-z]{{3,9}})",
+        rf"{_FULL_YEAR}[-/](?P<m>\d\d)",
+        rf"{_M}[.,]?[-/ ]?{_FULL_YEAR}",
+        rf"(?P<m>\d\d|\d(?=/))[-/]{_FULL_YEAR}",
+    )
+]
+_UNIX_TIME = re.compile(r"^ *[0-9]{9,13}(?:\.[0-9]+)? *$")
+# From 1973 to 2099. So the ranges of seconds, milliseconds and 20240131 do not meet.
+_UNIX_SECONDS = (1e8, 4.1e9)
+_PACKED_DAY = re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)")
+_THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
+_CLOCK = re.compile(
+    r"(?:, ?|t)?(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?"
+)
+_CLOCK_PART = r"(?:,?\s+|T)[0-9]{1,2}:[0-9]{2}.*$"
+_ISO = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_ISO_CLOCK = re.compile(r"([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
+
+
+def read_dates(
+    cells: pl.Series,
+    order: str | None = None,
+    *,
+    first_year: int = FIRST_SHORT_YEAR,
+    numbers_too: bool = False,
+    languages: str = "",
+) -> Parsed:
+    """Read text as datetimes; those with an offset become UTC.
+
+    `order` is that of doubtful cells, by default the votes'. Two-digit years fall in the century
+    from `first_year`. With `numbers_too`, spreadsheet serial numbers, 20240131 and Unix times in
+    seconds or milliseconds are dates. `languages` are those of training's month names.
+    """
+    values = _read_iso(cells)
+    if values is not None and not len(unread := unread_rows(cells, values)):
+        return Parsed(values, unread, order or "dmy")
+
+    text, unix_times = cells.str.strip_chars(), None
+    if numbers_too and first_match(text, _UNIX_TIME) is not None:
+        unix_times = _read_unix_times(text)
+        text = text.set(unix_times.is_not_null(), None)
+    days, clocks = text, None
+    if first_match(text, re.compile(":")) is not None:
+        days = text.str.replace(_CLOCK_PART, "")
+        clocks = text.str.strip_prefix(days)
+    reader = _DayReader(order, first_year, numbers_too)
+    readings = {day: reader.read(day) for day in distinct(days)}
+    unread_days = [day for day, ways in readings.items() if not ways]
+    readings |= reader.read_other_languages(unread_days, languages)
+    order = order or ("mdy" if reader.votes["mdy"] > reader.votes["dmy"] else "dmy")
+    chosen = {
+        day: ways.get(order, next(iter(ways.values()))) for day, ways in readings.items() if ways
+    }
+    moments = recode(days, chosen, pl.Int64)
+    if clocks is not None:
+        moments += map_distinct(clocks, _read_clock, pl.Int64)
+    values = (moments if unix_times is None else moments.fill_null(unix_times)).cast(DATE)
+    remarks = list(reader.remarks.values())
+    return Parsed(
+        values,
+        unread_rows(cells, values),
+        order,
+        reader.votes,
+        reader.doubt,
+        reader.languages,
+        remarks,
+    )
+
+
+def are_half_days(sample: list[str], order: str | None) -> bool:
+    """Return whether at least half of some cells are days, but for any time after them."""
+    read = _DayReader(order, FIRST_SHORT_YEAR, False).read
+    days = [re.sub(_CLOCK_PART, "", cell.strip()) if ":" in cell else cell for cell in sample]
+    # An id may look like a date by chance, which is no reason to load the languages.
+    return holds_for_half(lambda day: read(day) or day_shape(day), days) and holds_for_half(
+        lambda day: read(day) or names_month(day), days
+    )
+
+
+def year_range(values: pl.Series) -> list[int]:
+    """Return the first and last year of datetimes, not all missing."""
+    moments = values.to_physical()
+    bounds = np.array([moments.min(), moments.max()], "M8[us]")
+    return (bounds.astype("M8[Y]").astype(int) + 1970).tolist()
+
+
+def as_dates(values: pl.Series) -> pl.Series:
+    """Return a Date or Datetime column in microseconds and UTC, without a time zone."""
+    if values.dtype == DATE:
+        return values
+    if getattr(values.dtype, "time_zone", None):
+        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return values.cast(DATE, strict=False)
+
+
+def _read_iso(cells: pl.Series) -> pl.Series | None:
+    """Read a long ISO 8601 column with Polars' parser, in the format of its first date."""
+    example = first_match(cells, _ISO) if len(cells) > SHORT else None
+    if example is None:
+        return None
+    form = "%Y-%m-%d"
+    if clock := _ISO_CLOCK.fullmatch(example[10:]):
+        seconds = {0: "", 3: ":%S"}.get(len(clock[2] or ""), ":%S%.f")
+        zone = {None: "", "Z": "Z"}.get(clock[3], "%z")
+        form += f"{clock[1]}%H:%M{seconds}{zone}"
+    values = as_dates(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False))
+    # Polars would take 13-02-24 for a day in the year 13.
+    return values if values.count() and year_range(values)[0] >= 1000 else None
+
+
+def _read_unix_times(text: pl.Series) -> pl.Series:
+    """Return microseconds. These hardly repeat, so they are not read one by one."""
+    number, (low, high) = pl.first().cast(pl.Float64, strict=False), _UNIX_SECONDS
+    microseconds = (
+        pl.when(number.is_between(low, high))
+        .then(number * _SECOND)
+        .when(number.is_between(1_000 * low, 1_000 * high))
+        .then(number * 1_000)
+    )
+    return text.to_frame().select(microseconds.round().cast(pl.Int64)).to_series()
+
+
+class _DayReader:
+    """Reads days as microseconds since 1970, and keeps what they show of the column's order."""
+
+    def __init__(self, order: str | None, first_year: int, numbers_too: bool) -> None:
+        self.order, self.first_year, self.numbers_too = order, first_year, numbers_too
+        self.votes: Counter[str] = Counter()
+        self.doubt: str | None = None
+        self.remarks: dict[str, str] = {}
+        self.languages = ""
+
+    def read(self, cell: str) -> dict[str, int]:
+        """Return the day in each order in which it is one; under "" if order plays no part."""
+        text = " ".join(cell.lower().split())
+        if parts := _THREE_NUMBERS.fullmatch(text):
+            return self._read_three_numbers(cell, *parts.groups())
+        if self.numbers_too and _SERIAL.fullmatch(text):
+            self.remarks.setdefault(
+                "serial", f"holds spreadsheet serial numbers such as {cell}, read as dates"
+            )
+            seconds = round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * 86_400)
+            return {"": seconds * _SECOND}
+        for pattern in [*_CERTAIN_DAYS, _PACKED_DAY] if self.numbers_too else _CERTAIN_DAYS:
+            if parts := pattern.fullmatch(text):
+                return self._ways({"": (parts["y"], parts["m"], parts["d"])})
+        for pattern in _WHOLE_MONTHS:
+            if parts := pattern.fullmatch(text):
+                return self._ways({"": (parts["y"], parts["m"], "1")})
+        return {}
+
+    def read_other_languages(self, cells: list[str], trained: str) -> dict[str, dict[str, int]]:
+        """Like `read`, for the cells whose months are not in English. They decide together."""
+        named = {cell: parts for cell in cells if (parts := split_day(cell))}
+        if not named:
+            return {}
+        numbers, self.languages = number_months((day.month for day in named.values()), trained)
+        readings = {
+            cell: self._ways({"": (year, str(numbers[month]), day)})
+            for cell, (year, month, day) in named.items()
+            if month in numbers
+        }
+        if not trained and (example := next(filter(readings.get, readings), None)):
+            day = np.datetime64(readings[example][""] // _DAY, "D")
+            self.remarks["months"] = f"has dates such as {example!r}, read as {day}"
+        return readings
+
+    def _read_three_numbers(self, cell: str, a: str, mark: str, b: str, c: str) -> dict[str, int]:
+        if mark == "." and len(a + b + c) < 6:
+            return {}  # 1.2.10 is a version.
+        if self.order == "ymd" and len(a) == len(c) == 2:
+            return self._ways({"ymd": (a, b, c)})
+        ways = self._ways({"dmy": (c, b, a), "mdy": (c, a, b)})
+        if len(ways) == 1:
+            self.votes.update(ways.keys())
+        elif len(set(ways.values())) == 2:
+            self.doubt = self.doubt or cell
+        return ways
+
+    def _ways(self, candidates: dict[str, tuple[str, str, str]]) -> dict[str, int]:
+        ways = {}
+        for order, (year, month, day) in candidates.items():
+            first = self.first_year
+            full_year = int(year) if len(year) == 4 else first + (int(year) - first) % 100
+            try:
+                ordinal = date(full_year, _MONTHS.get(month) or int(month), int(day)).toordinal()
+            except ValueError:
+                continue
+            ways[order] = (ordinal - _EPOCH) * _DAY
+            if len(year) == 2:
+                self.remarks["year"] = f"has two-digit years, read as {first} to {first + 99}"
+        return ways
+
+
+def _read_clock(cell: str) -> int | None:
+    """Return the microseconds from midnight UTC, or None if this is no time of day."""
+    parts = _CLOCK.fullmatch(" ".join(cell.lower().split()) or "0:00")
+    if parts is None:
+        return None
+    hour, minute, second, zone_hour, zone_minute = (int(parts[i] or 0) for i in (1, 2, 3, 7, 8))
+    if hour > (12 if parts[5] else 24) or minute > 59 or second > 60:
+        return None
+    if parts[5]:
+        hour = hour % 12 + 12 * (parts[5] == "p")
+    offset = (zone_hour * 60 + zone_minute) * (-1 if parts[6] == "-" else 1)
+    fraction = int((parts[4] or "")[:6].ljust(6, "0"))
+    return ((hour * 60 + minute - offset) * 60 + second) * _SECOND + fraction

@@ -1,0 +1,1 @@
+"""Type inference on a training table, and conforming later tables to it."""

@@ -1,0 +1,69 @@
+"""One column of a schema: its kind, and what training showed of how it is spelled."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, get_args
+
+import polars as pl
+
+from woodlot.tables.parse.dates import FIRST_SHORT_YEAR
+from woodlot.tables.parse.levels import index_levels
+
+Kind = Literal["number", "category", "text", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """What is kept of a training column in order to read the same column of later tables.
+
+    Attributes:
+        name: Its header.
+        kind: "number", "category", "text" or "date".
+        complete: Whether no value was missing.
+        whole: Whether all its numbers were whole. Later ones are then Int64 too, unless a
+            fraction among them calls for Float64.
+        largest: The largest size of its numbers.
+        levels: A category's values, commonest first.
+        code_width: The length of codes that are padded with zeros, or 0.
+        curly: Whether its text had curly quotes or long dashes. If not, later ones are replaced.
+        style: The decimal mark or date order of its text, if that showed one.
+        signs: Which of `.,%` and the currency symbols its numbers were written with. For
+            dates, the languages that their month names may be in, if not English.
+        unit: What followed each number of a target such as `71 kg`, or "".
+        first_year: The start of the century in which two-digit years fall.
+    """
+
+    name: str
+    kind: Kind
+    complete: bool = field(default=False, repr=False)
+    whole: bool = field(default=False, repr=False)
+    largest: float = field(default=0.0, repr=False)
+    levels: tuple[str, ...] = field(default=(), repr=False)
+    code_width: int = field(default=0, repr=False)
+    curly: bool = field(default=False, repr=False)
+    style: str | None = field(default=None, repr=False)
+    signs: str = field(default="", repr=False)
+    unit: str = field(default="", repr=False)
+    first_year: int = field(default=FIRST_SHORT_YEAR, repr=False)
+
+    @cached_property
+    def level_set(self) -> frozenset[str]:
+        """The levels, for quick look-up."""
+        return frozenset(self.levels)
+
+    @cached_property
+    def level_index(self) -> dict[str | float, str]:
+        """The levels by what their other spellings have in common with them."""
+        return index_levels(self.levels)
+
+    def spell(self, values: pl.Series) -> pl.Series:
+        """Return class labels for writing: `1.0`, not `1`, where training spelled them so."""
+        return values.cast(pl.Float64) if self.whole and self.signs == self.style == "." else values
+
+    def check_loaded(self) -> None:
+        """Refuse settings that no training table can have given."""
+        if self.kind not in get_args(Kind) or not 0 <= self.code_width <= 1_000:
+            raise ValueError(f"column {self.name!r} has impossible settings")
+        texts = (self.name, self.signs, self.unit, *self.levels)
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"column {self.name!r} has a name or level that is not text")

@@ -1,0 +1,312 @@
+"""The forest's search for a cut: sixteen cuts at a time, with no sorting.
+
+A *plane* holds, for each cut on trial, the sum of something over the rows at or below it: their
+weights, their number, their targets or the weights of one class. The first cut is always 0, so a
+plane starts with the sum over missing values.
+
+Every cut is tried in a node of under 16 rows or with few codes. Otherwise the node's own range of
+codes is divided into buckets, which get finer as the range narrows down the tree. Sums are whole
+numbers, so that the right side is exactly the total less the left.
+"""
+
+import math
+
+import numpy as np
+
+from woodlot.trees.growing.simd import (
+    WIDTH,
+    Lanes,
+    largest,
+    load,
+    positions,
+    reinterpret,
+    repeat,
+    repeat_last,
+    running_sum,
+    smallest,
+    store,
+    to_floats,
+    total,
+    where,
+)
+from woodlot.trees.growing.state import (
+    COPIES,
+    ENTROPY,
+    GAIN_RATIO,
+    MAX_BUCKETS,
+    NO_SPLIT,
+    Sample,
+    Scratch,
+)
+from woodlot.trees.jit import Array, Record, signed, subkernel
+
+WEIGHT_PLANE, COUNT_PLANE, FIRST_PART_PLANE = range(3)
+_ROWS_FOR_COPIES = 128
+_COPY_STRIDE = 2 * MAX_BUCKETS + WIDTH
+_TOTAL_UNITS = 2.0**30
+_FRACTION_BITS = 22
+_ONE = 1 << _FRACTION_BITS
+
+
+@subkernel
+def quantise(sample: Sample, scratch: Scratch, rules: Record, node: Record) -> None:
+    """Turn the node's weights and targets into whole numbers whose sums fit in 31 bits."""
+    stop = node.start + node.n_rows
+    weights, targets = sample.weights[node.start : stop], sample.targets[node.start : stop]
+    units, amounts, totals = scratch.units, scratch.amounts, scratch.plane_totals
+    scale = node.weight_scale = _TOTAL_UNITS / node.weight
+    node.gain_scale = 1.0 / scale
+    for i in range(len(weights)):
+        units[i] = np.int32(weights[i] * scale + 1.0)
+    totals[WEIGHT_PLANE], totals[COUNT_PLANE] = 0, node.n_rows
+    if rules.n_classes:
+        for part in range(node.n_parts):
+            part_total = _sum(units, scratch.part_starts[part], scratch.part_starts[part + 1])
+            totals[FIRST_PART_PLANE + part] = part_total
+            totals[WEIGHT_PLANE] += part_total
+        return
+    centre, per_deviation = node.centre, scale / math.sqrt(node.variance)
+    for i in range(len(weights)):
+        amounts[i] = np.int32(weights[i] * (targets[i] - centre) * per_deviation)
+    scratch.part_starts[0], scratch.part_starts[1] = 0, node.n_rows
+    totals[WEIGHT_PLANE] = _sum(units, scratch.part_starts[0], scratch.part_starts[1])
+    totals[FIRST_PART_PLANE] = _sum(amounts, scratch.part_starts[0], scratch.part_starts[1])
+    node.gain_scale *= node.variance
+
+
+@subkernel
+def _sum(values: Array, start: int, stop: int) -> np.int32:
+    result = np.int32(0)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        result = np.int32(result + values[i])
+    return result
+
+
+@subkernel
+def sum_up_to_cuts(
+    scratch: Scratch, rules: Record, node: Record, offset: int, low: int, high: int, per_key: bool
+) -> tuple[int, int]:
+    """Fill the planes from the keys at `offset`, which, 0 apart, run from `low` to `high`.
+
+    With `per_key`, a key is its own cut's place. Return the number of cuts and a `stretch` for
+    `key_at`.
+    """
+    n_rows, n_cuts, stretch = node.n_rows, WIDTH, _ONE
+    cuts = where(positions() > 0, positions() + (low - 1), 0)
+    if n_rows < WIDTH and not per_key:
+        cuts, stretch = load(scratch.keys, offset - 1), 0
+    elif high - low <= 1 and n_rows >= 2 * WIDTH:
+        _fill_for_two_keys(scratch, rules, node, offset, low)
+        return n_cuts, stretch
+    elif high - low >= WIDTH - 1:
+        n_cuts = (high - low + 1 + WIDTH) & -WIDTH
+        if n_cuts > _bucket_count(n_rows) and not per_key:
+            n_cuts = _bucket_count(n_rows)
+            stretch = signed(np.uint32((n_cuts - 1) * _ONE) // np.uint32(high - low + 1))
+        _assign_buckets(scratch.keys, offset, n_rows, low, stretch, scratch.buckets)
+        _fill_by_buckets(scratch, rules, node, n_cuts)
+        return n_cuts, stretch
+    _fill_by_comparing(scratch, rules, node, scratch.keys[offset : offset + n_rows], cuts)
+    return n_cuts, stretch
+
+
+@subkernel
+def key_at(place: int, keys: Array, offset: int, low: int, stretch: int) -> int:
+    """Return the last key that the cut at `place` sends left."""
+    if stretch == 0:
+        return signed(keys[offset - 1 + place])
+    return int(low + signed(np.uint32(place * _ONE - 1) // np.uint32(stretch))) if place else 0
+
+
+@subkernel
+def _bucket_count(n_rows: int) -> int:
+    return 32 if n_rows <= 48 else 64 if n_rows <= 256 else 128 if n_rows <= 1024 else MAX_BUCKETS
+
+
+@subkernel
+def _assign_buckets(
+    keys: Array, offset: int, n_rows: int, low: int, stretch: int, buckets: Array
+) -> None:
+    # Rows in a row use different copies of the histogram, lest each wait for the last one's sum.
+    copies = (positions() & (COPIES - 1 if n_rows > _ROWS_FOR_COPIES else 0)) * _COPY_STRIDE
+    for i in range(0, n_rows, WIDTH):
+        some = load(keys, offset + i)
+        own = where(some > 0, ((some - low) * stretch >> _FRACTION_BITS) + 1, 0)
+        store(buckets, i, own + copies)
+
+
+@subkernel
+def _fill_by_comparing(
+    scratch: Scratch, rules: Record, node: Record, keys: Array, cuts: Lanes
+) -> None:
+    planes, units, amounts = scratch.planes, scratch.units, scratch.amounts
+    weights = sums = repeat(0)
+    if rules.n_classes:
+        for part in range(node.n_parts):
+            sums = repeat(0)
+            for i in range(
+                np.uint64(scratch.part_starts[part]), np.uint64(scratch.part_starts[part + 1])
+            ):
+                sums = where(cuts >= keys[i], sums + units[i], sums)
+            store(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS, sums)
+            weights += sums
+    else:
+        for i in range(len(keys)):
+            is_left = cuts >= keys[i]
+            weights = where(is_left, weights + units[i], weights)
+            sums = where(is_left, sums + amounts[i], sums)
+        store(planes, FIRST_PART_PLANE * MAX_BUCKETS, sums)
+    store(planes, WEIGHT_PLANE * MAX_BUCKETS, weights)
+    if rules.min_leaf > 1:
+        counts = repeat(0)
+        for i in range(len(keys)):
+            counts = where(cuts >= keys[i], counts + 1, counts)
+        store(planes, COUNT_PLANE * MAX_BUCKETS, counts)
+
+
+@subkernel
+def _fill_for_two_keys(
+    scratch: Scratch, rules: Record, node: Record, offset: int, low: int
+) -> None:
+    """With one cut to try, as for a flag or a random threshold, the lanes hold rows instead."""
+    weights = repeat(0)
+    for plane in range(WEIGHT_PLANE + (rules.n_classes > 0), FIRST_PART_PLANE + node.n_parts):
+        if plane == COUNT_PLANE and rules.min_leaf == 1:
+            continue
+        values = scratch.units if rules.n_classes or plane == WEIGHT_PLANE else scratch.amounts
+        start, stop, part = 0, node.n_rows, plane - FIRST_PART_PLANE
+        if part >= 0:
+            start, stop = signed(scratch.part_starts[part]), signed(scratch.part_starts[part + 1])
+        missing = left = repeat(0)
+        for i in range(start, stop, WIDTH):
+            keys = where(stop - i > positions(), load(scratch.keys, offset + i), low + 1)
+            some = repeat(1) if plane == COUNT_PLANE else load(values, i)
+            missing, left = missing + where(keys == 0, some, 0), left + where(keys <= low, some, 0)
+        sums = where(positions() > 0, repeat(total(left)), total(missing))
+        sums = where(positions() > 1, repeat(scratch.plane_totals[plane]), sums)
+        store(scratch.planes, plane * MAX_BUCKETS, sums)
+        weights = weights + sums if part >= 0 else weights
+    if rules.n_classes:
+        store(scratch.planes, WEIGHT_PLANE * MAX_BUCKETS, weights)
+
+
+@subkernel
+def _fill_by_buckets(scratch: Scratch, rules: Record, node: Record, n_cuts: int) -> None:
+    planes, histogram, buckets = scratch.planes, scratch.histogram, scratch.buckets
+    units, amounts, n_rows = scratch.units, scratch.amounts, node.n_rows
+    if rules.min_leaf > 1:
+        for i in range(n_rows):
+            histogram[buckets[i]] += 1
+        _cumulate(histogram, n_rows, n_cuts, planes, COUNT_PLANE)
+    if not rules.n_classes:
+        second = histogram[MAX_BUCKETS:]
+        for i in range(n_rows):
+            bucket = buckets[i]
+            histogram[bucket] += units[i]
+            second[bucket] += amounts[i]
+        _cumulate(histogram, n_rows, n_cuts, planes, WEIGHT_PLANE)
+        _cumulate(second, n_rows, n_cuts, planes, FIRST_PART_PLANE)
+        return
+    for part in range(node.n_parts):
+        for i in range(
+            np.uint64(scratch.part_starts[part]), np.uint64(scratch.part_starts[part + 1])
+        ):
+            histogram[buckets[i]] += units[i]
+        _cumulate(histogram, n_rows, n_cuts, planes, FIRST_PART_PLANE + part)
+    for first in range(0, n_cuts, WIDTH):
+        weights = repeat(0)
+        for part in range(node.n_parts):
+            weights += load(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS + first)
+        store(planes, WEIGHT_PLANE * MAX_BUCKETS + first, weights)
+
+
+@subkernel
+def _cumulate(histogram: Array, n_rows: int, n_cuts: int, planes: Array, plane: int) -> None:
+    """Write the histogram's running sums to `plane`, and clear it."""
+    sums = repeat(0)
+    for first in range(0, n_cuts, WIDTH):
+        own = load(histogram, first)
+        store(histogram, first, repeat(0))
+        if n_rows > _ROWS_FOR_COPIES:
+            for copy in range(1, COPIES):
+                own += load(histogram, copy * _COPY_STRIDE + first)
+                store(histogram, copy * _COPY_STRIDE + first, repeat(0))
+        sums = running_sum(own) + repeat_last(sums)
+        store(planes, plane * MAX_BUCKETS + first, sums)
+
+
+@subkernel
+def best_place(
+    scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_zero: bool, trust: float
+) -> tuple[float, int, bool]:
+    """Return the planes' best gain and, if it beats the node's, its place and missing side."""
+    # Gains are not negative, so their bits order as they do, and below them is room for "none".
+    best, places = repeat(-1), repeat(0)
+    n_sides = 1 + (has_zero and scratch.planes[0] > 0)
+    for missing_right in range(n_sides):
+        for first in range(0, n_cuts, WIDTH):
+            gains = _gains(scratch.planes, scratch.plane_totals, rules, node, first, missing_right)
+            is_better = gains > best
+            best = where(is_better, gains, best)
+            places = where(is_better, positions() + (first + missing_right * MAX_BUCKETS), places)
+    bits = largest(best)
+    gain = np.int32(bits).view(np.float32) * node.gain_scale * trust if bits >= 0 else NO_SPLIT
+    if gain <= node.gain:
+        return gain, 0, True
+    place = smallest(where(best == bits, places, 2 * MAX_BUCKETS))
+    return gain, place % MAX_BUCKETS, place < MAX_BUCKETS
+
+
+@subkernel
+def _gains(
+    planes: Array, totals: Array, rules: Record, node: Record, first: int, missing_right: int
+) -> Lanes:
+    """Return the bits of sixteen cuts' gains, or -1 for those that the rules forbid."""
+    left_units = _left_sums(planes, WEIGHT_PLANE, first, missing_right)
+    right_units = totals[WEIGHT_PLANE] - left_units
+    least = max(1, int(node.min_weight * node.weight_scale))
+    is_allowed = (left_units >= least) & (right_units >= least)
+    if rules.min_leaf > 1:
+        n_left = _left_sums(planes, COUNT_PLANE, first, missing_right)
+        is_allowed &= (n_left >= rules.min_leaf) & (n_left <= node.n_rows - rules.min_leaf)
+    left, right = to_floats(left_units), to_floats(right_units)
+    weight = np.float32(totals[WEIGHT_PLANE])
+    per_weight = np.float32(1.0) / weight
+    gains = repeat(0.0)
+    if rules.criterion == ENTROPY or rules.criterion == GAIN_RATIO:
+        for plane in range(FIRST_PART_PLANE, FIRST_PART_PLANE + node.n_parts):
+            sums = _left_sums(planes, plane, first, missing_right)
+            share = np.float32(totals[plane]) * per_weight
+            gains += _surprise(to_floats(sums), left * share)
+            gains += _surprise(to_floats(totals[plane] - sums), right * share)
+        gains = where(gains > 0.0, gains, 0.0)
+        if rules.criterion == GAIN_RATIO:
+            spread = _surprise(left, repeat(weight)) + _surprise(right, repeat(weight))
+            gains = gains * weight / (0.0 - spread)
+    else:
+        for plane in range(FIRST_PART_PLANE, FIRST_PART_PLANE + node.n_parts):
+            sums = _left_sums(planes, plane, first, missing_right)
+            excess = to_floats(sums) - left * (np.float32(totals[plane]) * per_weight)
+            gains += excess * excess
+        gains = gains * weight / (left * right)
+    return where(is_allowed, reinterpret(gains), -1)
+
+
+@subkernel
+def _left_sums(planes: Array, plane: int, first: int, missing_right: int) -> Lanes:
+    start = plane * MAX_BUCKETS
+    sums = load(planes, start + first)
+    return sums - planes[np.uint64(start)] if missing_right else sums
+
+
+@subkernel
+def _surprise(seen: Lanes, expected: Lanes) -> Lanes:
+    """Return seen * log2(seen / expected), and 0 where nothing is seen."""
+    bits = reinterpret(seen / expected)
+    # Split off a power of two, leaving a factor within sqrt(2) of 1, where the series is quick.
+    exponent = (bits - 0x3F3504F3) >> 23
+    factor = reinterpret(bits - exponent * (1 << 23))
+    z = (factor - 1.0) / (factor + 1.0)
+    square = z * z
+    series = z * (1.0 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7))))
+    return seen * (to_floats(exponent) + series * (2.0 / math.log(2.0)))

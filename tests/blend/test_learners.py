@@ -1,0 +1,111 @@
+"""The blend's learners, each against an oracle that shares no code with it."""
+
+import lightgbm
+import numpy as np
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from woodlot.blend import bagged, linear, similarity
+from woodlot.blend.boosted import read_trees, try_boosting
+from woodlot.blend.penalised import fit_logistic
+from woodlot.blend.problem import Problem, Rows, apply_link
+from woodlot.data.folds import make_folds
+from woodlot.trees import Ensemble
+
+N_LEVELS = np.array([0, 0, 40, 3])
+BOOSTING = {"num_leaves": 8, "min_data_in_leaf": 3}
+
+
+def table(n_rows, seed, missing=True):
+    rng = np.random.default_rng(seed)
+    columns = [rng.normal(size=n_rows), rng.normal(size=n_rows)]
+    matrix = np.column_stack([*columns, *(rng.integers(k, size=n_rows) for k in N_LEVELS[2:])])
+    y = np.sin(2 * matrix[:, 0]) + matrix[:, 2] % 3 + 0.1 * rng.normal(size=n_rows)
+    if missing:
+        gaps = rng.random(matrix.shape) < 0.1
+        y += 2 * gaps[:, 1]
+        matrix[gaps] = np.nan
+    return matrix, y
+
+
+def problem_of(matrix, y, n_classes=0):
+    folds = make_folds(y, 4, stratify=bool(n_classes))
+    return Problem(Rows(matrix, y, np.ones(len(y))), N_LEVELS, n_classes, folds)
+
+
+@pytest.mark.parametrize("trained_with_gaps", [True, False])
+@pytest.mark.parametrize("min_leaf", [3, 10_000])
+def test_converted_trees_predict_as_lightgbm_does(trained_with_gaps, min_leaf):
+    matrix, y = table(1500, 0, trained_with_gaps)
+    params = {
+        "verbose": -1,
+        "min_data_in_leaf": min_leaf,
+        "min_data_per_group": 5,
+        "num_threads": 1,
+    }
+    params["feature_pre_filter"] = False
+    booster = lightgbm.train(params, lightgbm.Dataset(matrix, y, categorical_feature=[2, 3]), 30)
+    ensemble = Ensemble.from_trees(
+        list(read_trees(booster.model_to_string(), 1.0)), N_LEVELS, False
+    )
+    new, _ = table(500, 1)
+    np.testing.assert_allclose(ensemble.predict(new)[:, 0], booster.predict(new), atol=1e-12)
+
+
+def test_boosting_sees_small_differences_in_a_huge_target():
+    matrix, y = table(600, 0, missing=False)
+    model = try_boosting(problem_of(matrix, y + 1e9), BOOSTING, 200).finish()
+    assert np.std(model.raw(matrix, 1)[:, 0] - 1e9 - y) < 0.3
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_logistic_fit_matches_scikit_learn(n_classes):
+    rng = np.random.default_rng(0)
+    design, weights = rng.normal(size=(300, 4)), rng.uniform(0.5, 1.5, 300)
+    y = (design[:, :n_classes] + rng.normal(size=(300, n_classes))).argmax(axis=1)
+    terms = fit_logistic(design, y, weights, n_classes, penalty=2.0)
+    ours = apply_link(design @ terms[:-1] + terms[-1], "logit" if n_classes == 2 else "softmax")
+    oracle = LogisticRegression(C=0.5).fit(design, y, weights)
+    np.testing.assert_allclose(ours, oracle.predict_proba(design), atol=5e-3)
+
+
+def test_ridge_matches_scikit_learn(monkeypatch):
+    monkeypatch.setattr(linear, "_PENALTIES", (2.0,))
+    matrix, y = table(400, 0)
+    model = linear.try_linear(problem_of(matrix, y)).finish()
+    design = model.terms.expand(matrix)
+    expected = Ridge(alpha=2.0).fit(design, y).predict(design).clip(y.min(), y.max())
+    np.testing.assert_allclose(model.raw(matrix, 1)[:, 0], expected, atol=1e-4)
+
+
+def test_a_wild_number_counts_no_more_than_a_large_one():
+    matrix, y = table(400, 0, missing=False)
+    model = linear.try_linear(problem_of(matrix, y + matrix[:, 1])).finish()
+    large, wild = np.array([[0, 10, 1, 1], [0, 1e15, 1, 1]])
+    assert model.raw(wild[None], 1) == model.raw(large[None], 1)
+
+
+def test_kernel_ridge_matches_scikit_learn(monkeypatch):
+    monkeypatch.setattr(similarity, "_PENALTIES", (0.1,))
+    matrix, y = table(200, 0)
+    model = similarity.try_similarity(problem_of(matrix, y), np.ones(4)).finish()
+    gaps = model.points.T[:, None] - model.points.T
+    squares = np.where(model.space.mismatch > 0, model.space.mismatch * (gaps != 0), gaps**2)
+    kernel = np.exp(-np.sqrt(squares.sum(axis=2)) / 2)
+    oracle = KernelRidge(alpha=0.1, kernel="precomputed").fit(kernel, y - y.mean())
+    np.testing.assert_allclose(model.raw(matrix, 1)[:, 0], oracle.predict(kernel) + y.mean())
+
+
+def test_a_forest_keeps_to_its_size_budget(monkeypatch):
+    monkeypatch.setattr(bagged, "MAX_FOREST_BYTES", 300_000)
+    ensemble = bagged.try_forest(problem_of(*table(3000, 0)), 20).finish().ensemble
+    size = sum(array.nbytes for array in (ensemble.nodes, ensemble.stats, ensemble.values))
+    assert 50_000 < size <= 300_000
+
+
+def test_the_lone_tree_is_pruned_to_the_structure_that_is_there():
+    matrix, _ = table(800, 0, missing=False)
+    y = (matrix[:, 0] > 0) ^ (np.random.default_rng(1).random(800) < 0.15)
+    tree = bagged.try_tree(problem_of(matrix, y.astype(int), 2)).finish().ensemble.tree(0)
+    assert tree.feature.tolist() == [0, -1, -1]
