@@ -1,5 +1,5 @@
 """The command line: arguments, progress and messages."""
 
-from woodlot.cli.commands import main
+from woodlot.cli.app import main
 
 __all__ = ["main"]

@@ -7,8 +7,6 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from woodlot.cli.startup import import_libraries
-
 
 def text_option(metavar: str, help: str, panel: str | None = None) -> Any:
     """Declare an option whose value is shown as `metavar`."""
@@ -30,6 +28,7 @@ Task = Annotated[
     ),
 ]
 Keep = Annotated[list[str] | None, text_option("COLUMN", "Use a column that the audit excludes.")]
+Scheduler = Annotated[str | None, text_option("ADDRESS", "A Dask scheduler, to work on a cluster.")]
 
 _READING = {
     "encoding": (str, "NAME", "Such as utf-8 or cp1251."),
@@ -46,7 +45,6 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        import_libraries()
         from woodlot.tables import ReadOptions
 
         options = ReadOptions(**{name: arguments.pop(name) for name in _READING})

@@ -1,0 +1,21 @@
+"""`woodlot features`."""
+
+from typing import Any
+
+import woodlot
+from woodlot.cli.files import check_output, load_model
+from woodlot.cli.options import ModelFile, Output, TableFile, Verbatim, reads_tables
+
+
+@reads_tables
+def features(
+    model: ModelFile,
+    file: TableFile,
+    output: Output = None,
+    verbatim: Verbatim = False,
+    options: Any = None,
+) -> None:
+    """Write a table with the model's mined features, for use in any other tool."""
+    check_output(output, model, file)
+    batches = woodlot.workflow.feature_tables(load_model(model), file, options=options)
+    woodlot.write_table(batches, output, verbatim=verbatim)

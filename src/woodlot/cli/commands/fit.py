@@ -1,0 +1,66 @@
+"""`woodlot fit`."""
+
+import time
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import woodlot
+from woodlot.cli import terminal
+from woodlot.cli.options import (
+    Scheduler,
+    Task,
+    Verbatim,
+    reads_tables,
+    text_option,
+)
+
+_STARTED = time.monotonic()
+
+
+def _column(help: str) -> Any:
+    return text_option("COLUMN", help, "Columns")
+
+
+@reads_tables
+def fit(
+    train: Annotated[str, Argument(metavar="TRAIN", help="The table to learn from.")],
+    target: Annotated[str, text_option("COLUMN", "The column to predict.")],
+    test: Annotated[str | None, text_option("FILE", "A table to write predictions for.")] = None,
+    out: Annotated[str, Option(metavar="DIR", help="The folder for the outputs.")] = "run",
+    model: Annotated[
+        Literal["auto", "forest", "tree"],
+        Option(case_sensitive=False, metavar="KIND", help="auto (a blend), forest or tree."),
+    ] = "auto",
+    task: Task = None,
+    drop: Annotated[list[str] | None, _column("Leave a column out. Repeat for more.")] = None,
+    keep: Annotated[list[str] | None, _column("Use a column that the audit excludes.")] = None,
+    id: Annotated[str | None, _column("Names each row in the predictions.")] = None,
+    weight: Annotated[str | None, _column("Each row's weight.")] = None,
+    group: Annotated[str | None, _column("Rows that share it stay in one fold.")] = None,
+    time_column: Annotated[
+        str | None, _column("Score on later rows than those trained on.")
+    ] = None,
+    metric: Annotated[
+        str | None, text_option("NAME", "log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.")
+    ] = None,
+    positive: Annotated[str | None, text_option("CLASS", "The class that F1 is about.")] = None,
+    mine: Annotated[bool, Option(help="Search for features.")] = True,
+    recipe: Annotated[str | None, text_option("FILE", "A recipe.toml to start from.")] = None,
+    folds: Annotated[
+        int | None, text_option("N", "Folds to score on; 1 holds out, 0 skips.")
+    ] = None,
+    time_limit: Annotated[float | None, text_option("S", "Seconds for the whole run.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the model and the folds.")] = 0,
+    jobs: Annotated[int | None, text_option("N", "Threads; by default all cores.")] = None,
+    scheduler: Scheduler = None,
+    report: Annotated[bool, Option(help="Write report.html.")] = True,
+    verbatim: Verbatim = False,
+    options: Any = None,
+) -> None:
+    """Train and score a model; write it with its report and predictions."""
+    arguments = dict(locals())
+    arguments.update(drop=drop or (), keep=keep or (), n_jobs=arguments.pop("jobs"))
+    with terminal.progress_bar() as progress:
+        result = woodlot.run(**arguments, progress=progress, started=_STARTED)
+    terminal.show_run(result)

@@ -1,0 +1,24 @@
+"""`woodlot inspect`."""
+
+from typing import Annotated, Any
+
+import woodlot
+from woodlot.cli import terminal
+from woodlot.cli.options import Keep, TableFile, Task, reads_tables, text_option
+
+
+@reads_tables
+def inspect(
+    file: TableFile,
+    target: Annotated[str | None, text_option("COLUMN", "Also look for leaks of this.")] = None,
+    task: Task = None,
+    keep: Keep = None,
+    options: Any = None,
+) -> None:
+    """Show how a table's columns are read, and which would be excluded."""
+    inspection = woodlot.workflow.inspect(file, target, task=task, keep=keep or (), options=options)
+    title, *findings = inspection.describe()
+    terminal.say(title, "bold")
+    terminal.show_frame(inspection.table, n_left=2)
+    for line in ["", *findings] if findings else []:
+        terminal.say(line)

@@ -1,0 +1,41 @@
+"""`woodlot predict`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import woodlot
+from woodlot.cli.files import check_output, load_model
+from woodlot.cli.options import (
+    ModelFile,
+    Output,
+    Scheduler,
+    TableFile,
+    Verbatim,
+    reads_tables,
+    text_option,
+)
+
+
+@reads_tables
+def predict(
+    model: ModelFile,
+    file: TableFile,
+    output: Output = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None, text_option("0.9", "Add an interval that covers this share of amounts.")
+    ] = None,
+    scheduler: Scheduler = None,
+    verbatim: Verbatim = False,
+    options: Any = None,
+) -> None:
+    """Predict the target for each row of a table."""
+    from woodlot.workflow.cluster import connected
+
+    check_output(output, model, file)
+    batches = woodlot.workflow.predictions(
+        load_model(model), file, proba=proba, interval=interval, options=options
+    )
+    with connected(scheduler):
+        woodlot.write_table(batches, output, verbatim=verbatim)

@@ -1,0 +1,31 @@
+"""The files that a command is given."""
+
+from typing import TYPE_CHECKING
+
+import woodlot
+from woodlot.errors import WoodlotError
+
+if TYPE_CHECKING:
+    from woodlot.auto.estimators import AutoModel
+
+
+def load_model(path: str) -> "AutoModel":
+    """Load a model of the kind that the commands take."""
+    from woodlot.auto.estimators import AutoModel
+
+    model = woodlot.load(path)
+    if not isinstance(model, AutoModel):
+        raise WoodlotError(
+            f"{path} holds a {type(model).__name__}, which only Python can use. The commands take "
+            "models from 'woodlot fit', AutoClassifier or AutoRegressor."
+        )
+    return model
+
+
+def check_output(output: str | None, *inputs: str) -> None:
+    """Refuse, before any work, an output that is an input or has no known format."""
+    from woodlot.tables import check_ending, refuse_overwrite
+
+    if output not in (None, "-"):
+        refuse_overwrite(str(output), inputs)
+        check_ending(str(output))
