@@ -1,5 +1,7 @@
 """The blend's learners, each against an oracle that shares no code with it."""
 
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 import pytest
@@ -89,7 +91,8 @@ def test_a_wild_number_counts_no_more_than_a_large_one():
 def test_kernel_ridge_matches_scikit_learn(monkeypatch):
     monkeypatch.setattr(similarity, "_PENALTIES", (0.1,))
     matrix, y = table(200, 0)
-    model = similarity.try_similarity(problem_of(matrix, y), np.ones(4)).finish()
+    problem = replace(problem_of(matrix, y), importances=np.ones((1, 4)))
+    model = similarity.try_similarity(problem).finish()
     gaps = model.points.T[:, None] - model.points.T
     squares = np.where(model.space.mismatch > 0, model.space.mismatch * (gaps != 0), gaps**2)
     kernel = np.exp(-np.sqrt(squares.sum(axis=2)) / 2)

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.auto.miner import FeatureMiner
 from woodlot.blend.lineup import ModelChoice, lineup
-from woodlot.blend.problem import Attempt, Problem, Rows
+from woodlot.blend.problem import OutOfFold, Problem, Rows
 from woodlot.blend.weighting import Blend, fit_blend
+from woodlot.budget import Budget
 from woodlot.data.dataset import Examples
 from woodlot.data.folds import Fold
 from woodlot.data.target import Target
@@ -72,7 +73,7 @@ class Learned:
     encoder: MatrixEncoder
     problem: Problem
     blend: Blend
-    attempts: dict[str, Attempt]
+    attempts: dict[str, OutOfFold]
     held_out: Floats
 
 
@@ -104,7 +105,7 @@ def learn(
             more_rows=more_rows,
             seed=seed,
             n_jobs=miner.n_jobs,
-            deadline=deadline,
+            budget=Budget(deadline),
         )
         blend, attempts, held_out = fit_blend(problem, lineup(model, problem), metric)
     return Learned(sample, features, encoder, problem, blend, attempts, held_out)

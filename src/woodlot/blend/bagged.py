@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.blend.problem import Attempt, Link, Problem, Rows
+from woodlot.blend.problem import Link, OutOfFold, Problem, Rows
+from woodlot.budget import Cost
 from woodlot.parallel import map_parts
 from woodlot.trees import Ensemble
 from woodlot.trees.binning import bin_matrix
@@ -40,7 +41,7 @@ class TreeAverage:
 
 
 @dataclass(frozen=True)
-class Grove:
+class BinnedRows:
     """Rows that are binned once, to grow any number of forests from."""
 
     rows: Rows
@@ -49,7 +50,7 @@ class Grove:
     n_jobs: int | None
 
     @classmethod
-    def of(cls, rows: Rows, n_levels: NDArray[Any], seed: int, n_jobs: int | None) -> "Grove":
+    def of(cls, rows: Rows, n_levels: NDArray[Any], seed: int, n_jobs: int | None) -> "BinnedRows":
         """Bin `rows`."""
         return cls(
             rows, bin_matrix(rows.matrix, n_levels, exact=False, n_jobs=n_jobs), seed, n_jobs
@@ -82,8 +83,8 @@ class Grove:
 
 def try_forest(
     problem: Problem, n_trees: int, *, tune: bool = False, random_cuts: bool = False
-) -> Attempt:
-    """Grow a forest within the size budget. `tune` chooses its leaf size and columns a split."""
+) -> OutOfFold:
+    """Grow a forest within the size budget. `tune` chooses its leaf size and `max_features`."""
     n_columns = len(problem.n_levels)
     settings = Settings(
         criterion="entropy" if problem.n_classes else "squared_error",
@@ -93,34 +94,34 @@ def try_forest(
         random_cuts=random_cuts,
         min_samples_leaf=_least_leaf(problem, n_trees),
     )
-    grove = Grove.of(problem.rows, problem.n_levels, problem.seed, problem.n_jobs)
+    binned = BinnedRows.of(problem.rows, problem.n_levels, problem.seed, problem.n_jobs)
     if tune:
-        settings = _tune(problem, grove, settings)
+        settings = _tune(problem, binned, settings)
     n_parts = 1 + len(problem.more_rows)
     trees = range(-(-n_trees // n_parts))
     # Half of a time limit is kept for scoring the trees and measuring importance.
-    seconds = problem.seconds_left() / (2 * n_parts)
+    seconds = problem.budget.left / (2 * n_parts)
     on_holdout = not problem.is_small and (not problem.forward or n_parts > 1)
     if on_holdout or problem.independent:
-        plan = grove.plan(settings, problem.folds[0][0] if on_holdout else None)
-        own = grove.grow(plan, trees, seconds)
+        plan = binned.plan(settings, problem.folds[0][0] if on_holdout else None)
+        own = binned.grow(plan, trees, seconds)
         ensemble = Ensemble.merge([own, *_grow_on_more_rows(problem, settings, own.n_trees)])
         held_out = _judge(problem, ensemble, plan, on_holdout)
     else:
         fewer, each = trees[: max(len(trees) // 3, 1)], seconds / (len(problem.folds) + 3)
         forests = (
-            grove.grow(grove.plan(settings, train), fewer, each) for train, _ in problem.folds
+            binned.grow(binned.plan(settings, train), fewer, each) for train, _ in problem.folds
         )
         held_out = _predict_folds(problem, list(forests))
-        plan = grove.plan(settings)
-        own = ensemble = grove.grow(plan, trees, 3 * each)
+        plan = binned.plan(settings)
+        own = ensemble = binned.grow(plan, trees, 3 * each)
     if random_cuts:
-        return Attempt(held_out, lambda: TreeAverage(ensemble))
+        return OutOfFold(held_out, lambda: TreeAverage(ensemble))
     rows = problem.rows
     rises = permutation_importances(
         own, rows.matrix, rows.y, rows.weights, plan.bag, problem.n_jobs
     )
-    return Attempt(held_out, lambda: TreeAverage(ensemble), rises)
+    return OutOfFold(held_out, lambda: TreeAverage(ensemble), rises)
 
 
 def _least_leaf(problem: Problem, n_trees: int) -> int:
@@ -132,7 +133,7 @@ def _least_leaf(problem: Problem, n_trees: int) -> int:
 
 def _grow_on_more_rows(problem: Problem, settings: Settings, n_trees: int) -> list[Ensemble]:
     grow = partial(_grow_on_part, problem.n_levels, problem.seed, problem.n_jobs, settings, n_trees)
-    return map_parts(grow, problem.more_rows, problem.deadline)
+    return map_parts(grow, problem.more_rows, problem.budget.deadline)
 
 
 def _grow_on_part(
@@ -144,9 +145,9 @@ def _grow_on_part(
     position: int,
     rows: Rows,
 ) -> Ensemble:
-    grove = Grove.of(rows, n_levels, seed, n_jobs)
+    binned = BinnedRows.of(rows, n_levels, seed, n_jobs)
     trees = range(n_trees * (position + 1), n_trees * (position + 2))
-    return grove.grow(grove.plan(settings), trees)
+    return binned.grow(binned.plan(settings), trees)
 
 
 def _predict_folds(problem: Problem, models: list[Ensemble]) -> Floats:
@@ -168,9 +169,9 @@ def _truth(problem: Problem) -> Floats:
     return np.eye(problem.n_classes)[y] if problem.n_classes else y[:, None]
 
 
-def _tune(problem: Problem, grove: Grove, settings: Settings) -> Settings:
-    """Climb over leaf sizes, then columns a split, while a large forest's error would fall."""
-    stop_at = problem.seconds_left() * 0.7
+def _tune(problem: Problem, binned: BinnedRows, settings: Settings) -> Settings:
+    """Climb over leaf sizes, then `max_features`, while a large forest's error would fall."""
+    budget = problem.budget.share(0.3)
     train, test = problem.folds[-1]
     out_of_bag = problem.independent and problem.is_small
     test = np.arange(len(problem.rows.y)) if out_of_bag else test[:_PROBE_ROWS]
@@ -178,19 +179,19 @@ def _tune(problem: Problem, grove: Grove, settings: Settings) -> Settings:
     n_trees = _PROBE_TREES * (3 if len(test) < 2_000 else 1)
 
     def error(settings: Settings) -> float:
-        """Two small forests err independently, so their errors' product is a large one's square."""
+        """Estimate a large forest's squared error by the product of two small ones' errors."""
         errors = []
-        for seed in (grove.seed + 1, grove.seed + 2):
-            plan = replace(grove, seed=seed).plan(settings, None if out_of_bag else train)
-            forest = grove.grow(plan, range(n_trees))
+        for seed in (binned.seed + 1, binned.seed + 2):
+            plan = replace(binned, seed=seed).plan(settings, None if out_of_bag else train)
+            forest = binned.grow(plan, range(n_trees))
             if out_of_bag:
-                errors.append(predict_out_of_bag(forest, matrix, plan.bag, grove.n_jobs) - truth)
+                errors.append(predict_out_of_bag(forest, matrix, plan.bag, binned.n_jobs) - truth)
             else:
-                errors.append(forest.predict(matrix, grove.n_jobs) - truth)
+                errors.append(forest.predict(matrix, binned.n_jobs) - truth)
         products = (errors[0] * errors[1]).sum(axis=1) * problem.rows.weights[test]
         return float(np.nansum(products) / max(np.isfinite(products).sum(), 1))
 
-    if problem.seconds_left() < 5e-6 * len(train) * n_trees:
+    if problem.budget.left < Cost.TREE_ROW * len(train) * n_trees:
         return settings
     best = error(settings)
     n_columns, least = len(problem.n_levels), settings.min_samples_leaf
@@ -200,7 +201,7 @@ def _tune(problem: Problem, grove: Grove, settings: Settings) -> Settings:
         ("max_features", [count for count in wider if count > settings.max_features]),
     ):
         for value in values:
-            if problem.seconds_left() < stop_at:
+            if not budget.left:
                 return settings
             option = replace(settings, **{name: value})  # type: ignore[arg-type]
             if (found := error(option)) >= best:
@@ -209,7 +210,7 @@ def _tune(problem: Problem, grove: Grove, settings: Settings) -> Settings:
     return settings
 
 
-def try_tree(problem: Problem) -> Attempt:
+def try_tree(problem: Problem) -> OutOfFold:
     """Grow one tree, pruned to the smallest that is within a standard error of the best."""
     rows = problem.rows
     settings = Settings(
@@ -244,6 +245,6 @@ def try_tree(problem: Problem) -> Attempt:
     excess = errors - errors[errors.mean(axis=1).argmin()]
     choice = int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
     ensemble = pruned(-1, cps[choice])
-    return Attempt(
+    return OutOfFold(
         options[choice], lambda: TreeAverage(ensemble), ensemble.impurity_importances()[None]
     )

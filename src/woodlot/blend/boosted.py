@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.blend.problem import Attempt, Link, Problem, Rows, apply_link, class_link
+from woodlot.blend.problem import Link, OutOfFold, Problem, Rows, apply_link, class_link
+from woodlot.budget import Cost
 from woodlot.parallel import map_threads, thread_count
 from woodlot.trees import Ensemble, Tree
 
@@ -17,8 +18,6 @@ _ROUNDS_A_CHECK = 10
 _MIN_IMPROVEMENT = 2e-4
 # All the rows bear somewhat more rounds than a fold's do.
 _REFIT_ROUNDS = 1.2
-# Converting a leaf takes about this long, which a time limit must allow for.
-_SECONDS_A_LEAF = 6e-6
 
 
 @dataclass
@@ -37,7 +36,7 @@ class BoostedTrees:
 
 def try_boosting(
     problem: Problem, settings: Mapping[str, Any], max_rounds: int, link: Link = "identity"
-) -> Attempt:
+) -> OutOfFold:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
     One stopping point for all folds flatters the held-out predictions less than one each. `link`
@@ -65,8 +64,8 @@ def try_boosting(
 
     if problem.more_rows:
         model, held_out = _boost_further(finish(), held_out, problem, objective, params, max_rounds)
-        return Attempt(held_out, lambda: model, gains)
-    return Attempt(held_out, finish, gains, seconds_to_finish)
+        return OutOfFold(held_out, lambda: model, gains)
+    return OutOfFold(held_out, finish, gains, seconds_to_finish)
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ class _Run:
         lightgbm.Dataset(np.zeros((1, 1)), params=quiet).construct()
         for _ in range(_ROUNDS_A_CHECK):
             self.booster.update()
-            if problem.seconds_left() <= 0:
+            if not problem.budget.left:
                 break
         # LightGBM keeps its held-out predictions up to date, but shows them to a metric only.
         outputs = []
@@ -176,7 +175,7 @@ def _boost(
     """Return the best number of rounds, its held-out predictions, and the seconds to finish."""
     best_loss, best_rounds, best, to_finish = np.inf, 0, np.empty(0), 0.0
     params = runs[0].booster.params
-    to_convert_a_round = params["num_leaves"] * params["num_class"] * _SECONDS_A_LEAF
+    to_convert_a_round = params["num_leaves"] * params["num_class"] * Cost.CONVERTED_LEAF
     n_turns = -(-len(runs) // thread_count(problem.n_jobs))
     started = time.monotonic()
     for rounds in range(_ROUNDS_A_CHECK, max_rounds + _ROUNDS_A_CHECK, _ROUNDS_A_CHECK):
@@ -188,7 +187,7 @@ def _boost(
             best_loss, best_rounds, best, to_finish = loss, rounds, held_out, to_finish_here
         elif rounds - best_rounds >= 2 * _ROUNDS_A_CHECK + best_rounds // 10:
             break
-        if problem.seconds_left() < to_finish_here + 2 * spent * _ROUNDS_A_CHECK / rounds:
+        if problem.budget.left < to_finish_here + 2 * spent * _ROUNDS_A_CHECK / rounds:
             break
     return best_rounds, best, to_finish
 
@@ -215,7 +214,7 @@ def _boost_further(
     part_seconds = 0.0
     for load in problem.more_rows:
         started = time.monotonic()
-        if problem.seconds_left() <= part_seconds:
+        if problem.budget.left <= part_seconds:
             break
         rows = load()
         if not np.ptp(rows.y):

@@ -1,4 +1,4 @@
-"""An additive model: a bent line for each number and a term for each common level."""
+"""An additive model: a linear spline for each number and an indicator for each common level."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +10,20 @@ from scipy.linalg import cho_factor, cho_solve
 from woodlot.arrays import Floats
 from woodlot.blend.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.blend.problem import (
-    Abandoned,
-    Attempt,
+    Declined,
     Link,
+    OutOfFold,
     Problem,
     class_link,
     require_shapes,
 )
+from woodlot.budget import Cost
 from woodlot.trees.jit import kernel
 
 _N_SEGMENTS = 4
 _MAX_TERMS = 900
 _MAX_CELLS = 20_000_000
 _BLOCK_ROWS = 1024
-# A Gram matrix cannot be interrupted, so one that would pass a time limit is not begun.
-_SECONDS_A_PRODUCT = 5e-11
 # A trend goes on for this many times the training period, and then stays level.
 _TREND_SPANS = 2
 _PENALTIES = (30.0, 8.0, 2.0, 0.5, 0.1)
@@ -102,7 +101,7 @@ class LinearModel:
         )
 
 
-def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) -> Attempt:
+def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) -> OutOfFold:
     """Fit a ridge or logistic regression. `log_link` needs a target above zero.
 
     With `trend`, the column that runs with time gets a straight line that goes on past its end.
@@ -113,12 +112,11 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
     clock = _clock_column(problem) if trend else None
     terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels, clock)
     used = np.sort(order[: _MAX_CELLS // len(terms.column) // max(problem.n_classes // 4, 1)])
-    gram_seconds = _SECONDS_A_PRODUCT * len(used) * len(terms.column) ** 2
-    if not problem.n_classes and problem.seconds_left() < gram_seconds:
-        raise Abandoned
+    if not problem.n_classes:
+        problem.budget.require(Cost.GRAM_PRODUCT * len(used) * len(terms.column) ** 2)
     design = np.empty((len(used), len(terms.column)), dtype=np.float32)
     for start in range(0, len(used), _BLOCK_ROWS):
-        problem.check_time()
+        problem.budget.require()
         block = slice(start, start + _BLOCK_ROWS)
         design[block] = terms.expand(rows.matrix[used[block]])
     sets = [np.isin(used, train) for train in training_sets(problem)]
@@ -136,7 +134,7 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
             problem.n_classes,
             penalty,
             starts.get(fold),
-            problem.check_time,
+            problem.budget.require,
         )
         link = class_link(problem.n_classes)
         return LinearModel(terms, centre, starts[fold][:-1], starts[fold][-1], (-30.0, 30.0), link)
@@ -182,7 +180,7 @@ def _clock_column(problem: Problem) -> int:
     ]
     clocks = np.flatnonzero(np.all(is_later, axis=0) & (problem.n_levels == 0)).tolist()
     if not clocks:
-        raise Abandoned
+        raise Declined
     return max(clocks, key=lambda column: len(np.unique(matrix[:, column])))
 
 
@@ -207,7 +205,7 @@ def _choose_terms(matrix: Floats, n_levels: NDArray[Any], clock: int | None) -> 
         elif len(present) and np.ptp(present) > 0:
             candidates += _ramps(column, present)
     if not candidates:
-        raise Abandoned
+        raise Declined
     kept = sorted(candidates, key=lambda term: -term[0])[:_MAX_TERMS]
     _, columns, *fields = np.array(kept, dtype=np.float64).T.copy()
     return Terms(columns.astype(np.int64), *fields)

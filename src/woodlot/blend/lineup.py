@@ -1,6 +1,6 @@
 """Which learners try a table, in which order and with what settings. No search: shape decides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from woodlot.blend import similarity
 from woodlot.blend.bagged import try_forest, try_tree
 from woodlot.blend.boosted import try_boosting
 from woodlot.blend.linear import try_linear
-from woodlot.blend.problem import Abandoned, Attempt, Problem
+from woodlot.blend.problem import OutOfFold, Problem
 
 ModelChoice = Literal["auto", "forest", "tree"]
 
@@ -19,50 +19,37 @@ _MAX_CLASSES_TO_BOOST = 50
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A learner. `fit` also gets the attempts before it; `time_share` is of the time then left."""
+class Learner:
+    """A way to fit a member. `time_share` is of the time that the learners before it have left."""
 
     name: str
-    fit: Callable[[Problem, Mapping[str, Attempt]], Attempt]
+    fit: Callable[[Problem], OutOfFold]
     time_share: float = 1.0
+    suits: Callable[[Problem], bool] = lambda problem: True
 
 
-def lineup(model: ModelChoice, problem: Problem) -> list[Entry]:
+def lineup(model: ModelChoice, problem: Problem) -> list[Learner]:
     """Return the learners for `model`. The first is the one whose importances are shown."""
-    n_rows = len(problem.rows.y)
     if model == "tree":
-        return [Entry("tree", lambda p, _: try_tree(p))]
+        return [Learner("tree", try_tree)]
     if model == "forest":
+        n_rows = len(problem.rows.y)
         n_trees = 400 if n_rows < 20_000 else 200 if n_rows < 200_000 else 100
-        return [Entry("forest", lambda p, _: try_forest(p, n_trees, tune=True))]
-    logs = _log_link_suits(problem)
-    positive = logs and bool(problem.rows.y.min() > 0)
-    n_trees = 200 if n_rows < 5_000 else 100 if n_rows < 50_000 else 60
-    boosts = problem.n_classes <= _MAX_CLASSES_TO_BOOST
-    candidates = [
-        (True, Entry("forest", lambda p, _: try_forest(p, n_trees), 0.25)),
-        (boosts, Entry("boosted trees", lambda p, _: try_boosting(p, *_greedy(p)), 0.7)),
-        (True, Entry("linear", lambda p, _: try_linear(p, positive), 0.5)),
-        (problem.forward, Entry("linear with trend", lambda p, _: try_linear(p, trend=True), 0.5)),
-        (
-            n_rows <= similarity.MAX_ROWS,
-            Entry("similarity", lambda p, seen: _try_similarity(p, seen, positive), 0.5),
-        ),
-        (
-            problem.is_small and not problem.n_classes,
-            Entry("extra trees", lambda p, _: try_forest(p, n_trees, random_cuts=True), 0.3),
-        ),
-        (
-            boosts and problem.is_small,
-            Entry("boosted extra trees", lambda p, _: try_boosting(p, *_random(p)), 0.7),
-        ),
-        (logs, Entry("boosted log trees", lambda p, _: try_boosting(p, *_plain(p), "log"), 0.7)),
-        (
-            logs and problem.is_small,
-            Entry("boosted root trees", lambda p, _: try_boosting(p, *_plain(p), "root")),
-        ),
-    ]
-    return [entry for applies, entry in candidates if applies]
+        return [Learner("forest", lambda p: try_forest(p, n_trees, tune=True))]
+    return [learner for learner in BLEND_LEARNERS if learner.suits(problem)]
+
+
+def _n_trees(problem: Problem) -> int:
+    n_rows = len(problem.rows.y)
+    return 200 if n_rows < 5_000 else 100 if n_rows < 50_000 else 60
+
+
+def _boosts(problem: Problem) -> bool:
+    return problem.n_classes <= _MAX_CLASSES_TO_BOOST
+
+
+def _log_target_suits(problem: Problem) -> bool:
+    return _log_link_suits(problem) and bool(problem.rows.y.min() > 0)
 
 
 def _log_link_suits(problem: Problem) -> bool:
@@ -73,13 +60,6 @@ def _log_link_suits(problem: Problem) -> bool:
     if not all(y[train].any() for train, _ in problem.folds):
         return False  # Nothing but zeros has no logarithm.
     return bool(np.mean(((y - y.mean()) / y.std()) ** 3) > _SKEWED)
-
-
-def _try_similarity(problem: Problem, seen: Mapping[str, Attempt], log_link: bool) -> Attempt:
-    guide = seen.get("boosted trees", seen["forest"]).importances
-    if guide is None or not len(guide):
-        raise Abandoned
-    return similarity.try_similarity(problem, guide.mean(axis=0), log_link)
 
 
 def _greedy(problem: Problem) -> tuple[dict[str, Any], int]:
@@ -111,7 +91,7 @@ def _random(problem: Problem) -> tuple[dict[str, Any], int]:
 
 
 def _plain(problem: Problem) -> tuple[dict[str, Any], int]:
-    """Blind to outcome features, which crowd out the others; so its errors are its own."""
+    """Blind to target encodings, which crowd out the others; so its errors are its own."""
     settings, rounds = _greedy(problem)
     return settings | {
         "feature_contri": [int(i not in problem.from_target) for i in range(len(problem.n_levels))],
@@ -119,3 +99,40 @@ def _plain(problem: Problem) -> tuple[dict[str, Any], int]:
         "max_cat_to_onehot": 32,
         "min_data_per_group": 10,
     }, rounds
+
+
+BLEND_LEARNERS = [
+    Learner("forest", lambda p: try_forest(p, _n_trees(p)), 0.25),
+    Learner("boosted trees", lambda p: try_boosting(p, *_greedy(p)), 0.7, _boosts),
+    Learner("linear", lambda p: try_linear(p, _log_target_suits(p)), 0.5),
+    Learner("linear with trend", lambda p: try_linear(p, trend=True), 0.5, lambda p: p.forward),
+    Learner(
+        "similarity",
+        lambda p: similarity.try_similarity(p, _log_target_suits(p)),
+        0.5,
+        lambda p: len(p.rows.y) <= similarity.MAX_ROWS,
+    ),
+    Learner(
+        "extra trees",
+        lambda p: try_forest(p, _n_trees(p), random_cuts=True),
+        0.3,
+        lambda p: p.is_small and not p.n_classes,
+    ),
+    Learner(
+        "boosted extra trees",
+        lambda p: try_boosting(p, *_random(p)),
+        0.7,
+        lambda p: p.is_small and _boosts(p),
+    ),
+    Learner(
+        "boosted log trees",
+        lambda p: try_boosting(p, *_plain(p), "log"),
+        0.7,
+        _log_link_suits,
+    ),
+    Learner(
+        "boosted root trees",
+        lambda p: try_boosting(p, *_plain(p), "root"),
+        suits=lambda p: p.is_small and _log_link_suits(p),
+    ),
+]

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
 from woodlot.blend.problem import (
-    Abandoned,
-    Attempt,
+    Declined,
+    OutOfFold,
     Predictor,
     Problem,
     apply_link,
@@ -29,12 +29,12 @@ def training_sets(problem: Problem) -> list[NDArray[np.intp]]:
     return [*(train for train, _ in problem.folds), np.arange(len(problem.rows.y))]
 
 
-def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Attempt:
+def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> OutOfFold:
     """Walk along `penalties` while the held-out loss falls, and keep the best."""
 
     def predict(folds: range, penalty: float) -> list[Floats]:
         def one(fold: int) -> Floats:
-            problem.check_time()
+            problem.budget.require()
             model = fit(fold, penalty)
             matrix = problem.rows.matrix[problem.folds[fold][1]]
             return apply_link(model.raw(matrix, 1), model.link)
@@ -52,20 +52,20 @@ def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Att
             break
         best_loss, best_penalty, best = loss, penalty, predicted
     if not np.isfinite(best_loss) or (one_is_enough and _is_hopeless(problem, best)):
-        raise Abandoned
+        raise Declined
     held_out = np.concatenate([best, *predict(range(n_probed, n_folds), best_penalty)])
-    problem.check_time()
+    problem.budget.require()
     model = fit(n_folds, best_penalty)
-    return Attempt(held_out, lambda: model)
+    return OutOfFold(held_out, lambda: model)
 
 
 def _is_hopeless(problem: Problem, predicted: Floats) -> bool:
-    """Whether even a dash of these predictions makes the rival's clearly worse."""
-    if problem.rival is None:
+    """Whether even a small weight on these predictions makes the blend so far clearly worse."""
+    if problem.best_so_far is None:
         return False
-    rows, rival = problem.tested[: len(predicted)], problem.rival[: len(predicted)]
-    mixed = 0.9 * rival + 0.1 * predicted
-    return problem.loss(mixed, rows) > 1.001 * problem.loss(rival, rows)
+    rows, blended = problem.tested[: len(predicted)], problem.best_so_far[: len(predicted)]
+    mixed = 0.9 * blended + 0.1 * predicted
+    return problem.loss(mixed, rows) > 1.001 * problem.loss(blended, rows)
 
 
 def fit_logistic(

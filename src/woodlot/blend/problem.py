@@ -1,9 +1,7 @@
 """What the array-level learners share: the rows to learn from, and the shape of their result."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
+from woodlot.budget import Budget
 from woodlot.data.folds import Fold
 
 Link = Literal["identity", "root", "log", "logit", "softmax"]
@@ -19,8 +18,8 @@ Link = Literal["identity", "root", "log", "logit", "softmax"]
 MIN_PROBABILITY = 1e-6
 
 
-class Abandoned(Exception):
-    """A learner has nothing to return: time ran out, or it cannot help on this table."""
+class Declined(Exception):
+    """A learner cannot help on this table."""
 
 
 class Predictor(Protocol):
@@ -55,7 +54,7 @@ class Problem:
     """0 for regression."""
     folds: list[Fold]
     from_target: tuple[int, ...] = ()
-    """The columns that were made from other rows' outcomes."""
+    """The columns that were made from other rows' targets."""
     independent: bool = True
     """False with groups or times, where out-of-bag rows are no fair test."""
     forward: bool = False
@@ -63,12 +62,13 @@ class Problem:
     absolute_error: bool = False
     more_rows: Sequence[Callable[[], Rows]] = ()
     """The rest of a table too large to encode at once, one shuffled part a call."""
-    rival: Floats | None = None
-    """The best held-out predictions so far, which a further learner has to improve on."""
+    best_so_far: Floats | None = None
+    """The earlier learners' blended held-out predictions, which a further one has to improve."""
+    importances: Floats | None = None
+    """Those of the latest learner that measured any."""
     seed: int = 0
     n_jobs: int | None = None
-    deadline: float = math.inf
-    """In `time.monotonic` seconds."""
+    budget: Budget = field(default_factory=Budget)
 
     @cached_property
     def tested(self) -> NDArray[np.intp]:
@@ -79,15 +79,6 @@ class Problem:
     def is_small(self) -> bool:
         """Whether the table is small enough for several folds. A large one has one holdout."""
         return len(self.folds) > 1
-
-    def seconds_left(self) -> float:
-        """Return the time until the deadline."""
-        return self.deadline - time.monotonic()
-
-    def check_time(self) -> None:
-        """Give up once the deadline has passed."""
-        if self.seconds_left() <= 0:
-            raise Abandoned
 
     def loss(self, predicted: Floats, rows: NDArray[np.intp] | None = None) -> float:
         """Score predictions for `rows`, by default the tested ones. Lower is better."""
@@ -101,7 +92,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class OutOfFold:
     """A learner's predictions for `Problem.tested`, and how to finish it if it is kept."""
 
     held_out: Floats

@@ -13,14 +13,15 @@ from scipy.linalg import cho_factor, cho_solve
 from woodlot.arrays import Floats
 from woodlot.blend.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.blend.problem import (
-    Abandoned,
-    Attempt,
+    Declined,
     Link,
+    OutOfFold,
     Problem,
     apply_link,
     class_link,
     require_shapes,
 )
+from woodlot.budget import Cost
 from woodlot.trees.jit import frozen, kernel
 
 MAX_ROWS = 4_000
@@ -28,8 +29,6 @@ _MAX_COLUMNS = 100
 _N_KNOTS = 33
 _BANDWIDTH = 2.0
 _BLOCK_ROWS = 256
-# A factorisation cannot be interrupted, so one that would pass a time limit is not begun.
-_SECONDS_A_CUBED_ROW = 2e-11
 _PENALTIES = (0.01, 0.1, 0.6, 2.5)
 
 
@@ -116,12 +115,13 @@ class SimilarityModel:
         )
 
 
-def try_similarity(problem: Problem, importances: Floats, log_link: bool = False) -> Attempt:
+def try_similarity(problem: Problem, log_link: bool = False) -> OutOfFold:
     """Fit on at most `MAX_ROWS` rows. `log_link` needs a target above zero."""
     rows = problem.rows
-    if problem.seconds_left() < _SECONDS_A_CUBED_ROW * len(rows.y) ** 3:
-        raise Abandoned
-    space = _choose_space(rows.matrix, problem.n_levels, importances)
+    problem.budget.require(Cost.CHOLESKY_CUBED_ROW * len(rows.y) ** 3)
+    if problem.importances is None or not len(problem.importances):
+        raise Declined
+    space = _choose_space(rows.matrix, problem.n_levels, problem.importances.mean(axis=0))
     points = space.locate(rows.matrix)
     similarities = space.similarity(points, points)
     sets = training_sets(problem)
@@ -164,12 +164,12 @@ class _ByShares(Problem):
         return float((errors**2).sum(axis=1) @ self.rows.weights[rows])
 
 
-def _as_probabilities(problem: Problem, attempt: Attempt) -> Attempt:
+def _as_probabilities(problem: Problem, result: OutOfFold) -> OutOfFold:
     """Learn a logistic map from held-out class indicators, and fold it into the coefficients."""
     y, weights = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
-    terms = fit_logistic(attempt.held_out, y, weights, problem.n_classes, penalty=0.1)
+    terms = fit_logistic(result.held_out, y, weights, problem.n_classes, penalty=0.1)
     link = class_link(problem.n_classes)
-    shares = attempt.finish()
+    shares = result.finish()
     assert isinstance(shares, SimilarityModel)
     model = replace(
         shares,
@@ -177,7 +177,7 @@ def _as_probabilities(problem: Problem, attempt: Attempt) -> Attempt:
         intercept=shares.intercept @ terms[:-1] + terms[-1],
         link=link,
     )
-    return Attempt(apply_link(attempt.held_out @ terms[:-1] + terms[-1], link), lambda: model)
+    return OutOfFold(apply_link(result.held_out @ terms[:-1] + terms[-1], link), lambda: model)
 
 
 def _choose_space(matrix: Floats, n_levels: NDArray[Any], importances: Floats) -> Space:
@@ -185,7 +185,7 @@ def _choose_space(matrix: Floats, n_levels: NDArray[Any], importances: Floats) -
     columns = np.argsort(-importances, kind="stable")[:_MAX_COLUMNS]
     columns = columns[importances[columns] > 0]
     if not len(columns):
-        raise Abandoned
+        raise Declined
     shares = np.sqrt(importances[columns]) / np.sqrt(importances[columns]).sum()
     knots, places = np.zeros((2, len(columns), _N_KNOTS))
     for axis in np.flatnonzero(n_levels[columns] == 0):

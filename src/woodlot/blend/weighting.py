@@ -1,21 +1,21 @@
 """Fitting the learners of a line-up and weighting them by their held-out predictions."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from woodlot.arrays import Floats
-from woodlot.blend.lineup import Entry
+from woodlot.blend.lineup import Learner
 from woodlot.blend.problem import (
     MIN_PROBABILITY,
-    Abandoned,
-    Attempt,
+    Declined,
+    OutOfFold,
     Predictor,
     Problem,
     apply_link,
 )
+from woodlot.budget import OutOfTime
 from woodlot.evaluation.metrics import Metric, Scored
 from woodlot.parallel import map_threads
 
@@ -54,35 +54,36 @@ class Blend:
 
 
 def fit_blend(
-    problem: Problem, lineup: list[Entry], metric: Metric
-) -> tuple[Blend, dict[str, Attempt], Floats]:
-    """Return the blend, every learner's attempt and the blend's held-out predictions.
+    problem: Problem, lineup: list[Learner], metric: Metric
+) -> tuple[Blend, dict[str, OutOfFold], Floats]:
+    """Return the blend, every learner's result and the blend's held-out predictions.
 
     The first learner always finishes, so a time limit leaves a model.
     """
-    attempts: dict[str, Attempt] = {}
-    weights, held_out = np.empty(0), None
-    for position, entry in enumerate(lineup):
-        left = problem.seconds_left() - sum(
-            attempt.seconds_to_finish for attempt in attempts.values()
-        )
-        if attempts and left <= 0:
+    results: dict[str, OutOfFold] = {}
+    weights = np.empty(0)
+    for position, learner in enumerate(lineup):
+        budget = problem.budget.less(sum(result.seconds_to_finish for result in results.values()))
+        if results and not budget.left:
             break
-        share = entry.time_share if position < len(lineup) - 1 else 1.0
-        timed = replace(problem, rival=held_out, deadline=time.monotonic() + share * left)
+        share = learner.time_share if position < len(lineup) - 1 else 1.0
         try:
-            attempts[entry.name] = entry.fit(timed, attempts)
-        except Abandoned:
+            result = results[learner.name] = learner.fit(
+                replace(problem, budget=budget.share(share))
+            )
+        except (Declined, OutOfTime):
             continue
-        stacked = np.array([attempt.held_out for attempt in attempts.values()])
+        stacked = np.array([result.held_out for result in results.values()])
         weights = _choose_weights(problem, stacked)
-        held_out = np.tensordot(weights, stacked, 1)
+        problem = replace(problem, best_so_far=np.tensordot(weights, stacked, 1))
+        if result.importances is not None:
+            problem = replace(problem, importances=result.importances)
     if metric.name == "roc_auc":
         weights = _climb(problem, stacked, weights, metric)
-    kept = {name: float(weight) for name, weight in zip(attempts, weights, strict=True) if weight}
-    models = map_threads(lambda name: attempts[name].finish(), kept, problem.n_jobs)
+    kept = {name: float(weight) for name, weight in zip(results, weights, strict=True) if weight}
+    models = map_threads(lambda name: results[name].finish(), kept, problem.n_jobs)
     members = [Member(name, model, kept[name]) for name, model in zip(kept, models, strict=True)]
-    return Blend(members), attempts, np.tensordot(weights, stacked, 1)
+    return Blend(members), results, np.tensordot(weights, stacked, 1)
 
 
 def _choose_weights(problem: Problem, stacked: Floats) -> Floats:
