@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from woodlot import ForestClassifier, ForestRegressor, WoodlotError
 from woodlot.evaluation import cross_validate, learning_curve, roc_curve
-from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.experiment import Experiment
 from woodlot.features import Impute, ImputeByModel
 
@@ -91,7 +91,7 @@ def test_an_unseeded_forest_gives_one_result_on_any_number_of_threads():
 
 def test_the_work_can_be_sent_to_another_process():
     experiment = Experiment.of([ForestClassifier()], pl.DataFrame(X), Y)
-    trial = experiment.trials(Blueprint.of(make_pipeline(Impute(), ForestClassifier(5))))[0]
+    trial = experiment.trials(make_pipeline(Impute(), ForestClassifier(5)))[0]
 
     work, sent = pickle.loads(pickle.dumps((experiment.score, trial)))
 
@@ -144,9 +144,9 @@ def test_bad_options_are_explained(options, message):
 def test_copies_share_no_state_and_keep_a_seed_that_was_given():
     shared = np.random.RandomState(0)
     given = make_pipeline(ImputeByModel("x0", ForestRegressor()), ForestClassifier(random_state=7))
-    blueprint = Blueprint.of(make_pipeline(given, Ridge(random_state=shared)))
+    model = make_pipeline(given, Ridge(random_state=shared))
 
-    first, second = blueprint.build(seed=1), blueprint.build(seed=2)
+    first, second = seeded_clone(model, seed=1), seeded_clone(model, seed=2)
 
     assert [copy[0][0].model.random_state for copy in (first, second)] == [1, 2]
     assert first[0][1].random_state == 7

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 
 from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, counted, suggestion
-from woodlot.evaluation.result import Result, count_table
+from woodlot.evaluation.counts import count_table, cross_counts, expected_counts, pearson_test
+from woodlot.evaluation.result import Result
 from woodlot.tables import require_column, to_frame, to_series
-from woodlot.tables.numbering import number_rows, number_sorted
+from woodlot.tables.numbering import number_sorted
 
 MAX_CELLS = 1_000_000
 _SMALL_EXPECTED_COUNT = 5
@@ -62,13 +62,12 @@ class ChiSquare(Result):
     @property
     def expected(self) -> Floats:
         """The counts that independence would give."""
-        return np.outer(self.counts.sum(axis=1), self.counts.sum(axis=0)) / self.counts.sum()
+        return expected_counts(self.counts)
 
     @property
     def statistic(self) -> float:
         """The sum over cells of (count - expected)² / expected."""
-        expected = self.expected
-        return float(((self.counts - expected) ** 2 / expected).sum())
+        return pearson_test(self.counts)[0]
 
     @property
     def df(self) -> int:
@@ -78,7 +77,7 @@ class ChiSquare(Result):
     @property
     def p_value(self) -> float:
         """The chance of so large a statistic if the two are independent."""
-        return float(chdtrc(self.df, self.statistic))
+        return pearson_test(self.counts)[1]
 
     @property
     def cramers_v(self) -> float:
@@ -108,22 +107,18 @@ class ChiSquare(Result):
 
 def chi_square(table: Any, column: str, against: str) -> ChiSquare:
     """Test whether two columns of a table are independent, on the rows that have both."""
-    frame = to_frame(table, only=[column, against])
+    frame = to_frame(table)
     first, second = (to_series(require_column(frame, name).alias("")) for name in (column, against))
-    pairs, codes = number_rows(pl.DataFrame([first.alias("a"), second.alias("b")]))
-    sizes = np.bincount(codes)
-    if first.has_nulls() or second.has_nulls():
-        pairs = pairs.with_columns(n=sizes).drop_nulls()
-        sizes = pairs["n"].to_numpy()
-    (row_levels, down), (column_levels, across) = map(number_sorted, pairs.get_columns()[:2])
+    has_both = first.is_not_null() & second.is_not_null()
+    row_levels, down = number_sorted(first.filter(has_both))
+    column_levels, across = number_sorted(second.filter(has_both))
     shape = (len(row_levels), len(column_levels))
     if min(shape) < 2 or shape[0] * shape[1] > MAX_CELLS:
         raise WoodlotError(
             f"{column!r} has {counted(shape[0], 'level')} and {against!r} has {shape[1]:,}. The "
             f"test needs two or more of each, and at most {MAX_CELLS:,} pairs: bin a number first."
         )
-    counts = np.zeros(shape, np.int64)
-    counts[down, across] = sizes
+    counts = cross_counts(down, across, shape)
     n_missing = frame.height - int(counts.sum())
     return ChiSquare(
         column, against, row_levels.to_list(), column_levels.to_list(), counts, n_missing
@@ -143,7 +138,7 @@ def correlations(
     """
     if method not in ("pearson", "spearman"):
         raise WoodlotError(f"method cannot be {method!r}. Choose from: pearson, spearman.")
-    frame = to_frame(table, only=columns or ())
+    frame = to_frame(table)
     chosen = [require_column(frame, name) for name in columns or frame.columns]
     numbers = [one for one in chosen if one.dtype.is_numeric() or one.dtype == pl.Boolean]
     names = [one.name for one in numbers]
@@ -158,45 +153,20 @@ def correlations(
 
 
 def _pearson(values: Floats) -> Floats:
-    """Correlate the rows of `values`, each pair where both are finite. It overwrites them."""
+    """Correlate the rows of `values`, each pair where both are finite."""
     present = np.isfinite(values)
-    has_gaps = np.asarray(~present.all(axis=1))
+    mask, values = present.astype(np.float64), np.where(present, values, 0.0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        if values.size and not has_gaps.any():
-            # Shifting first leaves a constant exactly zero, which its rounded mean would not.
-            values -= values[:, :1].copy()
-            values -= values.mean(axis=1, keepdims=True)
-            products = values @ values.T
-            spread = products.diagonal()[:, None]
-        else:
-            products, spread = _moments_where_shared(values, present, has_gaps)
-        scale = np.sqrt(spread)
-        return (products / scale / scale.T).clip(-1, 1)
-
-
-def _moments_where_shared(
-    values: Floats, present: NDArray[np.bool_], has_gaps: NDArray[np.bool_]
-) -> tuple[Floats, Floats]:
-    """Return each pair's sum of products, and the first's sum of squares, about their means."""
-    # The rows without gaps share one mask, the first.
-    masks = np.ones((1 + np.count_nonzero(has_gaps), values.shape[1]))
-    masks[1:] = present[has_gaps]
-    mask_of = has_gaps.cumsum() * has_gaps
-    counts = (masks @ masks.T)[mask_of[:, None], mask_of]
-    gaps = np.flatnonzero(~present)
-    values.put(gaps, 0.0)
-    values -= (values.sum(axis=1) / counts.diagonal())[:, None]
-    values.put(gaps, 0.0)
-    sums = (values @ masks.T).take(mask_of, axis=1)
-    products = values @ values.T - sums * sums.T / counts
-    squares = (np.square(values, out=values) @ masks.T).take(mask_of, axis=1)
-    spread = squares - sums**2 / counts
-    spread[spread <= 1e-12 * squares] = np.nan
-    return products, spread
+        # Centre first: squared sums drown the signal when the values are far from zero.
+        values = np.where(present, values - (values.sum(axis=1) / mask.sum(axis=1))[:, None], 0.0)
+        counts, sums, squares = mask @ mask.T, values @ mask.T, values**2 @ mask.T
+        spread = squares - sums**2 / counts
+        scale = np.sqrt(np.where(spread > 1e-12 * squares, spread, np.nan))
+        return ((values @ values.T - sums * sums.T / counts) / scale / scale.T).clip(-1, 1)
 
 
 def _spearman(values: Floats) -> Floats:
-    """Rank once for each pair of patterns of gaps, rather than once for each pair of columns."""
+    """Rank once for each pair of missing-value patterns, not for each pair of columns."""
     present = np.isfinite(values)
     codes = np.array([np.unique(row, return_inverse=True)[1] for row in values])
     patterns: dict[bytes, list[int]] = {}

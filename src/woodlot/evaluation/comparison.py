@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS
@@ -43,9 +42,9 @@ class Comparison(Result):
         for wanted, known in ((name, self.names), (metric, self.metrics)):
             if wanted not in known:
                 raise WoodlotError(f"{wanted!r} was not compared. Choose from {', '.join(known)}.")
-        gaps = self.values[metric][self.names.index(name)] - self.values[metric][0]
-        score = defined_score(gaps, self.test_share)
-        df = np.count_nonzero(~np.isnan(gaps)) - 1
+        differences = self.values[metric][self.names.index(name)] - self.values[metric][0]
+        score = defined_score(differences, self.test_share)
+        df = np.count_nonzero(~np.isnan(differences)) - 1
         if df < 1:
             return score
         widening = stdtrit(df, 1 - 0.025 / (len(self.names) - 1)) / stdtrit(df, 0.975)
@@ -58,9 +57,11 @@ class Comparison(Result):
         higher_is_better = METRICS[self.metrics[0]].greater_is_better
         verdicts = {}
         for name in self.names[1:]:
-            gap = self.difference(name)
-            direction = "better" if (gap.mean > 0) == higher_is_better else "worse"
-            verdicts[name] = direction if gap.low > 0 or gap.high < 0 else NO_CLEAR_DIFFERENCE
+            difference = self.difference(name)
+            direction = "better" if (difference.mean > 0) == higher_is_better else "worse"
+            verdicts[name] = (
+                direction if difference.low > 0 or difference.high < 0 else NO_CLEAR_DIFFERENCE
+            )
         return verdicts
 
     @property
@@ -95,12 +96,16 @@ class Comparison(Result):
         rows = []
         for position, name in enumerate(self.names):
             values = self.values[first][position]
-            score, gap = defined_score(values, 0.0), self.difference(name)
-            gaps = (gap.mean, gap.low, gap.high) if position else (None, None, None)
+            score, difference = defined_score(values, 0.0), self.difference(name)
+            differences = (
+                (difference.mean, difference.low, difference.high)
+                if position
+                else (None, None, None)
+            )
             means = [defined_score(self.values[other][position], 0.0).mean for other in others]
             median = pl.Series(values).fill_nan(None).median()
             verdict = verdicts.get(name, "reference")
-            rows.append([name, score.mean, median, score.sd, *gaps, verdict, *means])
+            rows.append([name, score.mean, median, score.sd, *differences, verdict, *means])
         header = ["model", first, "median", "sd", "difference", "low", "high", "verdict", *others]
         return pl.DataFrame(rows, schema=header, orient="row")
 
@@ -117,7 +122,7 @@ def compare(models: Mapping[str, Any], X: Any, y: Any, **options: Any) -> Compar
     if not isinstance(models, Mapping) or len(models) < 2:
         raise WoodlotError("Give two or more models by name, as in {'plain': a, 'tuned': b}.")
     experiment = Experiment.of(list(models.values()), X, y, **{"repeats": 3, **options})
-    trials = {str(name): experiment.trials(Blueprint.of(model)) for name, model in models.items()}
+    trials = {str(name): experiment.trials(model) for name, model in models.items()}
     return _run(experiment, trials)
 
 
@@ -132,12 +137,11 @@ def ablate(
     if table.width < 2:
         raise WoodlotError("Leaving a column out needs a table of two or more.")
     experiment = Experiment.of([model], table, y, **{"repeats": 3, **options})
-    blueprint = Blueprint.of(model)
-    trials = {"all columns": experiment.trials(blueprint)}
+    trials = {"all columns": experiment.trials(model)}
     for name in [columns] if isinstance(columns, str) else columns or table.columns:
         require_column(table, name)
         others = [other for other in table.columns if other != name]
-        trials[f"without {name}"] = experiment.trials(blueprint, others)
+        trials[f"without {name}"] = experiment.trials(model, others)
     return _run(experiment, trials)
 
 

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from woodlot.data.target import MAX_CLASSES, class_position
 from woodlot.errors import WoodlotError, counted
+from woodlot.evaluation.counts import count_table, cross_counts
 from woodlot.evaluation.metrics import METRICS, Scored
-from woodlot.evaluation.result import Result, count_table
+from woodlot.evaluation.result import Result
 from woodlot.tables import to_series
 from woodlot.tables.numbering import number_sorted
 
@@ -101,17 +102,21 @@ def confusion_matrix(
     if len(found) > MAX_CLASSES:
         raise WoodlotError(
             f"There are {len(found):,} classes, and the limit is {MAX_CLASSES:,}. A confusion "
-            "matrix is for classes, not for amounts or probabilities."
+            "matrix is for classes, not for continuous values or probabilities."
         )
     names = found if classes is None else to_series(classes).to_list()
     if unlisted := [label for label in found if label not in names]:
         raise WoodlotError(f"The class {unlisted[0]!r} is not in `classes`. Add it to the list.")
     truth, called = np.array([names.index(label) for label in found]).take(codes).reshape(2, -1)
-    counts = np.bincount(truth * len(names) + called, minlength=len(names) ** 2)
     position = positive_position(np.array(names, dtype=object), positive)
-    return ConfusionMatrix(
-        names, counts.reshape(len(names), -1), None if position is None else names[position]
-    )
+    return confusion_of(Scored(truth, called, positive=position), names)
+
+
+def confusion_of(scored: Scored, classes: list[Any]) -> ConfusionMatrix:
+    """Count the rows of each actual and predicted class."""
+    counts = cross_counts(scored.truth, scored.predicted, (len(classes), len(classes)))
+    positive = None if scored.positive is None else classes[scored.positive]
+    return ConfusionMatrix(classes, counts, positive)
 
 
 def positive_position(classes: NDArray[Any] | None, positive: Any) -> int | None:

@@ -13,7 +13,6 @@ from woodlot.arrays import Floats
 from woodlot.data.folds import Rows
 from woodlot.data.target import Target
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.metrics import METRICS
@@ -128,7 +127,7 @@ def learning_curve(
     rng = np.random.default_rng(experiment.seed)
     folds = [
         replace(trial, train=_growing_order(trial.train, experiment.target, rng))
-        for trial in experiment.trials(Blueprint.of(model))
+        for trial in experiment.trials(model)
     ]
     trials = [replace(fold, train=fold.train[:count]) for count in counts for fold in folds]
     scores = np.array(experiment.run(partial(_score_both_sides, experiment), trials))
@@ -139,17 +138,13 @@ def learning_curve(
 def _rates(
     is_positive: NDArray[np.bool_], score: Floats, weights: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Return the false and true positive rates at the origin and wherever their pace changes."""
-    if weights is None:
-        # Counts are exact in any order, so ties may fall as the quickest sort leaves them.
-        order, weights = np.argsort(-score), np.ones(len(score))
-    else:
-        order = np.argsort(-score, kind="stable")
-        order = order[weights[order] != 0]
-        weights = weights[order]
+    """Return the false and true positive rates at the origin and wherever the curve bends."""
+    weights = np.ones(len(score)) if weights is None else weights
+    order = np.argsort(-score, kind="stable")
+    order = order[weights[order] != 0]
     ends = np.append(np.flatnonzero(np.diff(score[order])), len(order) - 1)
     hits = is_positive[order]
-    false, true = ((weights * side).cumsum()[ends] for side in (~hits, hits))
+    false, true = ((weights[order] * side).cumsum()[ends] for side in (~hits, hits))
     is_kept = np.ones(len(ends), dtype=bool)
     is_kept[1:-1] = (np.diff(false, 2) != 0) | (np.diff(true, 2) != 0)
     return np.append(0.0, false[is_kept]) / false[-1], np.append(0.0, true[is_kept]) / true[-1]

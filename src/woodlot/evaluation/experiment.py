@@ -13,24 +13,26 @@ from sklearn.utils.validation import has_fit_parameter
 from woodlot.data.folds import Fold, Rows, make_folds
 from woodlot.data.target import Target, TaskChoice
 from woodlot.errors import WoodlotError, counted, no_notices
-from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
 from woodlot.parallel import map_jobs, thread_count
-from woodlot.tables import require_column, to_frame, to_series
+from woodlot.tables import to_frame, to_series
+from woodlot.tables.subsets import select_columns as select_columns
+from woodlot.tables.subsets import take_rows as take_rows
 
-Outcome = TypeVar("Outcome")
+T = TypeVar("T")
 
 OUT_OF_BAG = "oob"
 _CLASS_METRICS = ("accuracy", "log_loss", "roc_auc")
-_AMOUNT_METRICS = ("rmse", "mae", "r2")
+_REGRESSION_METRICS = ("rmse", "mae", "r2")
 
 
 @dataclass(frozen=True)
 class Trial:
     """One fit. Without `test` rows, a forest is scored on its out-of-bag predictions."""
 
-    blueprint: Blueprint
+    model: Any
     train: Rows
     test: Rows | None
     seed: int
@@ -100,14 +102,14 @@ class Experiment:
         sizes = [(len(train), 0 if test is None else len(test)) for train, test in self.folds]
         return float(np.mean([n_test / (n_train + n_test) for n_train, n_test in sizes]))
 
-    def trials(self, blueprint: Blueprint, columns: Sequence[str] | None = None) -> list[Trial]:
+    def trials(self, model: Any, columns: Sequence[str] | None = None) -> list[Trial]:
         """Return one trial per fold. A fold gives each model the same seed, so results pair up."""
         return [
-            Trial(blueprint, train, test, self.seed + position, columns)
+            Trial(model, train, test, self.seed + position, columns)
             for position, (train, test) in enumerate(self.folds)
         ]
 
-    def run(self, work: Callable[[Trial], Outcome], trials: Sequence[Trial]) -> list[Outcome]:
+    def run(self, work: Callable[[Trial], T], trials: Sequence[Trial]) -> list[T]:
         """Do `work` on each trial, sharing the threads out among them."""
         n_threads = -(-thread_count(self.n_jobs) // len(trials))
         shared = [replace(trial, n_threads=n_threads) for trial in trials]
@@ -132,7 +134,7 @@ class Experiment:
 
     def fit(self, trial: Trial) -> Any:
         """Return a new model, fitted on the trial's training rows."""
-        model = trial.blueprint.build(trial.seed, trial.n_threads)
+        model = seeded_clone(trial.model, trial.seed, trial.n_threads)
         if trial.test is None:
             if not hasattr(last_step(model), "oob_score"):
                 raise WoodlotError(
@@ -143,7 +145,7 @@ class Experiment:
         y = self.target.values[trial.train]
         by_row = {name: column[trial.train] for name, column in self.row_params.items()}
         return model.fit(
-            self._cells(trial.train, trial.columns),
+            self._subset(trial.train, trial.columns),
             y if self.target.classes is None else self.target.classes[y],
             **routed(model, by_row),
             **self.fit_params,
@@ -153,7 +155,7 @@ class Experiment:
         self, model: Any, rows: Rows, columns: Sequence[str] | None, with_proba: bool
     ) -> Scored:
         """Return a fitted model's predictions at `rows`, beside the truth."""
-        X = self._cells(rows, columns)
+        X = self._subset(rows, columns)
         with no_notices():
             predicted = np.asarray(model.predict(X)).ravel()
             has_proba = with_proba and hasattr(model, "predict_proba")
@@ -161,14 +163,14 @@ class Experiment:
         return self._scored(model, rows, predicted, proba)
 
     def _out_of_bag(self, forest: Any) -> Scored:
-        is_amount = self.target.classes is None
-        values = forest.oob_prediction_ if is_amount else forest.oob_decision_function_
+        is_regression = self.target.classes is None
+        values = forest.oob_prediction_ if is_regression else forest.oob_decision_function_
         if len(values) != len(self.X):
             raise WoodlotError("The forest did not get every row, so give a number of folds.")
         # A row that every tree drew has no out-of-bag prediction.
-        rows = np.flatnonzero(np.isfinite(values) if is_amount else values.sum(axis=1) > 0)
+        rows = np.flatnonzero(np.isfinite(values) if is_regression else values.sum(axis=1) > 0)
         values = values[rows]
-        if is_amount:
+        if is_regression:
             return self._scored(forest, rows, values, None)
         return self._scored(forest, rows, forest.classes_[values.argmax(axis=1)], values)
 
@@ -184,24 +186,8 @@ class Experiment:
         at_rows = None if weights is None else weights[rows].cast(pl.Float64).to_numpy()
         return Scored(self.target.values[rows], predicted, proba, at_rows, self.positive)
 
-    def _cells(self, rows: Rows, columns: Sequence[str] | None) -> Any:
+    def _subset(self, rows: Rows, columns: Sequence[str] | None) -> Any:
         return take_rows(self.X if columns is None else select_columns(self.X, columns), rows)
-
-
-def take_rows(X: Any, rows: Rows) -> Any:
-    """Return rows of a table. pandas and NumPy input keeps its type, which a model may rely on."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if isinstance(X, np.ndarray):
-        return X[rows]
-    # Column by column stays on this thread; a whole frame would queue for Polars' pool.
-    positions = pl.Series(rows.astype(np.uint32))
-    return pl.DataFrame([column[positions] for column in to_frame(X).get_columns()])
-
-
-def select_columns(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """Return the columns of exactly these names, in this order."""
-    return pl.DataFrame([require_column(table, name) for name in names])
 
 
 def last_step(model: Any) -> Any:
@@ -238,7 +224,7 @@ def _choose_metrics(
     has_proba = all(hasattr(model, "predict_proba") for model in models)
     if not names:
         class_metrics = _CLASS_METRICS if has_proba else _CLASS_METRICS[:1]
-        names = _AMOUNT_METRICS if target.classes is None else class_metrics
+        names = _REGRESSION_METRICS if target.classes is None else class_metrics
     typed = [names] if isinstance(names, str) else names
     metrics = list(dict.fromkeys(get_metric(name, target.task) for name in typed))
     for metric in metrics:

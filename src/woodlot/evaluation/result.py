@@ -34,15 +34,6 @@ class Result:
         return lines, table.head(MAX_ROWS_SHOWN)
 
 
-def count_table(
-    corner: str, row_levels: list[object], column_levels: list[object], counts: list[list[int]]
-) -> pl.DataFrame:
-    """Lay out counts with a level at the head of each row and column."""
-    header = [corner, *map(str, column_levels)]
-    rows = [[str(level), *row] for level, row in zip(row_levels, counts, strict=True)]
-    return pl.DataFrame(rows, schema=header, orient="row")
-
-
 def _aligned(table: pl.DataFrame) -> list[str]:
     columns = []
     for column in table:

@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 from woodlot.errors import counted
 from woodlot.evaluation.result import Result
 from woodlot.tables import nameless, require_column, to_frame, to_series
-from woodlot.tables.numbering import count_distinct, number_rows
-
-_BLANK = r"^\s*$"
-_NO_ROWS = np.empty(0, dtype=np.intp)
+from woodlot.tables.numbering import number_rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,30 +38,28 @@ class TableSummary(Result):
 def summarize(table: Any) -> TableSummary:
     """Count each column's missing, blank and distinct values, and the complete rows."""
     frame = to_frame(table)
-    complete = np.ones(frame.height, dtype=bool)
+    is_complete = np.ones(frame.height, dtype=bool)
     missing, blank, distinct = {}, {}, {}
     for name, cells in zip(frame.columns, frame.get_columns(), strict=True):
         column = to_series(nameless(cells))
-        if column.has_nulls():
-            complete &= column.is_not_null().to_numpy()
-        blanks = _blank_rows(column) if column.dtype == pl.String else _NO_ROWS
-        complete[blanks] = False
-        missing[name], blank[name] = column.null_count(), len(blanks)
-        distinct[name] = count_distinct(column)
-    return TableSummary(frame.height, int(complete.sum()), missing, blank, distinct)
+        blanks = is_blank(column)
+        is_complete &= column.is_not_null().to_numpy() & ~blanks
+        missing[name], blank[name] = column.null_count(), int(blanks.sum())
+        distinct[name] = column.drop_nulls().n_unique()
+    return TableSummary(frame.height, int(is_complete.sum()), missing, blank, distinct)
 
 
 def level_counts(table: Any, column: str) -> dict[Any, int]:
     """Count the rows of each level, the commonest first. Missing values count under None."""
-    cells = require_column(to_frame(table, only=[column]), column)
+    cells = require_column(to_frame(table), column)
     levels, codes = number_rows(to_series(nameless(cells)))
     counts, order = np.bincount(codes), levels.arg_sort().to_numpy()
     order = order[np.argsort(-counts[order], kind="stable")]
     return dict(zip(levels[order].to_list(), counts[order].tolist(), strict=True))
 
 
-def _blank_rows(texts: pl.Series) -> NDArray[np.intp]:
-    # No space sorts between these two, and comparing is five times quicker than matching.
-    if not ((texts < "!") | (texts > "\x7f")).any():
-        return _NO_ROWS
-    return np.flatnonzero(texts.str.contains(_BLANK).fill_null(False).to_numpy())
+def is_blank(column: pl.Series) -> NDArray[np.bool_]:
+    """Mark the cells that hold text of spaces or of nothing. A missing cell is not blank."""
+    if column.dtype != pl.String:
+        return np.zeros(len(column), dtype=bool)
+    return (nameless(column).str.strip_chars() == "").fill_null(False).to_numpy()

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from woodlot.data.folds import Rows
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_matrix, positive_position
 from woodlot.evaluation.curves import RocCurve
 from woodlot.evaluation.experiment import Experiment, held_out_folds
@@ -146,7 +145,7 @@ def cross_validate(
         random_state=random_state,
     )
     test_rows = [test for _, test in held_out_folds(experiment)]
-    held_out = experiment.run(experiment.hold_out, experiment.trials(Blueprint.of(model)))
+    held_out = experiment.run(experiment.hold_out, experiment.trials(model))
     values = {
         metric.name: np.array([metric.score(scored) for scored in held_out])
         for metric in experiment.metrics

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
 from woodlot.data.target import Task
-from woodlot.evaluation.confusion import ConfusionMatrix
+from woodlot.evaluation.confusion import confusion_of as confusion_of
 from woodlot.evaluation.intervals import Score, corrected_interval
 from woodlot.evaluation.metrics import Metric, Scored, metrics_for
 from woodlot.tables.numbering import number_groups
@@ -106,14 +106,6 @@ class Replicates:
         pseudo_values = plain.mean + widening * (len(left_out) - 1) * (left_out.mean() - left_out)
         jackknife = corrected_interval(pseudo_values, 0.0, bounds)
         return replace(plain, low=jackknife.low, high=jackknife.high)
-
-
-def confusion_of(scored: Scored, classes: list[object]) -> ConfusionMatrix:
-    """Count the rows of each actual and predicted class."""
-    size = len(classes)
-    counts = np.bincount(scored.truth * size + scored.predicted, minlength=size**2)
-    positive = None if scored.positive is None else classes[scored.positive]
-    return ConfusionMatrix(classes, counts.reshape(size, size), positive)
 
 
 def constant_scored(scored: Scored, outputs: Floats) -> Scored:
