@@ -7,7 +7,6 @@ from sklearn.metrics import accuracy_score, log_loss
 
 import woodlot as wl
 from woodlot.workflow import evaluate, feature_tables, outputs, predictions
-from woodlot.workflow.summary import caveats
 
 QUICK = {"model": "tree", "mine": False, "report": False}
 
@@ -181,13 +180,13 @@ def test_repeat_visits_and_dates_are_pointed_out_and_plain_rows_are_not():
     rng = np.random.default_rng(0)
     patient = np.repeat(rng.permutation(80), 5)
     visits = pl.DataFrame({"patient": patient, "x": rng.random(400), "y": rng.random(80)[patient]})
-    assert "--group patient" in " ".join(caveats(wl.run(visits, "y", **QUICK)))
+    assert "--group patient" in str(wl.run(visits, "y", **QUICK))
     day = np.arange(200)
     sales = pl.DataFrame(
         {"sold": np.datetime64("2020-01-01") + day, "y": day + 60 * rng.random(200)}
     )
-    assert "--time-column sold" in " ".join(caveats(wl.run(sales, "y", **QUICK)))
-    assert "too good" not in " ".join(caveats(wl.run(people(), "bought", **QUICK)))
+    assert "--time-column sold" in str(wl.run(sales, "y", **QUICK))
+    assert "too good" not in str(wl.run(people(), "bought", **QUICK))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Showing results, progress and messages. Users' text is never read as markup."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from woodlot.display import format_value
+from woodlot.display import format_value, percent, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from woodlot.evaluation.confusion import ConfusionMatrix
     from woodlot.workflow.result import RunResult
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_CLASSES_SHOWN = 12
 _N_FEATURES_SHOWN = 10
 # Piped output has no width to keep to, and reads best with one row a line.
@@ -83,36 +81,27 @@ def show_confusion(confusion: "ConfusionMatrix | None") -> None:
 
 def show_run(result: "RunResult") -> None:
     """Print the summary of a fit."""
-    from woodlot.workflow.summary import SCORE_HEADER, caveats, headline, score_rows
+    from woodlot.report import summary
 
-    model = result.model
-    say(headline(result), "bold")
+    run, model = result.run, result.model
+    say(summary.headline(run), "bold")
     if len(model.blend_.members) > 1:
         members = sorted(model.blend_.members, key=lambda member: -member.weight)
-        say(f"Blend: {'; '.join(f'{each.name} {each.weight:.0%}' for each in members)}.")
-    if result.outer is not None:
-        say(f"Scored by {result.outer.method}; the baseline is a constant prediction.")
-        rows = score_rows(result.scores, result.baseline, model.metric_)
-        show_table(SCORE_HEADER, rows)
-        show_confusion(result.confusion)
-    show_table(
-        ("top features", "from", "importance"),
-        (
-            (
-                each.name,
-                ", ".join(sorted(set(each.sources) - {each.name})),
-                f"{each.importance:.0%}",
-            )
-            for each in model.features_[:_N_FEATURES_SHOWN]
-        ),
-        n_left=2,
-    )
-    if result.excluded:
-        rows_left_out = [(each.column, each.reason) for each in result.excluded]
-        show_table(("excluded", "why"), rows_left_out, n_left=2)
+        say(f"Blend: {'; '.join(f'{each.name} {percent(each.weight)}' for each in members)}.")
+    say(summary.verdict(run))
+    if run.outer:
+        show_table(
+            summary.SCORE_HEADER, summary.score_rows(run.scores, run.baseline, model.metric_)
+        )
+        show_confusion(run.confusion)
+    top = [
+        (each.name, ", ".join(sorted(set(each.sources) - {each.name})), percent(each.importance))
+        for each in model.features_[:_N_FEATURES_SHOWN]
+    ]
+    show_table(("top features", "from", "importance"), top, n_left=2)
     say()
-    for line in caveats(result):
-        say(line)
+    for line in (summary.mining_note(run), *summary.key_findings(run)):
+        say(str(line))
     say(f"Wrote {', '.join(path.name for path in result.files)} into {result.files[0].parent}")
 
 
@@ -122,5 +111,4 @@ def _results() -> Console:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    """Spell out control characters, which a terminal would obey."""
-    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
+    return Text(printable(text), style)

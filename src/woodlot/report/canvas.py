@@ -13,9 +13,9 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator
+from numpy.typing import ArrayLike
 
-from woodlot.report.layout import FittedFigure
-from woodlot.report.palette import GRID, INK, MUTED
+from woodlot.report.palette import BLUE, GRID, INK, MUTED
 
 FONT = "DejaVu Sans"
 FONT_SIZE = 9
@@ -29,7 +29,7 @@ class Canvas:
     """
 
     def __init__(self, width: float, height: float, n_panels: int = 1) -> None:
-        self.figure = FittedFigure(figsize=(width, height), dpi=130, layout="none")  # type: ignore[arg-type]
+        self.figure = Figure(figsize=(width, height), dpi=130, layout="compressed")
         self.panels: list[Axes] = list(
             self.figure.subplots(1, n_panels, sharey=True, squeeze=False)[0]
         )
@@ -57,6 +57,10 @@ class Canvas:
         for axes in self.panels:
             axes.grid(False, axis="y")
             axes.grid(True, axis="x", color=GRID)
+
+    def dots(self, x: ArrayLike, y: ArrayLike, opacity: float) -> Artist:
+        """Draw a scatter plot, as an image: in SVG, each dot would be an element."""
+        return self.axes.scatter(x, y, 9, BLUE, lw=0, alpha=opacity, rasterized=True)
 
     def legend(self, handles: Sequence[Artist], labels: Sequence[str], room: int = 24) -> None:
         """Put a legend above the panels, where it can hide no data."""

@@ -13,9 +13,8 @@ from woodlot.data.tabulation import sample_rows
 from woodlot.data.target import infer_task
 from woodlot.errors import WoodlotError, counted
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
-from woodlot.report.dots import draw_dots
 from woodlot.report.groups import group_rows, has_levels
-from woodlot.report.heatmap import add_scale, shade_cells, write_cell
+from woodlot.report.heatmap import shade_cells, write_cell
 from woodlot.report.palette import BLUE, FAINT, INK, MUTED, ORANGE, SERIES, tint
 from woodlot.tables import Schema, nameless, require_column, to_frame
 
@@ -39,9 +38,7 @@ def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
         return canvas.finish("rows", title=canvas.name(column, 48))
     canvas = Canvas(6, 3.4)
     known = nameless(values).drop_nulls().to_numpy()
-    # One outline, cut into bars by white lines, is far quicker than a patch for each bar.
-    counts, edges, _ = canvas.axes.hist(known, bins, histtype="stepfilled", color=BLUE)
-    canvas.axes.vlines(edges[1:-1], 0, np.maximum(counts[:-1], counts[1:]), color="white", lw=0.5)
+    canvas.axes.hist(known, bins, color=BLUE, ec="white", lw=0.5)
     label_dates(canvas, values.dtype == pl.Datetime)
     missing = f" (missing in {counted(values.null_count(), 'row')})" if values.has_nulls() else ""
     return canvas.finish(canvas.name(column, 48) + missing, "rows")
@@ -50,8 +47,8 @@ def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
 def plot_against_target(table: Any, column: str, target: str) -> Figure:
     """Show how the target varies with a column.
 
-    Classes are shown as shares within each level or range of the column. An amount is shown as
-    boxes by level, or as points with a running mean.
+    Classes are shown as shares within each level or range of the column. A numeric target is
+    shown as boxes by level, or as points with a running mean.
     """
     outcome = _typed_column(table, target)
     known = nameless(outcome).is_not_null()
@@ -68,8 +65,10 @@ def plot_correlations(correlations: "Correlations") -> Figure:
     side = max(cell * size, 2.8)
     canvas = Canvas(2.8 + side, 1.8 + side)
     colors = LinearSegmentedColormap.from_list("", ["#b85f00", "white", BLUE])
-    shade_cells(canvas, matrix, correlations.names, colors.with_extremes(bad=FAINT), least=-1)
-    add_scale(canvas, colors)
+    cells = shade_cells(canvas, matrix, correlations.names, colors.with_extremes(bad=FAINT), -1)
+    scale = canvas.figure.colorbar(cells, shrink=0.6, ticks=[-1, -0.5, 0, 0.5, 1])
+    scale.ax.set_frame_on(False)
+    scale.ax.tick_params(length=0, labelsize=FONT_SIZE, labelcolor=MUTED)
     if cell >= 0.4:
         for row, place in np.argwhere(np.isfinite(matrix)):
             value = matrix[row, place]
@@ -111,11 +110,11 @@ def _class_shares(values: pl.Series, outcome: pl.Series) -> Figure:
 
 def _boxes(values: pl.Series, outcome: pl.Series) -> Figure:
     names, groups = group_rows(values)
-    amounts = outcome.to_numpy()
+    numbers = outcome.to_numpy()
     canvas = Canvas(6.5, 1.35 + ROW_HEIGHT * len(names))
     rows = np.arange(len(names))
     low, first, median, third, high = np.transpose(
-        [np.percentile(amounts[groups == row], [5, 25, 50, 75, 95]) for row in rows]
+        [np.percentile(numbers[groups == row], [5, 25, 50, 75, 95]) for row in rows]
     )
     canvas.axes.hlines(rows, low, high, color=BLUE, lw=1)
     corners = np.transpose([[first, third, third, first], rows + 0.3 * np.c_[[-1, -1, 1, 1]]])
@@ -132,7 +131,7 @@ def _points(values: pl.Series, outcome: pl.Series) -> Figure:
     tenth = pl.col("x").rank("min").cast(pl.Int64).sub(1) * 10 // pl.len()
     means = pairs.group_by(tenth.alias("tenth"), maintain_order=True).mean()
     canvas = Canvas(6, 3.8)
-    points = draw_dots(canvas.axes, shown["x"].to_numpy(), shown["y"].to_numpy(), 0.35)
+    points = canvas.dots(shown["x"].to_numpy(), shown["y"].to_numpy(), 0.35)
     [line] = canvas.axes.plot(means["x"], means["y"], "s-", ms=4, color=ORANGE)
     label_dates(canvas, values.dtype == pl.Datetime)
     canvas.legend([points, line], ["rows", "mean of each tenth"])

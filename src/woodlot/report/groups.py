@@ -5,7 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.data.tabulation import commonest_first
-from woodlot.evaluation.labels import show
+from woodlot.display import format_label
 from woodlot.tables import nameless
 
 MAX_LEVELS = 15
@@ -38,7 +38,7 @@ def _by_level(values: pl.Series, limit: int, by_count: bool) -> tuple[list[str],
     levels = commonest_first(values.drop_nulls())["level"]
     kept = levels if len(levels) <= limit else levels.head(limit - 1)
     kept = kept if by_count else kept.sort()
-    names = [show(level) for level in kept]
+    names = [format_label(level) for level in kept]
     if len(kept) < len(levels):
         names.append(f"({len(levels) - len(kept):,} others)")
     positions = pl.int_range(len(kept), eager=True)
@@ -52,4 +52,7 @@ def _by_range(values: pl.Series, n_ranges: int) -> tuple[list[str], NDArray[np.i
     groups = np.unique((shares * n_ranges).astype(np.int64), return_inverse=True)[1]
     rows = pl.DataFrame({"value": values, "group": groups}).drop_nulls().sort("value")
     ranges = (part["value"] for part in rows.partition_by("group"))
-    return [" to ".join(dict.fromkeys((show(part[0]), show(part[-1])))) for part in ranges], groups
+    return [
+        " to ".join(dict.fromkeys((format_label(part[0]), format_label(part[-1]))))
+        for part in ranges
+    ], groups

@@ -8,12 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from woodlot.auto.effects import Effect, model_effects
-from woodlot.display import format_value
+from woodlot.display import format_label, format_value
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.labels import show
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
 from woodlot.report.column_plots import ROW_HEIGHT, label_dates
-from woodlot.report.dots import draw_dots
 from woodlot.report.palette import BLUE, DASHES, FAINT, INK, MARKERS, MUTED, ORANGE, series_color
 from woodlot.report.score_plots import metric_label
 from woodlot.tables import find_column
@@ -66,7 +64,7 @@ def plot_reconstruction(reconstruction: "ReconstructionErrors") -> Figure:
     canvas = Canvas(6, 3.6)
     ranks = np.arange(1, len(errors) + 1)
     canvas.axes.plot(ranks, errors, color=BLUE, lw=0.8)
-    rows = draw_dots(canvas.axes, ranks, errors, opacity=1)
+    rows = canvas.dots(ranks, errors, opacity=1)
     mean = canvas.axes.axhline(reconstruction.mean, ls="--", color=ORANGE)
     baseline = format_value(float(reconstruction.baseline))
     labels = ["row", f"mean {format_value(reconstruction.mean)} (column means give {baseline})"]
@@ -154,7 +152,7 @@ def _draw_levels(canvas: Canvas, effect: Effect) -> list[Any]:
     dots = []
     for place, means in enumerate(effect.means):
         dots += canvas.axes.plot(means, rows, MARKERS[place], color=series_color(place), ms=6)
-    canvas.list_rows([show(value) for value in effect.values], room=20)
+    canvas.list_rows([format_label(value) for value in effect.values], room=20)
     canvas.axes.set_xlim(*effect.limits)
     canvas.axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
     return dots

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from woodlot.display import format_value
+from woodlot.display import format_value, percent
 from woodlot.errors import WoodlotError
 from woodlot.models.matrix import MatrixEncoder
 from woodlot.models.rules import conditions
 from woodlot.report.palette import BLUE, series_color, tint
-from woodlot.report.wording import percent
 from woodlot.trees import Tree
 
 # Any darker, and the text on a node would lose its contrast.

@@ -13,7 +13,6 @@ from woodlot.errors import WoodlotError
 from woodlot.evaluation.metrics import METRICS
 from woodlot.report.canvas import FONT_SIZE, Canvas, show_percent
 from woodlot.report.column_plots import MAX_POINTS
-from woodlot.report.dots import draw_dots
 from woodlot.report.heatmap import shade_cells, write_cell
 from woodlot.report.palette import BLUE, FAINT, INK, MUTED, ORANGE, tint
 
@@ -69,11 +68,11 @@ def plot_calibration(happened: ArrayLike, probability: ArrayLike, bins: int = 10
     canvas = _unit_square()
     canvas.axes.vlines(expected, centre - reach, centre + reach, color=tint(BLUE, 0.45), lw=1.5)
     canvas.axes.plot(expected, observed, "o-", color=BLUE, ms=4.5, lw=1.5)
-    return canvas.finish("probability stated", "share that came true")
+    return canvas.finish("predicted probability", "observed frequency")
 
 
 def plot_predicted(actual: ArrayLike, predicted: ArrayLike) -> Figure:
-    """Draw predicted against actual amounts, for a sample of the rows if they are many."""
+    """Draw predicted against actual values, for a sample of the rows if they are many."""
     truth, guess = _paired(actual, predicted)
     canvas = _scatter(truth, guess)
     ends = [min(truth.min(), guess.min()), max(truth.max(), guess.max())]
@@ -150,5 +149,5 @@ def _unit_square() -> Canvas:
 def _scatter(x: NDArray[np.float64], y: NDArray[np.float64]) -> Canvas:
     canvas = Canvas(*SQUARE)
     rows = sample_rows(len(x), MAX_POINTS)
-    draw_dots(canvas.axes, x[rows], y[rows], 0.3 if len(rows) > 300 else 0.7)
+    canvas.dots(x[rows], y[rows], 0.3 if len(rows) > 300 else 0.7)
     return canvas

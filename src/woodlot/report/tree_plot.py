@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
+from woodlot.display import percent
 from woodlot.errors import WoodlotError
 from woodlot.report.canvas import Canvas, wrap
 from woodlot.report.outline import Node, outline
 from woodlot.report.palette import FAINT, INK, MUTED
-from woodlot.report.wording import percent
 
 MAX_LEAVES = 64
 DEFAULT_LEAVES = 16

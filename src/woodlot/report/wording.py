@@ -1,40 +1,68 @@
-"""Figures and names as the report writes them."""
+"""Sentences that are written once, and shown as plain text or as HTML."""
 
+import shlex
 from collections.abc import Sequence
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from woodlot.display import format_value
-from woodlot.evaluation.metrics import Metric
-
-_SHARES = ("accuracy", "precision", "recall")
+from woodlot.display import format_like
+from woodlot.evaluation.intervals import Score
 
 
-def percent(share: float) -> str:
-    """Write a share in whole percent, with a decimal where rounding would give none or all."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.999 < share < 1:
-        return ">99.9%"
-    return f"{share:z.1%}" if 0 < abs(share) < 0.095 or 0.99 < share < 1 else f"{share:z.0%}"
+class Phrase(str):
+    """Plain text that also has an HTML form, which the page's templates use."""
+
+    html: Markup
+
+    def __html__(self) -> Markup:
+        return self.html
 
 
-def score(value: float, metric: Metric) -> str:
-    """Write a metric's value in its usual form: 83.4%, 0.412 or 27,310."""
-    if metric.name in _SHARES:
-        return f"{value:.1%}"
-    text = format_value(float(value)) if metric.name in ("rmse", "mae") else f"{value:z.3f}"
-    return text.replace("-", "−", 1) if value < 0 else text
+def phrase(template: str, *parts: object) -> Phrase:
+    """Fill in `template` as `str.format` does. Users' text belongs in `parts`."""
+    return _both(template.format(*parts), escape(template).format(*parts))
 
 
-def named(name: object) -> Markup:
-    """Set a user's name or value apart in a sentence, escaped. Use it with `Markup.format`."""
-    return Markup('<bdi class="name">{}</bdi>').format(name)
+def joined(parts: Sequence[str], separator: str = " ") -> Phrase:
+    """Join the parts that are not empty."""
+    parts = [part for part in parts if part]
+    return _both(separator.join(parts), escape(separator).join(parts))
 
 
-def listed(names: Sequence[object], limit: int = 4) -> Markup:
+def named(name: object) -> Phrase:
+    """Set a user's name or value apart from the sentence around it."""
+    return _both(str(name), Markup('<bdi class="name">{}</bdi>').format(name))
+
+
+def bold(text: str) -> Phrase:
+    """Stress a figure or a sentence."""
+    return _both(text, Markup("<b>{}</b>").format(text))
+
+
+def code(*words: str) -> Phrase:
+    """Write a command or an option so that it can be pasted into a shell."""
+    return _both(shlex.join(words), Markup("<code>{}</code>").format(shlex.join(words)))
+
+
+def listed(names: Sequence[object], limit: int = 4) -> Phrase:
     """Join names for a sentence: "a, b and c", or "a, b, c, d and 3 more"."""
-    items = [named(name) for name in names[:limit]]
+    items: list[str] = [named(name) for name in names[:limit]]
     if len(names) > limit:
-        items.append(Markup("{:,} more").format(len(names) - limit))
-    return Markup(" and ").join(filter(None, (Markup(", ").join(items[:-1]), items[-1])))
+        items.append(f"{len(names) - limit:,} more")
+    return joined([joined(items[:-1], ", "), items[-1]], " and ")
+
+
+def figure(score: Score, value: float | None = None) -> str:
+    """Write a score's mean, or another `value` with the same decimals."""
+    return format_like(score.mean if value is None else value, max(abs(score.mean), score.sd))
+
+
+def interval(score: Score) -> str:
+    """Write a score's interval."""
+    return f"{figure(score, score.low)} to {figure(score, score.high)}"
+
+
+def _both(text: str, html: Markup) -> Phrase:
+    made = Phrase(text)
+    made.html = html
+    return made

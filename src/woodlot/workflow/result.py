@@ -15,9 +15,10 @@ from woodlot.data.dataset import Examples
 from woodlot.display import html_summary
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score
+from woodlot.report.run import Run
+from woodlot.report.summary import SCORE_HEADER, headline, key_findings, score_rows, verdict
 from woodlot.workflow.outer import OuterScore
 from woodlot.workflow.scoring import confusion_of
-from woodlot.workflow.summary import SCORE_HEADER, headline, score_rows
 from woodlot.workflow.training_file import TrainingFile
 
 
@@ -73,11 +74,34 @@ class RunResult:
         return [*self.train.set_aside, *self.model.audit_.excluded, *too_varied]
 
     @cached_property
+    def run(self) -> Run:
+        """All that the summary and the report are made from."""
+        train = self.train
+        return Run(
+            self.model,
+            train.name,
+            train.cells,
+            train.examples,
+            train.n_rows,
+            train.n_left_out,
+            train.keep,
+            self.excluded,
+            self.mined,
+            self.features,
+            self.outer,
+            self.confusion,
+            self.test,
+            self.seed,
+            self.command,
+            self.notices,
+        )
+
+    @cached_property
     def report(self) -> str:
         """The HTML page, made when it is first asked for."""
-        from woodlot.workflow.findings import render_report
+        from woodlot.report.page import render_page
 
-        return render_report(self)
+        return render_page(self.run)
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -106,15 +130,17 @@ class RunResult:
         }
 
     def __repr__(self) -> str:
-        rows = score_rows(self.scores, self.baseline, self.model.metric_)
-        lines = [
-            f"{name} {mean} ({interval}); baseline {base}" for name, mean, interval, base in rows
-        ]
-        return "\n".join([headline(self), *lines])
+        (title, *sentences), rows = self._summary()
+        scores = ["{} {} ({}); baseline {}".format(*row) for row in rows]
+        return "\n".join([title, *scores, *sentences])
 
     def _repr_html_(self) -> str:
-        rows = score_rows(self.scores, self.baseline, self.model.metric_)
-        return html_summary("woodlot", [headline(self)], ("", *SCORE_HEADER[1:]), rows)
+        lines, rows = self._summary()
+        return html_summary("woodlot", lines, ("", *SCORE_HEADER[1:]), rows)
+
+    def _summary(self) -> tuple[list[str], list[tuple[str, str, str, str]]]:
+        lines = [headline(self.run), verdict(self.run), *map(str, key_findings(self.run))]
+        return lines, score_rows(self.scores, self.baseline, self.model.metric_)
 
 
 def _plain(score: Score) -> dict[str, float | None]:

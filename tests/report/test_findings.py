@@ -1,10 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from markupsafe import Markup, escape
 
 import woodlot
-from woodlot.workflow.findings import gather
-from woodlot.workflow.slices import shifted_columns, worst_slices
+from woodlot.report.slices import shifted_columns, worst_slices
+from woodlot.report.summary import key_findings
+from woodlot.report.wording import code, listed, phrase
 
 
 def noise(seed, n_rows=600):
@@ -24,8 +26,15 @@ def run(table, y, **options):
     return woodlot.run(table.with_columns(y=y), "y", **options)
 
 
-def titles(remarks):
-    return " | ".join(str(remark.title) for remark in remarks)
+def page_text(result):
+    return Markup(result.report).striptags()
+
+
+def test_a_phrase_is_plain_text_and_escaped_html():
+    made = phrase("Drop {} with {}.", listed(["<a>", "{b}"]), code("--drop", "x y"))
+    assert made == "Drop <a> and {b} with --drop 'x y'."
+    assert Markup(escape(made)).striptags() == made
+    assert "&lt;a&gt;</bdi>" in escape(made)
 
 
 def test_a_planted_slice_is_found_once_with_its_own_error():
@@ -61,28 +70,24 @@ def test_new_levels_and_missing_values_are_shifts():
 
 def test_a_model_at_chance_is_called_so():
     result = run(noise(0), np.random.default_rng(5).integers(0, 2, 600))
-    page = gather(result)
-    assert "not clearly better" in page.summary[0]
-    assert page.checks[0].tone == "warning"
-    assert "better columns" in page.advice[0].title
-    assert "not clearly better" in result.report
+    for text in (str(result), page_text(result)):
+        assert "not clearly better" in text
+        assert "better columns" in text
 
 
-def test_the_page_states_the_runs_own_figures_and_findings():
+def test_python_and_the_page_state_the_same_figures_and_findings():
     table = noise(0).with_columns(copy=(pl.col("size") > 0).cast(pl.Int64))
     result = run(table, table["copy"], test=table.with_columns(pl.col("size") + 3), seed=7)
-    page = gather(result)
-    assert f"{result.scores['accuracy'].mean:.1%}" in page.summary[0]
-    assert f"{result.baseline['accuracy'].mean:.1%}" in page.summary[0]
-    assert page.summary[2].striptags().startswith("The audit left out copy, which would give")
-    assert (page.roles["copy"], page.roles["size"]) == ("left out", "suspect")
-    assert f"{result.outer.without_suspects.mean:.3f} without" in page.checks[0].text
-    assert "--drop size" in page.advice[0].text
-    assert [shift.column for shift in page.shifts] == ["size"]
-    assert "test file differs" in titles(page.advice)
-    assert page.sketch.root.question.startswith("size ≤")
-    assert sum(bar.share for bar in page.column_bars) == pytest.approx(1)
-    assert "--seed 7" in result.report
+    page, found = page_text(result), key_findings(result.run)
+    for text in (str(result), page):
+        assert f"accuracy is {result.scores['accuracy'].mean:.3f}" in text
+        assert f"gives {result.baseline['accuracy'].mean:.3f}" in text
+        assert f"{result.outer.without_suspects.mean:.3f} without" in text
+        assert "Left out copy" in text
+        assert "--drop size" in text
+        assert "differs from the training file in size" in text
+        assert all(part in text for each in found for part in (each.evidence, each.advice))
+    assert all(part in page for part in ("copy left out", "size suspect", "size ≤", "--seed 7"))
 
 
 def test_the_same_run_gives_the_same_page():

@@ -1,17 +1,13 @@
 """Signs that rows are not independent, so that a random split may flatter the score."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
 from woodlot.audit.strength import association, predictability
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target
+from woodlot.report.run import Run
 from woodlot.tables import nameless
-
-if TYPE_CHECKING:
-    from woodlot.workflow.result import RunResult
 
 _MAX_ROWS = 50_000
 _MIN_GROUPS = 20
@@ -23,24 +19,24 @@ _MEASUREMENT = r"^\d[\d.,]*(:\d\d| ?\p{L}+$)"
 RELIED_ON = 0.03
 
 
-def likely_group(result: "RunResult") -> str | None:
+def likely_group(run: Run) -> str | None:
     """Name a key with many small groups whose rows share their target, unless groups were given."""
-    examples = result.train.examples
+    examples = run.examples
     if examples.groups is not None:
         return None
     sample = examples.take(
         np.random.default_rng(0).permutation(sample_rows(len(examples), _MAX_ROWS))
     )
     likeness = {column.name: _likeness(nameless(column), sample.target) for column in sample.table}
-    leaks = [each.column for each in result.model.audit_.excluded if each.is_leak]
+    leaks = [each.column for each in run.model.audit_.excluded if each.is_leak]
     keys = [key for key in sample.table if likeness[key.name] >= _ALIKE and key.name not in leaks]
     keys.sort(key=lambda key: (key.dtype == pl.String, likeness[key.name]))
     return keys[-1].name if keys else None
 
 
-def relied_on_date(result: "RunResult") -> str | None:
+def relied_on_date(run: Run) -> str | None:
     """Name the date that the model leans on most, unless the folds already go forward in time."""
-    examples, used = result.train.examples, result.model.importance_by_column()
+    examples, used = run.examples, run.importance
     dates = [name for name, dtype in examples.table.schema.items() if dtype.is_temporal()]
     best = max(dates, key=lambda name: used.get(name, 0), default=None)
     return best if best and used.get(best, 0) >= RELIED_ON and examples.times is None else None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtri
 
 from woodlot.data.tabulation import sample_rows
-from woodlot.report.content import Shift, Slice
+from woodlot.evaluation.association import ChiSquare
 from woodlot.report.groups import group_rows
 
 MAX_ROWS = 50_000
@@ -18,6 +18,32 @@ MIN_ERROR_RATIO = 1.2
 MIN_DISTANCE = 0.05
 # The chance of listing anything in a table where nothing stands out.
 FALSE_ALARM = 0.01
+
+
+class Slice(NamedTuple):
+    """The rows with one value or range in one column, and their mean error."""
+
+    column: str
+    group: str
+    n_rows: int
+    error: float
+
+
+class Slices(NamedTuple):
+    """The worst slices, and the mean error of all rows."""
+
+    worst: list[Slice]
+    overall: float
+
+
+class Shift(NamedTuple):
+    """A column that differs between two tables. `distance` is the share of rows that moved."""
+
+    column: str
+    distance: float
+    group: str
+    train_share: float
+    test_share: float
 
 
 class _Candidate(NamedTuple):
@@ -75,7 +101,7 @@ def shifted_columns(train: pl.DataFrame, test: pl.DataFrame) -> list[Shift]:
         names, groups = group_rows(both.to_series())
         parts = np.split(groups, [train.height])
         counts = np.array([np.bincount(part, minlength=len(names)) for part in parts])
-        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+        expected = ChiSquare("table", name, ["train", "test"], names, counts).expected
         # With under one row expected, a single row would look like a shift.
         statistic = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
         before, after = counts / counts.sum(axis=1, keepdims=True)

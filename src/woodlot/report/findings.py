@@ -1,0 +1,175 @@
+"""What speaks for and against a run's score, worded once for the terminal, Python and the page.
+
+To add a finding, write a function that yields it, and list the function in `CHECKS`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from woodlot.errors import counted
+from woodlot.report.dependence import RELIED_ON, likely_group, relied_on_date
+from woodlot.report.run import Run
+from woodlot.report.wording import code, figure, interval, joined, listed, named, phrase
+
+_MAX_EXCLUSIONS = 8
+# With fewer rows, finding no difference says nothing.
+_MIN_TEST_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fact about a run. Its texts are plain strings or `Phrase`s.
+
+    The page lists the `evidence` under "Can I trust that?", and the `advice` under "What should I
+    do next?". A warning, or a finding marked `in_summary`, is also printed with the scores.
+    """
+
+    title: str
+    evidence: str = ""
+    advice: str = ""
+    tone: Literal["good", "note", "warning"] = "note"
+    in_summary: bool = False
+
+    def __str__(self) -> str:
+        return joined([f"{self.title}.", self.evidence, self.advice])
+
+
+Check = Callable[[Run], Iterable[Finding]]
+
+
+def findings(run: Run, checks: Iterable[Check]) -> list[Finding]:
+    """Run some checks, and put the warnings first."""
+    found = [finding for check in checks for finding in check(run)]
+    return sorted(found, key=lambda finding: finding.tone != "warning")
+
+
+def suspects(run: Run) -> Iterator[Finding]:
+    """Columns that may be leaks, and the score without them."""
+    if names := run.model.audit_.suspects:
+        evidence = "That is often a leak: a value that was recorded after the outcome."
+        if run.outer and (without := run.outer.without_suspects):
+            ours = figure(run.scores[run.metric.name])
+            evidence += (
+                f" Held-out {run.metric.label} is {ours} with it, and {figure(without)} without."
+            )
+        option = code(*(word for name in names for word in ("--drop", name)))
+        yield Finding(
+            phrase("All but gives the target away: {}", listed(names)),
+            evidence,
+            phrase("If it is not known at the time of a prediction, fit again with {}.", option),
+            "warning",
+        )
+
+
+def score(run: Run) -> Iterator[Finding]:
+    """How the score was measured, and whether it beats a constant prediction."""
+    if run.outer is None:
+        advice: str = phrase(
+            "Fit again without {} before you rely on the model.", code("--folds", "0")
+        )
+        yield Finding("There is no score", "No rows were held out.", advice, "warning")
+        return
+    yield Finding(
+        "The score comes from held-out rows",
+        f"Measured by {run.outer.method}. Nothing that the model learned, its features and "
+        "threshold included, saw the rows that it was scored on.",
+        tone="good",
+    )
+    metric = run.metric
+    if (ours := run.scores.get(metric.name)) and (constant := run.baseline.get(metric.name)):
+        evidence = (
+            f"The interval for {metric.label} is {interval(ours)}, and a constant prediction "
+            f"gives {figure(ours, constant.mean)}."
+        )
+        if run.beats_baseline:
+            yield Finding("It beats the baseline", evidence, tone="good")
+        else:
+            advice = "Find more rows or better columns before you use this model."
+            yield Finding("It does not clearly beat the baseline", evidence, advice, "warning")
+
+
+def exclusions(run: Run) -> Iterator[Finding]:
+    """The columns that were left out, by reason, and those that were kept on request."""
+    audit = run.model.audit_
+    by_reason: dict[str, list[str]] = {}
+    for each in sorted(run.excluded, key=lambda each: not each.is_leak):
+        if each.column not in run.importance or each.minable:
+            by_reason.setdefault(each.reason, []).append(each.column)
+    for reason, names in list(by_reason.items())[:_MAX_EXCLUSIONS]:
+        yield Finding(phrase("Left out {}", listed(names, 12)), reason, in_summary=True)
+    if rest := [name for names in list(by_reason.values())[_MAX_EXCLUSIONS:] for name in names]:
+        title = phrase("Also left out {}", listed(rest, 12))
+        yield Finding(title, "metrics.json says why.", in_summary=True)
+    if run.keep:
+        evidence = "If a kept column is a leak, the score will not hold on new rows."
+        yield Finding(phrase("Kept on request: {}", listed(run.keep)), evidence, tone="warning")
+    elif not audit.suspects and not any(each.is_leak for each in audit.excluded):
+        evidence = "No column copies the target, is a term of it, or gives it away by being filled."
+        yield Finding("No leak was found", evidence, tone="good")
+    if run.n_left_out:
+        evidence = "A row with no target, or with a weight of 0, teaches nothing."
+        yield Finding(f"Left out {counted(run.n_left_out, 'row')}", evidence)
+
+
+def duplicates(run: Run) -> Iterator[Finding]:
+    """Repeated rows, and the score on the others."""
+    outer, metric, n_duplicates = run.outer, run.metric, run.model.audit_.n_duplicates
+    if outer and (fresh := outer.without_twins):
+        every = outer.scores[metric.name]
+        flatters = (fresh.mean < every.mean) == metric.greater_is_better
+        advice = (
+            "If rows were recorded twice, remove them and fit again. If new data will repeat old "
+            "rows just as often, the score stands."
+        )
+        yield Finding(
+            f"{outer.n_twins:,} of the held-out rows repeat a training row",
+            f"On the others, {metric.label} is {figure(fresh)} ({interval(fresh)}), against "
+            f"{figure(every)} on all.",
+            advice if flatters and n_duplicates else "",
+            "warning" if flatters else "note",
+            in_summary=True,
+        )
+    elif n_duplicates:
+        effect = "They hardly change the score." if outer else "They were all kept."
+        title = f"The table has {counted(n_duplicates, 'duplicate row')}"
+        yield Finding(title, effect, in_summary=True)
+
+
+def dependence(run: Run) -> Iterator[Finding]:
+    """Groups or dates that make a random split too easy."""
+    if run.outer and (key := likely_group(run)):
+        advice = "If new rows will have a {} of their own, this score is too good: use {}."
+        yield Finding(
+            phrase("Rows with the same {} have similar targets", named(key)),
+            "The folds split such rows between training and testing.",
+            phrase(advice, named(key), code("--group", key)),
+            "warning",
+        )
+    if run.outer and (date := relied_on_date(run)):
+        advice = "If it will predict later dates, this score is too good: use {}."
+        yield Finding(
+            phrase("The model relies on {}", named(date)),
+            "The folds mix earlier and later rows.",
+            phrase(advice, code("--time-column", date)),
+            "warning",
+        )
+
+
+def drift(run: Run) -> Iterator[Finding]:
+    """Whether the test file is like the training file."""
+    if names := [shift.column for shift in run.shifts]:
+        used = [name for name in names if run.importance.get(name, 0) >= RELIED_ON]
+        advice = "The model relies on {}. Look for a change of unit or source."
+        yield Finding(
+            phrase("The test file differs from the training file in {}", listed(names, 3)),
+            "The score holds for rows like the training rows.",
+            phrase(advice, listed(used)) if used else "",
+            "warning",
+        )
+    elif run.test is not None and run.test.height >= _MIN_TEST_ROWS:
+        evidence = "No column that the model uses has a clearly different distribution."
+        yield Finding("The test file looks like the training file", evidence, tone="good")
+
+
+CHECKS: list[Check] = [suspects, score, exclusions, duplicates, dependence, drift]

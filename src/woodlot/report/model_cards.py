@@ -1,0 +1,126 @@
+"""The parts of the page about the model and its data: importances, features, effects, columns."""
+
+import platform
+from collections.abc import Iterator
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from woodlot.audit.profile import profile
+from woodlot.auto.effects import model_effects
+from woodlot.data.tabulation import sample_rows
+from woodlot.display import percent
+from woodlot.models.tree import TreeClassifier, TreeRegressor
+from woodlot.report.markup import chart, parts
+from woodlot.report.model_plots import draw_effect
+from woodlot.report.outline import outline
+from woodlot.report.run import Run
+from woodlot.report.summary import mining_note
+from woodlot.report.wording import bold, named, phrase
+
+_N_EFFECTS = 6
+_MAX_NOTICES = 200
+_LIBRARIES = ("woodlot", "polars", "numpy", "numba", "scikit-learn", "lightgbm")
+_TREE_ROWS = 3_000
+_TREE_LEVELS = 30
+_TREE: dict[str, Any] = {"max_depth": 3, "min_samples_leaf": 0.01, "cp": 0.002, "random_state": 0}
+
+
+def importances(run: Run) -> Iterator[Markup]:
+    """The importance of each feature, and of each source column."""
+    model, made = run.model, {feature.name for feature in run.model.miner_.features_}
+    caption = "Shares of the rise in the forest's out-of-bag error when a feature is shuffled."
+    if model.model == "tree":
+        caption = "Each feature's share of the tree's drop in impurity."
+    bars = parts.bars([(each.name, each.importance) for each in model.features_], made)
+    yield parts.card("Importance by feature", caption, bars, "half")
+    if made:
+        caption = "The same, with each mined feature's share divided among its source columns."
+        bars = parts.bars(list(run.importance.items()), ())
+        yield parts.card("Importance by source column", caption, bars, "half")
+
+
+def mined(run: Run) -> Iterator[Markup]:
+    """The mined features with their evidence, the largest gain first."""
+    cards = [parts.feature_card(feature) for feature in run.model.miner_.features_[:90]]
+    caption = " The cut in loss on each card was measured during the search." if cards else ""
+    yield parts.gallery("Mined features", mining_note(run) + caption, cards)
+
+
+def effects(run: Run) -> Iterator[Markup]:
+    """The partial dependence on each of the most important features."""
+    top = [each.name for each in run.model.features_[:_N_EFFECTS] if each.importance > 0]
+    cards = []
+    for effect in model_effects(run.model, run.features, top):
+        output = named(effect.outputs[0]) if len(effect.outputs) == 1 else "the classes that move"
+        caption = phrase("Probability of {}" if effect.is_probability else "Predicted {}", output)
+        draw = partial(draw_effect, effect, titled=False)
+        cards.append(chart(named(effect.feature), caption, draw))
+    if cards:
+        text = (
+            "Partial dependence: the mean prediction when one feature is set to each value and all "
+            "others are left as they are. This describes the model, and is no proof of cause."
+        )
+        yield parts.gallery("How the prediction moves", text, cards)
+
+
+def tree(run: Run) -> Iterator[Markup]:
+    """A surrogate tree, fitted to the model's own predictions, and how closely it follows them."""
+    model, rows = run.model, run.features[sample_rows(run.features.height, _TREE_ROWS)]
+    outputs, target = model.outputs_from_features(rows), named(model.target_.name)
+    rows = pl.DataFrame(
+        [each for each in rows if each.dtype != pl.String or each.n_unique() <= _TREE_LEVELS]
+    )
+    if not rows.width:
+        return
+    if model.task_ == "multiclass":
+        # As text, since a tree takes no class such as 2.5.
+        followed = model.classes_.astype(str)[model.decide(outputs)]
+        surrogate, shown = TreeClassifier(**_TREE), phrase("commonest prediction")
+        fidelity = "picks the model's class for {} of the training rows"
+    else:
+        followed = outputs[:, model.positive_ if model.task_ == "binary" else 0]
+        surrogate, shown = TreeRegressor(**_TREE), phrase("mean predicted {}", target)
+        fidelity = "accounts for {} of the variance in the model's predictions on training rows"
+    if model.task_ == "binary":
+        positive = named(model.classes_[model.positive_])
+        shown = phrase("mean probability of {} = {}", target, positive)
+    share = bold(percent(np.nan_to_num(surrogate.fit(rows, followed).score(rows, followed))))
+    caption = phrase("Each box shows the model's {}. The tree {}.", shown, phrase(fidelity, share))
+    root = outline(surrogate, _TREE["max_depth"], in_percent=model.task_ == "binary")
+    yield parts.card("The model as a small tree", caption, parts.tree(root))
+
+
+def columns(run: Run) -> Iterator[Markup]:
+    """A profile of the target, and then of the columns by their association with it."""
+    examples = run.mined
+    target = examples.labels if examples.target.classes is None else examples.labels.cast(pl.String)
+    profiles = profile(None, examples.table, examples.target)
+    profiles.sort(key=lambda each: -(each.association or 0))
+    roles = {
+        each.column: "parts only" if each.column in run.importance else "left out"
+        for each in run.excluded
+    }
+    roles |= dict.fromkeys(run.model.audit_.suspects, "suspect") | {target.name: "target"}
+    caption = (
+        "The training rows. Association runs from 0, for none, to 1, for a column that gives the "
+        "target."
+    )
+    table = parts.columns([*profile(None, target.to_frame()), *profiles], roles)
+    yield parts.card("", caption, table)
+
+
+def notices(run: Run) -> Iterator[Markup]:
+    """What was skipped or assumed while reading and fitting."""
+    if run.notices:
+        yield parts.notices(run.notices[:_MAX_NOTICES])
+
+
+def command(run: Run) -> Iterator[Markup]:
+    """The command, seed and versions that repeat the run."""
+    settings = {"seed": run.seed, "Python": platform.python_version()}
+    yield parts.command(run.command, settings | {name: version(name) for name in _LIBRARIES})
