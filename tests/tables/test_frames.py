@@ -11,6 +11,7 @@ from scipy import sparse
 
 from woodlot import WoodlotError
 from woodlot.tables import Schema, find_column, read_source, to_frame, to_series
+from woodlot.tables.frames import to_cells
 
 COLUMNS = {"n": [1, None], "text": ["a", None], "at": [datetime(2024, 1, 31), None]}
 
@@ -117,19 +118,14 @@ def test_datetime_objects_keep_their_microseconds():
     assert to_series(np.array(moments)).to_list() == moments
 
 
-def test_a_long_matrix_keeps_each_cell_in_its_place():
-    matrix = np.arange(70_000.0).reshape(-1, 7)
-
-    assert (to_frame(matrix).to_numpy() == matrix).all()
-
-
 def test_nan_becomes_null_under_any_name():
     assert to_series(pl.Series("^a.*$", [np.inf, np.nan])).to_list() == [np.inf, None]
 
 
-@pytest.mark.parametrize("make", [np.array, pd.DataFrame])
-def test_columns_that_are_not_needed_are_left_unless_one_is_absent(make):
-    table = make(np.arange(6).reshape(2, 3))
+def test_a_column_of_lists_is_refused_only_if_it_is_used():
+    cells = to_cells(pd.DataFrame({"x": [1, 2], "tags": [["a"], []]}))
+    schema = read_source(cells, skip=["tags"]).schema
 
-    assert to_frame(table, only=["x2"]).to_dict(as_series=False) == {"x2": [2, 5]}
-    assert to_frame(table, only=["x2", "X1"]).columns == ["x0", "x1", "x2"]
+    assert schema.conform(cells).to_dict(as_series=False) == {"x": [1, 2]}
+    with pytest.raises(WoodlotError, match="'tags' holds lists"):
+        Schema.settle(cells)

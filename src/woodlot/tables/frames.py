@@ -11,9 +11,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.tables.names import MissingColumn
-from woodlot.tables.objects import series_from_objects, without_nan
-
-_CACHED_CELLS = 16_384
+from woodlot.tables.objects import series_from_objects, unboxed, without_nan
 
 
 def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
@@ -21,18 +19,23 @@ def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
 
     `X` is a Polars, pandas or Arrow table, a 2-D array or a list of rows (whose columns are named
     x0, x1, ...), a dict of columns, a dict that is one row, or a list of such dicts.
-    If it has all the columns `only`, the others may be left out, which spares converting them.
     """
+    frame = to_cells(X)
+    if frame is not X and pl.Object in frame.dtypes:
+        return frame_of([c if only and c.name not in only else unboxed(c) for c in frame])
+    return frame
+
+
+def to_cells(X: Any) -> pl.DataFrame:
+    """Like `to_frame`, but keep a column of lists or records, since it may never be used."""
     if isinstance(X, pl.DataFrame):
         return X
     if isinstance(X, pl.LazyFrame):
         return X.collect()
-    if type(X) is np.ndarray:
-        return _from_rows(X, only)
     if hasattr(type(X), "__dask_graph__"):
         X = X.compute()
     if _is_pandas(X, "DataFrame"):
-        return _from_pandas(X, only)
+        return _from_columns(_names(X), (column for _, column in X.items()))
     if isinstance(X, Mapping):
         is_row = not any(_is_column(value) for value in X.values())
         return _from_columns(X, ([value] if is_row else value for value in X.values()))
@@ -43,7 +46,7 @@ def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
         return pl.DataFrame(X)
     if hasattr(X, "toarray"):
         raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
-    return _from_rows(X, only)
+    return _from_rows(X)
 
 
 def to_series(y: Any) -> pl.Series:
@@ -66,7 +69,7 @@ def to_series(y: Any) -> pl.Series:
         series = _pandas_levels(name, y).gather(_pandas_codes(y))
     else:
         series = _to_column(name, y)
-    return without_nan(series)
+    return without_nan(unboxed(series))
 
 
 @contextmanager
@@ -107,25 +110,7 @@ def _names(frame: Any) -> list[str]:
     return [f"{prefix}{label}" for label in labels]
 
 
-def _positions(names: list[str], only: Collection[str]) -> list[int]:
-    """Return where the columns `only` are; nothing if all are needed, or to name an absent one."""
-    wanted = set(only)
-    if not 0 < len(wanted) < len(names) or not wanted.issubset(names):
-        return []
-    return [position for position, name in enumerate(names) if name in wanted]
-
-
-def _from_pandas(frame: Any, only: Collection[str]) -> pl.DataFrame:
-    names = _names(frame)
-    if kept := _positions(names, only):
-        return _from_columns([names[i] for i in kept], (frame.iloc[:, i] for i in kept))
-    # Taking out a column costs as much as looking at the types of all.
-    if len(names) > 2 and set(frame.dtypes.to_numpy()) == {np.dtype(np.float64)}:
-        return _from_columns(names, _transposed(frame.to_numpy()))
-    return _from_columns(names, (column for _, column in frame.items()))
-
-
-def _from_rows(rows: Any, only: Collection[str]) -> pl.DataFrame:
+def _from_rows(rows: Any) -> pl.DataFrame:
     # As objects, since NumPy would spell the numbers of a mixed row as text.
     array = np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
     if array.dtype.names:
@@ -139,22 +124,7 @@ def _from_rows(rows: Any, only: Collection[str]) -> pl.DataFrame:
         raise WoodlotError(
             f"The table has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    names = [f"x{position}" for position in range(array.shape[1])]
-    if kept := _positions(names, only):
-        return _from_columns([names[i] for i in kept], (array[:, i] for i in kept))
-    return _from_columns(names, _transposed(array))
-
-
-def _transposed(rows: np.ndarray) -> np.ndarray:
-    """Return the columns, each contiguous, so that Polars can use them without a copy."""
-    if rows.dtype == object or rows.flags.f_contiguous:
-        return rows.T
-    columns = np.empty(rows.shape[::-1], rows.dtype)
-    # In blocks that stay in the processor's cache until all their columns are taken.
-    step = max(64, _CACHED_CELLS // rows.shape[1])
-    for start in range(0, len(rows), step):
-        columns[:, start : start + step] = rows[start : start + step].T
-    return columns
+    return _from_columns((f"x{position}" for position in range(array.shape[1])), array.T)
 
 
 def _from_columns(names: Iterable[object], columns: Iterable[Any]) -> pl.DataFrame:

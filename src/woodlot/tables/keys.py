@@ -1,4 +1,4 @@
-"""Numbering rows by the values of their key columns."""
+"""Matching the rows of one table to those of another by their key columns."""
 
 import zlib
 from collections.abc import Sequence
@@ -9,17 +9,23 @@ from numpy.typing import NDArray
 
 from woodlot.tables import frame_of, require_column
 from woodlot.tables.numbering import Codes as Codes
-from woodlot.tables.numbering import hashes_of, number_rows, number_sorted
+from woodlot.tables.numbering import hashes_of, number_rows
+from woodlot.tables.numbering import level_codes as level_codes
+from woodlot.tables.numbering import stable_order as stable_order
 from woodlot.tables.objects import without_nan
 
 
 class KeyIndex:
-    """Finds rows among distinct keys in logarithmic time, so that one row is quick to look up."""
+    """A hash table from distinct keys to their positions."""
 
     def __init__(self, keys: pl.Series | pl.DataFrame) -> None:
         self._keys, hashes = keys, hashes_of(keys)
         self._order = np.append(np.argsort(hashes), -1)
         self._hashes = np.append(hashes[self._order[:-1]], ~np.uint64(0))
+        # Hashes are spread evenly, so their leading bits lead a row to its key or just before it.
+        self._shift = np.uint64(63 - len(self._hashes).bit_length())
+        sizes = np.bincount((self._hashes >> self._shift).view(np.int64))
+        self._bucket_starts = sizes.cumsum() - sizes
 
     def __reduce__(self) -> tuple[type, tuple[pl.Series | pl.DataFrame]]:
         # Whoever unpickles it may have another Polars, with other hashes.
@@ -34,13 +40,7 @@ class KeyIndex:
         return found
 
     def _search(self, hashes: NDArray[np.uint64]) -> Codes:
-        n_bits = max(len(self._hashes).bit_length() + 1, 14)
-        if len(hashes) < 1 << (n_bits - 4):
-            return self._hashes.searchsorted(hashes)
-        # Hashes are spread evenly, so their leading bits lead a row to its key or just before it.
-        shift = np.uint64(64 - n_bits)
-        sizes = np.bincount((self._hashes >> shift).view(np.int64))
-        place = (sizes.cumsum() - sizes).take((hashes >> shift).view(np.int64))
+        place = self._bucket_starts.take((hashes >> self._shift).view(np.int64))
         further = np.flatnonzero(self._hashes.take(place) < hashes)
         while len(further):
             place[further] += 1
@@ -64,17 +64,6 @@ def number_keys(keys: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
         return distinct, codes
     is_key = distinct["0"].is_not_null().to_numpy()
     return distinct[np.flatnonzero(is_key)], np.where(is_key, is_key.cumsum() - 1, -1).take(codes)
-
-
-def level_codes(column: pl.Series) -> Codes:
-    """Number the distinct values from 0, in order, with -1 for missing."""
-    return number_sorted(column)[1]
-
-
-def stable_order(codes: Codes) -> Codes:
-    """Order codes of -1 or more. NumPy sorts narrow numbers by their digits, many times faster."""
-    narrow = np.min_scalar_type(codes.max(initial=0) + 1)
-    return np.argsort((codes + 1).astype(narrow), kind="stable")
 
 
 def row_digests(table: pl.DataFrame) -> NDArray[np.uint64]:

@@ -1,7 +1,6 @@
-"""Numbering rows by their distinct values, so that work on a value is done once.
+"""Factorizing: numbering rows by their distinct values, so that work on a value is done once.
 
-Polars hashes a text ten times faster than it finds the distinct ones, so the rows are told apart
-by their 64-bit hashes. Missing is a value, and 0 and -0 are the same one.
+Rows are told apart by their 64-bit hashes. Missing is a value, and 0 and -0 are the same one.
 """
 
 from collections.abc import Callable
@@ -48,6 +47,17 @@ def number_sorted(column: pl.Series) -> tuple[pl.Series, Codes]:
     return distinct[order].slice(n_missing), ranks.take(codes)
 
 
+def level_codes(column: pl.Series) -> Codes:
+    """Number the distinct values from 0, in order, with -1 for missing."""
+    return number_sorted(column)[1]
+
+
+def stable_order(codes: Codes) -> Codes:
+    """Order codes of -1 or more. NumPy uses a radix sort for narrow integers."""
+    narrow = np.min_scalar_type(codes.max(initial=0) + 1)
+    return np.argsort((codes + 1).astype(narrow), kind="stable")
+
+
 def number_groups(column: pl.Series) -> Codes:
     """Number the distinct values from 0, in order; each missing value gets a number of its own."""
     distinct, codes = number_sorted(column)
@@ -63,8 +73,6 @@ def count_distinct(column: pl.Series) -> int:
 
 def per_distinct(rows: Rows, work: Callable[[Rows], pl.Series]) -> pl.Series:
     """Return `work(rows)`, where a row's result depends on that row alone."""
-    if len(rows) < MANY_ROWS:
-        return work(rows)
     hashes = hashes_of(rows)
     # The lowest hashes are a fair sample of the distinct values, in whatever order the rows are.
     if _n_distinct(hashes[hashes < 2**64 // _SAMPLED]) * _SAMPLED > len(rows) / 2:

@@ -2,11 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import date, datetime, timedelta
-from itertools import repeat
+from datetime import date, datetime
 from numbers import Integral, Real
-from operator import attrgetter, sub
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,6 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 
-_EPOCH = datetime(1970, 1, 1)
 _NONE = {type(None)}
 
 
@@ -23,11 +19,10 @@ class NestedValueError(WoodlotError, TypeError):
 
 
 def series_from_objects(name: str, values: Sequence[Any]) -> pl.Series:
-    """Keep Python values of one type in that type, and spell a mixture of types as text."""
-    if values and type(values[0]) is str:
-        # Polars refuses anything but text here, which spares a pass to look at the types.
-        with suppress(TypeError, ValueError, OverflowError):
-            return pl.Series(name, values, pl.String)
+    """Keep Python values of one type in that type, and spell a mixture of types as text.
+
+    Lists and records stay objects.
+    """
     types = set(map(type, values)) - _NONE
     if types == {float}:
         floats = without_nan(pl.Series(name, values, pl.Float64))
@@ -45,14 +40,23 @@ def series_from_objects(name: str, values: Sequence[Any]) -> pl.Series:
             return whole
     elif bool not in types and all(issubclass(kind, Real) for kind in types):
         return pl.Series(name, _as(float, values, types), pl.Float64)
-    if types <= {date, datetime} and (moments := _naive_moments(name, values)) is not None:
-        return moments
+    if types <= {date, datetime} and not any(getattr(value, "tzinfo", None) for value in values):
+        return pl.Series(name, values, pl.Datetime("us"), strict=False)
     if any(issubclass(kind, dict | list | set | tuple | np.ndarray) for kind in types):
+        return pl.Series(name, values, pl.Object)
+    return pl.Series(name, _as(str, values, types), pl.String)
+
+
+def unboxed(column: pl.Series) -> pl.Series:
+    """Return a column of Polars' Object type in a plain type, or refuse it."""
+    if column.dtype == pl.Object:
+        column = series_from_objects(column.name, column.to_list())
+    if column.dtype == pl.Object:
         raise NestedValueError(
-            f"Column {name!r} holds lists or records, where each argument must be a string, "
+            f"Column {column.name!r} holds lists or records, where each argument must be a string, "
             "a number or a date. Flatten the column, or drop it."
         )
-    return pl.Series(name, _as(str, values, types), pl.String)
+    return column
 
 
 def without_nan(column: pl.Series) -> pl.Series:
@@ -70,19 +74,3 @@ def _is_absent(value: object) -> bool:
 
 def _as(kind: type, values: Sequence[Any], types: set[type]) -> Sequence[Any]:
     return values if types == {kind} else [v if v is None else kind(v) for v in values]
-
-
-def _naive_moments(name: str, values: Sequence[Any]) -> pl.Series | None:
-    """Return dates and datetimes as a series, or None if one has a time zone."""
-    try:
-        # Three times as fast as Polars' own conversion, but only for datetimes with no gap.
-        spans: list[timedelta] = list(map(sub, values, repeat(_EPOCH)))
-    except TypeError:
-        if any(getattr(value, "tzinfo", None) for value in values):
-            return None
-        return pl.Series(name, values, pl.Datetime("us"), strict=False)
-    days, seconds, fraction = (
-        np.fromiter(map(attrgetter(part), spans), np.int64, len(spans))
-        for part in ("days", "seconds", "microseconds")
-    )
-    return pl.Series(name, (days * 86_400 + seconds) * 1_000_000 + fraction).cast(pl.Datetime("us"))

@@ -1,21 +1,15 @@
-"""What the parsers of numbers, dates and levels share.
-
-A Polars expression costs some 50 microseconds however few its rows, which adds up over the
-columns of a single row. So these helpers run the same pattern or function in Python when a column
-is short. Patterns must therefore keep to the syntax that Python and Polars have in common.
-"""
+"""What the parsers of numbers, dates and levels share."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import polars as pl
 
-SHORT = 32
+HEAD = 1_000
 _GOLDEN_SECTION = 0.618034
 
 _SPREADSHEET_ERRORS = r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
@@ -35,17 +29,17 @@ class Parsed:
     """A text column read as numbers or dates.
 
     A *style* is a decimal mark or a date order. Most cells can be read in only one, and vote for
-    it; the doubtful ones, such as `1,234` or `01/02/2024`, depend on which is chosen.
+    it; the ambiguous ones, such as `1,234` or `01/02/2024`, depend on which is chosen.
     """
 
     values: pl.Series
     unread: pl.Series
     """The positions of the cells that hold something, but nothing that could be read."""
     style: str = ""
-    """The style in which `values` has the doubtful cells."""
+    """The style in which `values` has the ambiguous cells."""
     votes: Counter[str] = field(default_factory=Counter)
-    doubt: str | None = None
-    """One doubtful cell."""
+    ambiguous: str | None = None
+    """One ambiguous cell."""
     signs: str = ""
     """The notable signs among the cells: for numbers any of `.,%` and currency symbols.
 
@@ -56,23 +50,15 @@ class Parsed:
 
 def matches(cells: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
     """Return whether each cell holds `pattern`; False for a missing one."""
-    if len(cells) > SHORT:
-        return cells.to_frame().select_seq(_holding(pattern.pattern)).to_series()
-    found = [cell is not None and bool(pattern.search(cell)) for cell in cells.to_list()]
-    return pl.Series(found, dtype=pl.Boolean)
-
-
-@lru_cache(maxsize=64)
-def _holding(pattern: str) -> pl.Expr:
-    return pl.first().str.contains(pattern).fill_null(False)
+    return cells.str.contains(pattern.pattern).fill_null(False)
 
 
 def first_match(cells: pl.Series, pattern: re.Pattern[str]) -> str | None:
     """Return the first cell that holds `pattern`, or None."""
-    for cell in cells.head(SHORT).to_list():
-        if cell is not None and pattern.search(cell):
-            return cell
-    return None if len(cells) <= SHORT else first_of(cells, matches(cells, pattern))
+    for part in (cells.head(HEAD), cells.slice(HEAD)):
+        if len(part) and (found := first_of(part, part.str.contains(pattern.pattern))) is not None:
+            return found
+    return None
 
 
 def scattered(cells: pl.Series) -> Iterator[str | None]:
@@ -101,16 +87,15 @@ def first_of(cells: pl.Series, mask: pl.Series) -> str | None:
 
 def distinct(cells: pl.Series) -> list[str]:
     """Return each value once, in order of appearance, without the missing one."""
-    values = cells if len(cells) <= SHORT else cells.unique(maintain_order=True)
-    return [value for value in dict.fromkeys(values.to_list()) if value is not None]
+    return cells.drop_nulls().unique(maintain_order=True).to_list()
 
 
 def recode(cells: pl.Series, mapping: dict[str, Any], dtype: type[pl.DataType]) -> pl.Series:
     """Look each cell up in `mapping`; null if it is not there."""
-    if len(cells) <= SHORT or not mapping:
-        return pl.Series(cells.name, [mapping.get(cell) for cell in cells.to_list()], dtype)
     new = pl.Series(list(mapping.values()), dtype=dtype)
-    return cells.replace_strict(pl.Series(list(mapping)), new, default=None, return_dtype=dtype)
+    return cells.replace_strict(
+        pl.Series(list(mapping), dtype=pl.String), new, default=None, return_dtype=dtype
+    )
 
 
 def respell(cells: pl.Series, spelling_of: dict[str, str | None]) -> pl.Series:
@@ -130,10 +115,6 @@ def unread_rows(cells: pl.Series, values: pl.Series) -> pl.Series:
     """Return the positions where a value is missing though its cell does not say "missing"."""
     if values.null_count() == cells.null_count():
         return NO_ROWS
-    if len(cells) <= SHORT:
-        pairs = enumerate(zip(cells.to_list(), values.to_list(), strict=True))
-        rows = [i for i, (cell, value) in pairs if value is None and not is_blank(cell)]
-        return pl.Series(rows, dtype=pl.UInt32)
     is_missing = values.is_null()
     failed = cells.filter(is_missing)
     # Most files have one way to say "missing".

@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from woodlot.tables.parse.cells import (
-    SHORT,
     Parsed,
     distinct,
     first_match,
@@ -86,7 +85,7 @@ def read_dates(
 ) -> Parsed:
     """Read text as datetimes; those with an offset become UTC.
 
-    `order` is that of doubtful cells, by default the votes'. Two-digit years fall in the century
+    `order` is that of ambiguous cells, by default the votes'. Two-digit years fall in the century
     from `first_year`. With `numbers_too`, spreadsheet serial numbers, 20240131 and Unix times in
     seconds or milliseconds are dates. `languages` are those of training's month names.
     """
@@ -120,7 +119,7 @@ def read_dates(
         unread_rows(cells, values),
         order,
         reader.votes,
-        reader.doubt,
+        reader.ambiguous,
         reader.languages,
         remarks,
     )
@@ -153,8 +152,8 @@ def as_dates(values: pl.Series) -> pl.Series:
 
 
 def _read_iso(cells: pl.Series) -> pl.Series | None:
-    """Read a long ISO 8601 column with Polars' parser, in the format of its first date."""
-    example = first_match(cells, _ISO) if len(cells) > SHORT else None
+    """Read an ISO 8601 column with Polars' parser, in the format of its first date."""
+    example = first_match(cells, _ISO)
     if example is None:
         return None
     form = "%Y-%m-%d"
@@ -185,7 +184,7 @@ class _DayReader:
     def __init__(self, order: str | None, first_year: int, numbers_too: bool) -> None:
         self.order, self.first_year, self.numbers_too = order, first_year, numbers_too
         self.votes: Counter[str] = Counter()
-        self.doubt: str | None = None
+        self.ambiguous: str | None = None
         self.remarks: dict[str, str] = {}
         self.languages = ""
 
@@ -233,7 +232,7 @@ class _DayReader:
         if len(ways) == 1:
             self.votes.update(ways.keys())
         elif len(set(ways.values())) == 2:
-            self.doubt = self.doubt or cell
+            self.ambiguous = self.ambiguous or cell
         return ways
 
     def _ways(self, candidates: dict[str, tuple[str, str, str]]) -> dict[str, int]:

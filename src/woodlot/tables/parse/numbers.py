@@ -6,11 +6,10 @@ from collections import Counter
 
 import polars as pl
 
-from woodlot.tables.parse.cells import SHORT, Parsed, first_match, first_of, unread_rows
+from woodlot.tables.parse.cells import HEAD, Parsed, first_match, first_of, unread_rows
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
 _EXACT_IN_FLOAT = 2**53
-_WORTH_A_TRIAL = 2_000
 
 _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-%$()"} | {
     "−": "-",
@@ -39,7 +38,6 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 _WITH_POINT = _number_pattern(".", ",")
 _WITH_COMMA = _number_pattern(",", ".")
 _TO_PLAIN_SIGNS = str.maketrans(_LOOK_ALIKES)
-_DIGITS_AND_POINT = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _PLAIN_POINT = re.compile(r"\.")
 _PLAIN_DECIMAL = re.compile(r"[0-9]\.|\.[0-9]")
 # A point that cannot be a thousands mark.
@@ -52,7 +50,7 @@ _PLAIN_PROOF = re.compile(
 def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
     """Read text as Int64 if it is bare digits, else as Float64.
 
-    `mark` is the decimal mark of doubtful cells; by default the votes'.
+    `mark` is the decimal mark of ambiguous cells; by default the votes'.
     """
     if mark != "," and (parsed := _read_plain(cells, cells, ".")):
         return parsed
@@ -60,14 +58,11 @@ def read_numbers(cells: pl.Series, mark: str | None = None) -> Parsed:
         pointed = cells.str.replace(",", ".", literal=True)
         if parsed := _read_plain(cells, pointed, ","):
             return parsed
-    return _read_dressed(cells, mark)
+    return _read_formatted(cells, mark)
 
 
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number with either decimal mark."""
-    # The full patterns take a millisecond to compile, and most tables never need them.
-    if _DIGITS_AND_POINT.fullmatch(cell):
-        return True
     text = cell.translate(_TO_PLAIN_SIGNS)
     return bool(re.match(_WITH_POINT, text) or re.match(_WITH_COMMA, text))
 
@@ -110,11 +105,7 @@ def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:
 
 def _read_plain(cells: pl.Series, pointed: pl.Series, mark: str) -> Parsed | None:
     """Read cells that hold only digits and `mark`, which `pointed` spells as a point; else None."""
-    head = pointed.head(SHORT)
-    is_long = len(cells) > _WORTH_A_TRIAL
-    if is_long and len(unread_rows(cells.head(SHORT), head.cast(pl.Float64, strict=False))):
-        return None
-    if first_match(head, _PLAIN_POINT) is None:
+    if first_match(pointed.head(HEAD), _PLAIN_POINT) is None:
         values = pointed.cast(pl.Int64, strict=False)
         if not len(unread := unread_rows(cells, values)):
             return Parsed(values, unread, mark)
@@ -125,11 +116,11 @@ def _read_plain(cells: pl.Series, pointed: pl.Series, mark: str) -> Parsed | Non
     if example is None:
         return Parsed(values, unread, mark)
     if first_match(pointed, _PLAIN_PROOF) is None:
-        return Parsed(values, unread, mark, doubt=example.replace(".", mark), signs=mark)
+        return Parsed(values, unread, mark, ambiguous=example.replace(".", mark), signs=mark)
     return Parsed(values, unread, mark, Counter({mark: len(cells)}), signs=mark)
 
 
-def _read_dressed(cells: pl.Series, mark: str | None) -> Parsed:
+def _read_formatted(cells: pl.Series, mark: str | None) -> Parsed:
     text = cells.str.replace_many(_LOOK_ALIKES)
     point, comma = text.str.contains(_WITH_POINT), text.str.contains(_WITH_COMMA)
     votes = +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
@@ -139,12 +130,12 @@ def _read_dressed(cells: pl.Series, mark: str | None) -> Parsed:
     signs = "".join(sign for sign in ".,%" + CURRENCIES if sign in joined)
 
     by_comma = comma if mark == "," else comma & ~point
-    values = _undress(text.set(~(point | comma).fill_null(True), None), by_comma, signs)
-    doubt = first_of(cells, point & comma & text.str.contains("[.,]"))
-    return Parsed(values, unread_rows(cells, values), mark, votes, doubt, signs)
+    values = _to_floats(text.set(~(point | comma).fill_null(True), None), by_comma, signs)
+    ambiguous = first_of(cells, point & comma & text.str.contains("[.,]"))
+    return Parsed(values, unread_rows(cells, values), mark, votes, ambiguous, signs)
 
 
-def _undress(text: pl.Series, by_comma: pl.Series, signs: str) -> pl.Series:
+def _to_floats(text: pl.Series, by_comma: pl.Series, signs: str) -> pl.Series:
     """Convert cells that are known to be numbers; `by_comma` marks those with a decimal comma."""
     bare = text.str.strip_chars(f" ()+-%{CURRENCIES}")
     digits = bare.str.replace_many({",": "", " ": "", "'": ""})

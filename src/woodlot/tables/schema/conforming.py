@@ -33,7 +33,9 @@ class Conformer(Conversion):
         """Return the typed frame. `is_batch` says that the source has other rows too."""
         drafts = self._draft_all(self._columns, cells)
         if is_batch and not self._has_seen_all:
-            self._look_ahead([column for column, _, parsed in drafts if parsed and parsed.doubt])
+            self._look_ahead(
+                [column for column, _, parsed in drafts if parsed and parsed.ambiguous]
+            )
         typed = map_columns(self._conform, drafts, len(cells))
         self.findings.n_rows += len(cells)
         return assemble(self._columns, typed, len(cells))
@@ -64,14 +66,14 @@ class Conformer(Conversion):
         cells = as_text(cells)
         return Draft(column, cells, self.parse(column, cells, self.spelling.given(column.kind)))
 
-    def _look_ahead(self, doubtful: list[Column]) -> None:
+    def _look_ahead(self, ambiguous: list[Column]) -> None:
         """Spelling is settled from a whole column, so read on until later rows show it."""
-        if all(map(self.spelling.shown, doubtful)):
+        if all(map(self.spelling.shown, ambiguous)):
             return
         voters = [column for column in self._columns if column.kind in ("number", "date")]
         for cells in self.source.batches(quiet=True):
             self._draft_all(voters, cells)
-            if all(map(self.spelling.shown, doubtful)):
+            if all(map(self.spelling.shown, ambiguous)):
                 return
         self._has_seen_all = True
 

@@ -1,4 +1,4 @@
-"""What settling and conforming share: from a column's cells to its numbers or dates."""
+"""What type inference and conforming share: from a column's cells to its numbers or dates."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from woodlot.parallel import map_threads
 from woodlot.tables.formats.sources import Source
 from woodlot.tables.frames import frame_of
 from woodlot.tables.names import nameless
-from woodlot.tables.objects import series_from_objects
+from woodlot.tables.objects import unboxed
 from woodlot.tables.parse.cells import NO_ROWS, Parsed
 from woodlot.tables.parse.dates import as_dates, read_dates
 from woodlot.tables.parse.months import naming_column
@@ -70,8 +70,11 @@ class Conversion:
         column, cells, parsed = draft
         if parsed is None:
             parsed = _from_typed(column, cells)
-        elif parsed.doubt and (style := self.spelling.choose(column, parsed.doubt)) != parsed.style:
-            parsed = replace(self.parse(column, cells, style), doubt=parsed.doubt)
+        elif (
+            parsed.ambiguous
+            and (style := self.spelling.choose(column, parsed.ambiguous)) != parsed.style
+        ):
+            parsed = replace(self.parse(column, cells, style), ambiguous=parsed.ambiguous)
         for remark in parsed.remarks:
             self.findings.remark(column, remark)
         if "%" in parsed.signs and "%" not in column.signs:
@@ -87,9 +90,7 @@ def plain(cells: pl.Series) -> pl.Series:
         raise WoodlotError(
             f"Column {cells.name!r} holds nested lists or records. Flatten it, or drop it."
         )
-    if dtype == pl.Object:
-        cells = series_from_objects(cells.name, cells.to_list())
-    cells = nameless(cells)
+    cells = nameless(unboxed(cells))
     return cells.dt.total_seconds(fractional=True) if dtype == pl.Duration else cells
 
 

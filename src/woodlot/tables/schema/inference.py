@@ -25,21 +25,21 @@ from woodlot.tables.schema.targets import TargetRole
 _MERGES_LISTED = 5
 
 
-class Settler(Conversion):
+class TypeInference(Conversion):
     """Decides each column's kind from all its cells."""
 
     def __init__(self, source: Source, target: TargetRole | None = None) -> None:
         super().__init__(source)
         self._target = target
 
-    def settle(self, cells: pl.DataFrame) -> tuple[tuple[Column, ...], pl.DataFrame]:
+    def infer(self, cells: pl.DataFrame) -> tuple[tuple[Column, ...], pl.DataFrame]:
         """Return the columns and the typed frame, and give the notices."""
         check_width(cells.width)
         drafts = self.observe(map_columns(self._draft, cells.get_columns(), len(cells)))
-        settled = map_columns(self._settle, drafts, len(cells))
-        columns = tuple(column for column, _ in settled)
+        inferred = map_columns(self._infer, drafts, len(cells))
+        columns = tuple(column for column, _ in inferred)
         self.findings.report(columns, self.source.tell)
-        return columns, assemble(columns, (values for _, values in settled), len(cells))
+        return columns, assemble(columns, (values for _, values in inferred), len(cells))
 
     def _draft(self, raw: pl.Series) -> Draft:
         cells = plain(raw)
@@ -61,7 +61,7 @@ class Settler(Conversion):
             return self._target.redraft(draft, options)
         return draft
 
-    def _settle(self, draft: Draft) -> tuple[Column, pl.Series]:
+    def _infer(self, draft: Draft) -> tuple[Column, pl.Series]:
         column, cells, _ = draft
         if column.kind == "text":
             column, values = self._words(column, cells)
@@ -69,7 +69,7 @@ class Settler(Conversion):
             parsed = self.finish(draft)
             values = parsed.values
             if draft.parsed is not None:
-                style = parsed.style if parsed.doubt else self.spelling.shown(column)
+                style = parsed.style if parsed.ambiguous else self.spelling.shown(column)
                 column = replace(column, style=style, signs=parsed.signs)
         if column.kind == "number" and values.count():
             column, values = self._numbers(column, whole_numbers(values, cells))

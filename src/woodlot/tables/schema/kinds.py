@@ -1,4 +1,4 @@
-"""Settling what kind of column some training cells are."""
+"""Type inference: what kind of column some training cells are."""
 
 import re
 from itertools import islice

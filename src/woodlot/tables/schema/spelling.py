@@ -55,26 +55,26 @@ class Spelling:
         style, count = votes.most_common(1)[0]
         return style if count >= 0.9 * votes.total() else None
 
-    def choose(self, column: Column, doubt: str) -> str:
-        """Return the style of `column`, which holds the doubtful cell `doubt`."""
+    def choose(self, column: Column, ambiguous: str) -> str:
+        """Return the style of `column`, which holds the ambiguous cell `ambiguous`."""
         style = self.shown(column)
         is_mixed = len(self._votes.get(column.name, ())) > 1
         if style is not None and (self.given(column.kind) or not is_mixed):
             return style
         reason = "as in most of its cells"
         if not is_mixed:
-            style, reason = self._infer(column, doubt)
+            style, reason = self._infer(column, ambiguous)
         if style is None:
             raise WoodlotError(
                 f"Column {column.name!r} {'mixes two spellings' if is_mixed else 'is ambiguous'}: "
-                f"nothing shows whether {doubt!r} {_QUESTIONS[column.kind]}"
+                f"nothing shows whether {ambiguous!r} {_QUESTIONS[column.kind]}"
             )
-        if style != "." or "," in doubt or column.whole:
+        if style != "." or "," in ambiguous or column.whole:
             meaning = _MEANINGS[style]
-            self._remark(column, f"has values such as {doubt!r}, read with {meaning}, {reason}")
+            self._remark(column, f"has values such as {ambiguous!r}, read with {meaning}, {reason}")
         return style
 
-    def _infer(self, column: Column, doubt: str) -> tuple[str | None, str]:
+    def _infer(self, column: Column, ambiguous: str) -> tuple[str | None, str]:
         others = [
             (style, other.style)
             for other in self._voters.values()
@@ -83,7 +83,7 @@ class Spelling:
         # Columns that are spelled as in training are no reason to think that this one is not.
         # Otherwise a row could read differently alone than among others.
         changed = {style for style, trained in others if style != trained}
-        mark = "," if "," in doubt else "."
+        mark = "," if "," in ambiguous else "."
         # Where training had only whole numbers such as 12.0, 1.234 may well be another one.
         was_seen = mark in column.signs and not (column.whole and mark == column.style)
         was_settled = column.style and (column.kind == "date" or was_seen)

@@ -14,7 +14,7 @@ from woodlot.tables.names import find_column
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.conforming import Conformer
-from woodlot.tables.schema.inference import Settler
+from woodlot.tables.schema.inference import TypeInference
 from woodlot.tables.schema.targets import TargetRole
 
 
@@ -113,5 +113,5 @@ def settle_cells(
     role = None if target is None else TargetRole(find_column(cells.columns, target), task)
     if skipped := {find_column(cells.columns, name) for name in skip}:
         cells = frame_of([column for column in cells.get_columns() if column.name not in skipped])
-    columns, typed = Settler(source, role).settle(cells)
+    columns, typed = TypeInference(source, role).infer(cells)
     return Schema(columns), typed
