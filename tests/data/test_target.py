@@ -1,8 +1,9 @@
+import numpy as np
 import polars as pl
 import pytest
 
-from woodlot.data.target import Target, class_position, infer_task
-from woodlot.errors import WoodlotError
+from woodlot.data.target import Target, class_position, guess_task, infer_task
+from woodlot.errors import Notice, WoodlotError
 
 
 @pytest.mark.parametrize(
@@ -44,3 +45,37 @@ def test_an_unusable_target_is_refused(values, task, message):
 def test_a_class_is_found_in_another_spelling():
     assert class_position(Target.of(pl.Series(["No", "Yes"])).classes, " yes") == 1
     assert class_position(Target.of(pl.Series([0, 1])).classes, "0.0") == 0
+
+
+@pytest.mark.parametrize("n_rows", [200, 5_000])
+@pytest.mark.parametrize(
+    ("draw", "task"),
+    [
+        (lambda rng, n: rng.poisson(1, n), "regression"),
+        (lambda rng, n: rng.poisson(3, n), "regression"),
+        (lambda rng, n: rng.geometric(0.5, n), "regression"),
+        (lambda rng, n: rng.poisson(4, n) * (rng.random(n) < 0.6), "regression"),
+        (lambda rng, n: rng.integers(0, 4, n), "multiclass"),
+        (lambda rng, n: rng.choice(3, n, p=[0.55, 0.28, 0.17]), "multiclass"),
+        (lambda rng, n: rng.choice(6, n, p=[0.3, 0.2, 0.004, 0.1, 0.196, 0.2]) + 1, "multiclass"),
+    ],
+)
+def test_samples_of_one_process_get_one_task(draw, task, n_rows):
+    samples = (draw(np.random.default_rng(seed), n_rows) for seed in range(10))
+
+    assert {infer_task(pl.Series(sample)) for sample in samples} == {task}
+
+
+def test_the_guess_is_told_with_its_reason_and_option():
+    sentence = guess_task(pl.Series([1, 2, 3] * 10)).sentence()
+
+    assert all(part in sentence for part in ("multiclass", "1 to 3", "--task regression"))
+
+
+def test_nearly_one_class_a_row_is_refused_unless_asked_for():
+    y = pl.Series("size", [f"{n} ft {n % 12} in" for n in range(40)])
+
+    with pytest.raises(WoodlotError, match=r"40 classes in 40 rows.*--task classification"):
+        Target.of(y)
+    with pytest.warns(Notice, match="40 classes in 40 rows"):
+        assert Target.of(y, "classification").n_classes == 40

@@ -1,13 +1,13 @@
 """What is being predicted: the task, and the target as numbers."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.errors import WoodlotError, counted, suggestion
+from woodlot.errors import WoodlotError, counted, notify, suggestion
 from woodlot.tables import nameless
 from woodlot.tables.numbering import number_sorted
 
@@ -17,21 +17,65 @@ TaskChoice = Task | Literal["classification"]
 MAX_CLASSES = 1_000
 _MAX_CODED_CLASSES = 20
 _MIN_ROWS_PER_CODED_CLASS = 5
+# The largest value of a count is seldom in more than this share of the rows, or a handful.
+_TAIL_SHARE = 0.04
+_FEW_CLASSES = 10
+
+
+class TaskGuess(NamedTuple):
+    """The task that a target suggests. `reason` follows the word "since"."""
+
+    task: Task
+    reason: str
+
+    def sentence(self) -> str:
+        """Tell the user of the guess, and how to override it."""
+        is_regression = self.task == "regression"
+        name = self.task if is_regression else f"{self.task} classification"
+        other = "classification" if is_regression else "regression"
+        return (
+            f"The task is {name}, since {self.reason}. "
+            f"To change it, use --task {other} (in Python, task={other!r})."
+        )
+
+
+def guess_task(y: pl.Series) -> TaskGuess:
+    """Text, two values, and repeated codes from 0 or 1 up are classes; other numbers are not."""
+    y = nameless(y).drop_nulls()
+    n_distinct = y.n_unique()
+    if n_distinct <= 2:
+        return TaskGuess("binary", "the target has two values")
+    if not y.dtype.is_numeric():
+        return TaskGuess("multiclass", f"the target has {n_distinct:,} labels")
+    if n_distinct <= min(_MAX_CODED_CLASSES, len(y) / _MIN_ROWS_PER_CODED_CLASS):
+        values, counts = np.unique(y.cast(pl.Float64).to_numpy(), return_counts=True)
+        # A sample may lack a rare class.
+        has_few_gaps = values[-1] - values[0] + 1 <= n_distinct + n_distinct // 5
+        if values[0] in (0, 1) and has_few_gaps and (values % 1 == 0).all():
+            if not _thin_out(counts):
+                span = f"{values[0]:.0f} to {values[-1]:.0f}"
+                return TaskGuess(
+                    "multiclass", f"the target's values, {span}, look like class codes"
+                )
+            return TaskGuess("regression", "the target's whole numbers thin out as counts do")
+    return TaskGuess("regression", f"the target has {n_distinct:,} different numbers")
 
 
 def infer_task(y: pl.Series) -> Task:
-    """Text, two values, and repeated codes 0..k or 1..k are classes; other numbers are amounts."""
-    y = nameless(y)
-    distinct = y.drop_nulls().unique()
-    if len(distinct) <= 2:
-        return "binary"
-    if not y.dtype.is_numeric():
-        return "multiclass"
-    if len(distinct) > min(_MAX_CODED_CLASSES, y.count() / _MIN_ROWS_PER_CODED_CLASS):
-        return "regression"
-    values = distinct.sort().to_numpy()
-    is_coded = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    return "multiclass" if is_coded else "regression"
+    """Return the task of `guess_task`."""
+    return guess_task(y).task
+
+
+def _thin_out(counts: NDArray[np.intp]) -> bool:
+    """Return whether the upper values grow ever rarer, but for noise, until hardly any is left.
+
+    Every sample of a count does so, whereas gaps in its tail come and go.
+    """
+    upper = counts[(len(counts) - 1) // 2 :]
+    rises = np.diff(upper) > 3 * np.sqrt(upper[1:] + upper[:-1])
+    is_thin = counts[-(len(counts) // 3) :].mean() < 0.6 * counts.mean()
+    ends_rare = counts[-1] <= max(_TAIL_SHARE * counts.sum(), len(counts) + 2)
+    return bool(is_thin and ends_rare and not rises.any())
 
 
 @dataclass(frozen=True)
@@ -72,6 +116,15 @@ class Target:
             raise WoodlotError(
                 f"The target {name!r} has {len(classes):,} classes, so the task is not binary."
             )
+        if len(classes) > max(_FEW_CLASSES, len(y) / 2):
+            problem = (
+                f"The target {name!r} has {len(classes):,} classes in {len(y):,} rows, such as "
+                f"{classes[:1].tolist()[0]!r}: too few rows of each to learn from. If it holds "
+                "amounts, write them as plain numbers in one unit."
+            )
+            if task is None:
+                raise WoodlotError(f"{problem} If they are classes, use --task classification.")
+            notify(problem)
         return cls(name, "binary" if len(classes) == 2 else "multiclass", codes, classes)
 
     @property
