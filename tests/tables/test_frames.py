@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from woodlot import WoodlotError
-from woodlot.tables import Schema, find_column, read_source, to_frame, to_series
+from woodlot.tables import Schema, check_row_order, find_column, read_source, to_frame, to_series
 from woodlot.tables.frames import to_cells
 
 COLUMNS = {"n": [1, None], "text": ["a", None], "at": [datetime(2024, 1, 31), None]}
@@ -129,3 +129,11 @@ def test_a_column_of_lists_is_refused_only_if_it_is_used():
     assert schema.conform(cells).to_dict(as_series=False) == {"x": [1, 2]}
     with pytest.raises(WoodlotError, match="'tags' holds lists"):
         Schema.settle(cells)
+
+
+def test_the_same_index_labels_in_another_order_are_refused():
+    X = pd.DataFrame({"x": [3, 1, 2]}, index=["c", "a", "b"])
+
+    with pytest.raises(WoodlotError, match=r"index.*y.loc\[X.index\]"):
+        check_row_order(X, [0, 1, 2], X["x"].sort_index())
+    check_row_order(X, X["x"], X["x"].reset_index(drop=True), X["x"].to_numpy(), None)

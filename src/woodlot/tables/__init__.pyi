@@ -1,5 +1,6 @@
 from .atomic import atomic_path as atomic_path
 from .atomic import refuse_overwrite as refuse_overwrite
+from .frames import check_row_order as check_row_order
 from .frames import frame_of as frame_of
 from .frames import index_advice as index_advice
 from .frames import to_frame as to_frame

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,21 @@ def to_series(y: Any) -> pl.Series:
     else:
         series = _to_column(name, y)
     return without_nan(unboxed(series))
+
+
+def check_row_order(*arguments: Any) -> None:
+    """Refuse pandas arguments whose indexes hold the same labels in different orders.
+
+    Rows are paired by position, and only the caller knows whether the labels are the true pairing.
+    """
+    indexes = [a.index for a in arguments if _is_pandas(a, "DataFrame") or _is_pandas(a, "Series")]
+    for first, other in combinations(indexes, 2):
+        if not first.equals(other) and Counter(first) == Counter(other):
+            raise WoodlotError(
+                "The rows and their target, weights or groups have the same pandas index labels in "
+                "different orders. To pair them by label, pass y.loc[X.index]; to pair them by "
+                "position, pass y.to_numpy()."
+            )
 
 
 @contextmanager
