@@ -11,7 +11,7 @@ from woodlot.tables.parse.cells import BLANK_TEXT, first_match, matches
 
 # The letters and signs of common scripts that tidying leaves alone, whatever stands beside them.
 STABLE = " -~\u00a1-\u02ff\u0388-\u0482€™\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
-_UNTIDY = re.compile(rf"^ | $|[^{STABLE}]|{BLANK_TEXT.pattern}")
+UNTIDY = re.compile(rf"^ | $|[^{STABLE}]|{BLANK_TEXT.pattern}")
 _INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\x00": "", "\u200b": "", "\ufeff": ""}
 _VISIBLE = pl.first().str.replace_many(_INVISIBLE).str.replace_all("\r\n?", "\n")
 _TIDIED = _VISIBLE.str.strip_chars().str.normalize("NFC")
@@ -37,7 +37,7 @@ def tidy(cells: pl.Series) -> pl.Series:
 
     `cells` itself is returned if all are plain, which those with curly quotes are not.
     """
-    is_untidy = matches(cells, _UNTIDY)
+    is_untidy = matches(cells, UNTIDY)
     if not is_untidy.any():
         return cells
     tidied = cells.filter(is_untidy).to_frame().select_seq(_TIDIED).to_series()

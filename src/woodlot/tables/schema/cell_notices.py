@@ -41,8 +41,14 @@ class Findings:
     def count(self, column: Column, problem: str, rows: pl.Series, cells: pl.Series) -> None:
         """Note the positions in `cells` that have a problem."""
         if len(rows):
-            first = _Cells(0, self.n_rows + rows[0] + 1, cells[rows[0]])
-            self._cells[column.name].setdefault(problem, first).count += len(rows)
+            self.add(column, problem, cells[rows[0]], rows[0], len(rows))
+
+    def add(
+        self, column: Column, problem: str, example: object, row: int = 0, n_cells: int = 1
+    ) -> None:
+        """Note cells that have a problem. The first is `example`, at position `row`."""
+        first = _Cells(0, self.n_rows + row + 1, example)
+        self._cells[column.name].setdefault(problem, first).count += n_cells
 
     def absorb(self, later: "Findings") -> None:
         """Add what was found, elsewhere, in the rows that follow."""
@@ -59,7 +65,7 @@ class Findings:
         self, columns: Iterable[Column], tell: Callable[[str], None], numbered: bool = True
     ) -> None:
         """Tell everything. Only rows that came in the table's own order can be `numbered`."""
-        for column in columns:
+        for column in columns if self._remarks or self._cells else ():
             for remark in self._remarks.get(column.name, {}).values():
                 tell(f"Column {column.name!r} {remark}.")
             for problem, cells in self._cells.get(column.name, {}).items():

@@ -6,8 +6,9 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from woodlot.tables.parse.cells import is_blank
 from woodlot.tables.parse.dates import FIRST_SHORT_YEAR
-from woodlot.tables.parse.levels import index_levels
+from woodlot.tables.parse.levels import find_level, index_levels
 
 Kind = Literal["number", "category", "text", "date"]
 
@@ -55,6 +56,12 @@ class Column:
     def level_index(self) -> dict[str | float, str]:
         """The levels by what their other spellings have in common with them."""
         return index_levels(self.levels)
+
+    def level_of(self, text: str) -> str | None:
+        """Return the level that tidy text spells, None if it means missing, or else itself."""
+        level = text if text in self.level_set else find_level(text, self.level_index)
+        # An unseen NA is the blank that training had: pandas turns one into the other.
+        return level or (text if self.complete or not is_blank(text) else None)
 
     def spell(self, values: pl.Series) -> pl.Series:
         """Return class labels for writing: `1.0`, not `1`, where training spelled them so."""

@@ -8,8 +8,8 @@ import polars as pl
 from woodlot.errors import WoodlotError
 from woodlot.tables.formats.sources import Source
 from woodlot.tables.names import match_names
-from woodlot.tables.parse.cells import NO_ROWS, as_text, distinct, is_blank, matches, respell
-from woodlot.tables.parse.levels import find_level, pad_codes, straighten, tidy
+from woodlot.tables.parse.cells import NO_ROWS, as_text, distinct, matches, respell
+from woodlot.tables.parse.levels import pad_codes, straighten, tidy
 from woodlot.tables.parse.numbers import CURRENCIES, largest_size, whole_numbers
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.conversion import Conversion, Draft, assemble, map_columns, plain
@@ -148,17 +148,10 @@ class Conformer(Conversion):
         if not strange:
             return cells
         level_of: dict[str, str | None] = {spelling: spelling for spelling in spellings}
-        unseen = []
         tidied = pad_codes(tidy(pl.Series(strange, dtype=pl.String)), column.code_width)
         for spelling, text in zip(strange, tidied.to_list(), strict=True):
-            level = text
-            if text is not None and text not in column.level_set:
-                level = find_level(text, column.level_index)
-                # An unseen NA is the blank that training had: pandas turns one into the other.
-                if level is None and (column.complete or not is_blank(text)):
-                    level = text
-                    unseen.append(spelling)
-            level_of[spelling] = level
+            level_of[spelling] = text and column.level_of(text)
+        unseen = [old for old, new in level_of.items() if new and new not in column.level_set]
         if unseen:
             self.findings.count(column, "unseen", cells.is_in(unseen).arg_true(), cells)
         return respell(cells, level_of)

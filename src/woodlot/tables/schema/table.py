@@ -1,6 +1,6 @@
 """The kinds of a training table's columns, to which later tables are conformed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from woodlot.tables.options import ReadOptions
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.conforming import Conformer
 from woodlot.tables.schema.inference import TypeInference
+from woodlot.tables.schema.row import conform_ordinary
 from woodlot.tables.schema.targets import TargetRole
 
 
@@ -52,6 +53,17 @@ class Schema:
             typed = conformer.conform(source.read())
             conformer.report()
             return typed
+
+    def conform_row(self, row: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+        """Return what `conform` gives for the columns `names` of one row, with numbers as floats.
+
+        The notices and errors are the same too. An ordinary row takes microseconds.
+        """
+        values = conform_ordinary(row, [self[name] for name in names])
+        if values is None:
+            typed = self.select(names).conform([row])
+            values = [float(value) if type(value) is int else value for value in typed.row(0)]
+        return values
 
     @property
     def names(self) -> list[str]:
