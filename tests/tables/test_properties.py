@@ -1,11 +1,9 @@
 """Random tables in random spellings, and random input to each parser."""
 
 import csv
-import io
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from unittest.mock import patch
 
 import polars as pl
 import pytest
@@ -14,7 +12,6 @@ from hypothesis import strategies as st
 
 from woodlot import WoodlotError, read_table
 from woodlot.tables import ReadOptions, Schema, read_cells
-from woodlot.tables.formats import tokens
 from woodlot.tables.parse.dates import read_dates
 from woodlot.tables.parse.numbers import read_numbers
 
@@ -27,9 +24,6 @@ CLOCK_FORMS = [" %H:%M:%S", "T%H:%M:%S", " %I:%M:%S %p"]
 NUMBER_LIKE = st.text("0123456789" * 3 + ".,.,+-eE %$()'−１\u00a0\n\x1cnaif٣", max_size=9)
 DATE_PIECES = ["2024", "24", "0", "01", "2", "13", "31", "99999", "Jan", "pm", "Z", "٣", "+05:30"]
 DATE_LIKE = st.lists(st.sampled_from([*DATE_PIECES, *"--//..  ::T,"]), max_size=9).map("".join)
-CELLS = st.sampled_from(["", "a", "é b", "  c", '""', '"a,\n b"', ' "say ""a"""', "x" * 61])
-REGULAR_LINES = st.builds("{},{}{}".format, CELLS, CELLS, st.sampled_from(["\n", "\r\n"]))
-ODD_LINES = st.lists(st.sampled_from([*'ab,,,""\n\n \r\ufeff', "\r\n"]), max_size=6).map("".join)
 
 
 @pytest.fixture(scope="module")
@@ -68,39 +62,6 @@ def test_any_spelling_reads_back_the_same_values(
     assert [w.split() for w in typed["word"]] == [row[2].split() for row in rows]
     cells = read_cells(path)
     assert all(schema.conform(cells[row]).row(0) == typed.row(row) for row in range(3))
-
-
-def rows_and_last_line(read):
-    """Return None for text that the csv module refuses."""
-    with suppress(csv.Error):
-        rows, line = read()
-        return [[cell or "" for cell in row] for row in rows], line
-    return None
-
-
-@settings(max_examples=250)
-@given(
-    lines=st.lists(REGULAR_LINES | REGULAR_LINES | ODD_LINES, max_size=25),
-    block_bytes=st.sampled_from([40, 150, 1_000]),
-    is_streamed=st.booleans(),
-)
-def test_the_quick_parser_agrees_with_the_csv_module(path, lines, block_bytes, is_streamed):
-    text = "first,second\n" + "".join(lines)
-    path.write_bytes(text.encode())
-
-    def by_csv():
-        reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, strict=True)
-        return list(reader)[1:], reader.line_num
-
-    def by_grid():
-        with path.open("rb") as file:
-            grid = tokens.TextGrid(file, ",", is_streamed)
-            parts = grid.stretches(next(grid.rows()))
-            parts = (part.rows() if isinstance(part, pl.DataFrame) else part for part in parts)
-            return [row for part in parts for row in part], grid.line
-
-    with patch.multiple(tokens, BLOCK_BYTES=block_bytes, SMALL_BLOCK_BYTES=2):
-        assert rows_and_last_line(by_grid) == rows_and_last_line(by_csv)
 
 
 @settings(max_examples=150)

@@ -2,13 +2,12 @@ import polars as pl
 import pytest
 
 from woodlot.tables import Schema, iter_tables, write_table
-from woodlot.tables.formats import tokens
+from woodlot.tables.layout import grid
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(tokens, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(tokens, "SMALL_BLOCK_BYTES", 20)
+    monkeypatch.setattr(grid, "_CHUNK_CELLS", 50)
 
 
 def streamed(source, schema):

@@ -1,19 +1,16 @@
 """CSV and its relatives: their encoding and their separator."""
 
-import codecs
 import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.formats.tokens import TextGrid
-from woodlot.tables.layout.grid import Tell, table_batches
+from woodlot.tables.layout.grid import NumberedRow, Tell, table_batches
 from woodlot.tables.limits import MAX_CELL_CHARACTERS, MAX_LINE_BYTES, long_cell_error
 from woodlot.tables.options import ReadOptions
 
@@ -22,7 +19,6 @@ _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
 _LONG_RUN = re.compile(r'[^,;\t|"\r\n]{200,}')
 _BLOCK_BYTES = 1 << 18
-_BYTES_IN_MEMORY = 16 << 20
 _SAMPLE_CHARACTERS = 20_000
 _EXCERPT_CHARACTERS, _EXCERPT_LINES = 1_500, 10
 
@@ -34,8 +30,8 @@ class DelimitedFile:
         self._path, self._options = path, options
         telling_bytes = _scan(path)
         self._encoding = options.encoding or _detect_encoding(telling_bytes)
-        with self._decoding(), path.open(encoding=self._encoding, newline="") as text:
-            sample = text.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
+        with self._open() as text:
+            sample = text.read(_SAMPLE_CHARACTERS)
         declared = _SEPARATOR_LINE.match(sample)
         self._has_separator_line = declared is not None
         self.separator = options.separator or (
@@ -51,35 +47,20 @@ class DelimitedFile:
             )
         # The limit belongs to the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-        with self._decoding(), self._as_utf8() as file:
-            file.seek(len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8))
-            grid = TextGrid(file, self.separator, is_streamed=n_rows is not None)
-            header_row = self._options.header_row
-            try:
-                if self._has_separator_line and not header_row:
-                    grid.rewind(1)
-                    tell("Skipped line 1, which names the separator.")
-                yield from table_batches(grid, header_row, n_rows, tell)
-            except csv.Error as error:
-                raise _explain(error, grid.line + 1) from error
+        with self._open() as text:
+            if n_skipped := int(self._has_separator_line and not self._options.header_row):
+                text.readline()
+                tell("Skipped line 1, which names the separator.")
+            rows = _rows(text, self.separator, n_skipped)
+            yield from table_batches(rows, self._options.header_row, n_rows, tell)
 
     @contextmanager
-    def _as_utf8(self) -> Iterator[IO[bytes]]:
-        if codecs.lookup(self._encoding).name in ("utf-8", "utf-8-sig"):
-            with self._path.open("rb") as file:
-                yield file
-            return
-        with SpooledTemporaryFile(_BYTES_IN_MEMORY, prefix="woodlot-") as copy:
-            with self._path.open(encoding=self._encoding, newline="") as text:
-                while block := text.read(_BLOCK_BYTES):
-                    copy.write(block.encode())
-            copy.seek(0)
-            yield copy
-
-    @contextmanager
-    def _decoding(self) -> Iterator[None]:
+    def _open(self) -> Iterator[IO[str]]:
         try:
-            yield
+            with self._path.open(encoding=self._encoding, newline="") as text:
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
+                yield text
         except UnicodeError as error:
             raise WoodlotError(
                 f"It is not text in {self._encoding} throughout. "
@@ -87,13 +68,21 @@ class DelimitedFile:
             ) from error
 
 
-def _explain(error: csv.Error, line: int) -> WoodlotError:
-    if "field limit" in str(error):
-        return long_cell_error(f"Line {line:,}")
-    return WoodlotError(
-        f"Line {line:,} has a quote that is not closed, or text after a closing quote. "
-        'Inside a quoted cell, write a quote twice: "".'
-    )
+def _rows(text: IO[str], separator: str, n_skipped: int) -> Iterator[NumberedRow]:
+    """Parse with `csv`: unlike Polars, it takes `12" bunk` and shows each row's length."""
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+    line = n_skipped
+    try:
+        for row in reader:
+            line = n_skipped + reader.line_num
+            yield line, row
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise long_cell_error(f"Line {line + 1:,}") from error
+        raise WoodlotError(
+            f"Line {line + 1:,} has a quote that is not closed, or text after a closing quote. "
+            'Inside a quoted cell, write a quote twice: "".'
+        ) from error
 
 
 def _scan(path: Path) -> bytes:

@@ -79,13 +79,10 @@ class Source:
 def open_source(
     table: Any, options: ReadOptions | None, needed: Collection[str] = ()
 ) -> Iterator[Source]:
-    """Open a path, "-" or a frame. An error from inside the block gets the file's name.
-
-    Of a frame, the columns other than those `needed` may be left out.
-    """
+    """Open a path, "-" or a frame. An error from inside the block gets the file's name."""
     options = options or _DEFAULTS
     if not isinstance(table, str | os.PathLike):
-        frame = to_frame(table, only=needed)
+        frame = to_frame(table)
         with index_advice(table):
             yield Source(lambda n_rows, tell: cut(frame, n_rows), options)
         return

@@ -13,7 +13,6 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, suggestion
 from woodlot.tables.layout.grid import Tell, table_batches
-from woodlot.tables.layout.header_footer import Row
 from woodlot.tables.limits import MAX_SHEET_CELLS, check_archive
 from woodlot.tables.options import ReadOptions
 
@@ -38,24 +37,8 @@ def sheet_batches(
             f"It cannot be read as a workbook ({error}). If it is a zip archive, unpack it; "
             "otherwise save it again, without a password."
         ) from error
-    yield from table_batches(_SheetGrid(values), options.header_row, n_rows, tell)
-
-
-class _SheetGrid:
-    def __init__(self, values: list[list[Any]]) -> None:
-        self._values = values
-        self.line = 0
-
-    def rewind(self, line: int) -> None:
-        self.line = line
-
-    def rows(self) -> Iterator[Row]:
-        for row in self._values[self.line :]:
-            self.line += 1
-            yield [cell if type(cell) is str else _spell(cell) for cell in row]
-
-    def stretches(self, header: Row) -> Iterator[Iterator[Row]]:
-        yield self.rows()
+    rows = ([cell if type(cell) is str else _spell(cell) for cell in row] for row in values)
+    yield from table_batches(enumerate(rows, 1), options.header_row, n_rows, tell)
 
 
 def _check_size(path: Path) -> None:

@@ -2,9 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
-from itertools import islice
-from typing import Protocol
+from itertools import chain, islice
 
 import polars as pl
 
@@ -23,51 +21,24 @@ from woodlot.tables.layout.subtotals import without_subtotals
 from woodlot.tables.limits import check_width
 
 Tell = Callable[[str], None]
+NumberedRow = tuple[int, Row]
+"""A row's cells, after the number of its last line."""
 
 _HEAD_ROWS = 100
 _TAIL_ROWS = 100
 # Python strings are handed to Polars while they are still in the processor's cache.
-_CHUNK_CELLS = 40_000
+_CHUNK_CELLS = 10_000
+_FRAME_CELLS = 200_000
 BATCH_CELLS = 4_000_000
 
 
-class Grid(Protocol):
-    """The rows of a text file or a sheet."""
-
-    @property
-    def line(self) -> int:
-        """The number of the line that was read last."""
-
-    def rewind(self, line: int) -> None:
-        """Go on from the end of this line."""
-
-    def rows(self) -> Iterator[Row]:
-        """Yield the next rows one by one."""
-
-    def stretches(self, header: Row) -> Iterator[Iterable[Row] | pl.DataFrame]:
-        """Yield the remaining rows, in stretches. One that needs no care may come as a frame."""
-
-
 def table_batches(
-    grid: Grid, header_row: int | None, n_rows: int | None, tell: Tell
+    rows: Iterator[NumberedRow], header_row: int | None, n_rows: int | None, tell: Tell
 ) -> Iterator[pl.DataFrame]:
-    """Yield the table in `grid` as text columns, `n_rows` at a time or, for None, whole."""
-    header = _read_header(grid, header_row, tell)
-    yield from without_subtotals(_read_body(grid, header, n_rows, tell), tell)
-
-
-def _read_body(grid: Grid, header: Row, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
-    body = _Body(header)
-    batch_rows = n_rows and min(n_rows, BATCH_CELLS // len(header))
-    for stretch in grid.stretches(header):
-        if isinstance(stretch, pl.DataFrame):
-            body.add_frame(stretch)
-        else:
-            body.add_rows(stretch, grid)
-        # The last rows wait, since some of them may turn out to be a footer.
-        while batch_rows and body.n_rows - body.n_taken >= batch_rows + _TAIL_ROWS:
-            yield body.take(batch_rows)
-    yield from cut(body.finish(tell), n_rows)
+    """Yield the table among `rows` as text columns, `n_rows` at a time or, for None, whole."""
+    header, first_rows = _read_header(rows, header_row, tell)
+    batches = _Body(header).batches(chain(first_rows, rows), n_rows, tell)
+    yield from without_subtotals(batches, tell)
 
 
 def cut(cells: pl.DataFrame, n_rows: int | None) -> Iterator[pl.DataFrame]:
@@ -84,18 +55,19 @@ def drop_unnamed_empty(cells: pl.DataFrame, tell: Tell) -> pl.DataFrame:
     return cells.drop(empty)
 
 
-def _read_header(grid: Grid, header_row: int | None, tell: Tell) -> Row:
-    """Return the header, and leave the grid before the first row of data."""
-    rows, lines, start = [], [], grid.line
-    for row in islice(grid.rows(), _HEAD_ROWS + (header_row or 0)):
+def _read_header(
+    numbered: Iterator[NumberedRow], header_row: int | None, tell: Tell
+) -> tuple[Row, list[NumberedRow]]:
+    """Return the header, and the rows of data that were read to find it."""
+    head = []
+    for line, row in islice(numbered, _HEAD_ROWS + (header_row or 0)):
         check_width(len(row))
-        rows.append(row)
-        lines.append(grid.line)
+        head.append((line, row))
+    lines, rows = [line for line, _ in head], [row for _, row in head]
     if not any(map(filled, rows)):
         raise WoodlotError("It is empty. Check that the export finished.")
     if header_row == 0:
-        grid.rewind(start)
-        return [f"x{position}" for position in range(max(map(len, rows)))]
+        return [f"x{position}" for position in range(max(map(len, rows)))], head
     if header_row is None:
         position = find_header(rows)
         if position:
@@ -109,12 +81,7 @@ def _read_header(grid: Grid, header_row: int | None, tell: Tell) -> Row:
     if below and is_units_row(below[0], below[1:]):
         position += 1
         tell(f"Skipped line {lines[position]:,}, which holds units and no data.")
-    grid.rewind(lines[position])
-    return header
-
-
-def _column(cells: list[str]) -> pl.Series:
-    return pl.Series([cell or None for cell in cells] if "" in cells else cells, dtype=pl.String)
+    return header, head[position + 1 :]
 
 
 class _Body:
@@ -123,31 +90,31 @@ class _Body:
     def __init__(self, header: Row) -> None:
         self.header, self.names, self.width = header, column_names(header), len(header)
         self.n_rows = self.n_taken = 0
+        # Cells move from a list to flat series, row after row, and from those to columns.
         self._cells: list[str] = []
+        self._flat = pl.Series(dtype=pl.String)
         self._frames: list[pl.DataFrame] = []
         self._skipped = self._n_short = self._first_short = self._first_skipped = 0
         self._late_short_rows: deque[int] = deque(maxlen=_TAIL_ROWS)
         self._late_gaps: deque[int] = deque(maxlen=_TAIL_ROWS)
 
-    def add_frame(self, frame: pl.DataFrame) -> None:
-        """Add rows that need no care."""
-        self._flush()
-        frame.columns = self.names
-        self._frames.append(frame)
-        self.n_rows += len(frame)
-
-    def add_rows(self, rows: Iterable[Row], grid: Grid) -> None:
-        """Add rows of any shape."""
+    def batches(
+        self, rows: Iterable[NumberedRow], n_rows: int | None, tell: Tell
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the rows of data, `n_rows` at a time or, for None, whole."""
         width, cells, first_name = self.width, self._cells, self.header[0]
-        chunk_cells = max(_CHUNK_CELLS, 100 * width)
-        for row in rows:
+        batch_rows = n_rows and min(n_rows, BATCH_CELLS // width)
+        for line, row in rows:
             if len(row) == width and row[0].strip() and row[0] != first_name:
                 cells += row
             else:
-                self._add_irregular(row, grid.line)
-            if len(cells) >= chunk_cells:
+                self._add_irregular(row, line)
+            if len(cells) >= _CHUNK_CELLS:
                 self._flush()
-        self._flush()
+                # The last rows wait, since some of them may turn out to be a footer.
+                while batch_rows and self.n_rows - self.n_taken >= batch_rows + _TAIL_ROWS:
+                    yield self._take(batch_rows)
+        yield from cut(self._finish(tell), n_rows)
 
     def _add_irregular(self, row: Row, line: int) -> None:
         """Add, pad, skip or refuse a row."""
@@ -170,18 +137,18 @@ class _Body:
             self._late_short_rows.append(position)
         self._cells += row[: self.width] + [""] * (self.width - len(row))
 
-    def take(self, n_rows: int) -> pl.DataFrame:
+    def _take(self, n_rows: int) -> pl.DataFrame:
         """Remove and return the first rows."""
-        frames = self._frames or [pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))]
-        cells = reduce(pl.DataFrame.vstack, frames)
+        self._split_columns()
+        cells = pl.concat(self._frames)
         self._frames, self.n_taken = [cells.slice(n_rows)], self.n_taken + n_rows
         return cells.head(n_rows)
 
-    def finish(self, tell: Tell) -> pl.DataFrame:
+    def _finish(self, tell: Tell) -> pl.DataFrame:
         """Return the last rows without any footer, and tell what was done."""
         self._flush()
         start = self.n_taken
-        last = self.take(self.n_rows - start)
+        last = self._take(self.n_rows - start)
         gaps = {position - start for position in self._late_gaps}
         n_footer = count_footer_rows(last, gaps, is_whole=start == 0)
         for row in map(last.row, range(len(last) - n_footer, len(last))):
@@ -201,10 +168,17 @@ class _Body:
         return last.head(len(last) - n_footer)
 
     def _flush(self) -> None:
-        if self._cells:
-            columns = {
-                name: _column(self._cells[i :: self.width]) for i, name in enumerate(self.names)
-            }
-            self._frames.append(pl.DataFrame(columns))
-            self.n_rows += len(self._cells) // self.width
-            self._cells.clear()
+        self._flat.append(pl.Series(self._cells, dtype=pl.String))
+        self.n_rows += len(self._cells) // self.width
+        self._cells.clear()
+        if len(self._flat) >= max(_FRAME_CELLS, 500 * self.width):
+            self._split_columns()
+
+    def _split_columns(self) -> None:
+        flat, self._flat = self._flat.rechunk(), self._flat.clear()
+        if (is_empty := flat == "").any():
+            flat = flat.set(is_empty, None)
+        rows = flat.reshape((len(flat) // self.width, self.width))
+        frame = rows.arr.to_struct(list(map(str, range(self.width)))).struct.unnest()
+        frame.columns = self.names
+        self._frames.append(frame)
