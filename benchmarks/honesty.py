@@ -14,7 +14,8 @@ from itertools import product
 import numpy as np
 from suite import add_suite_arguments, tables_from
 
-from woodlot.data.dataset import Examples
+from woodlot.budget import Budget
+from woodlot.data.dataset import Dataset
 from woodlot.errors import no_notices
 from woodlot.workflow import evaluate
 from woodlot.workflow.outer import outer_folds, score_outside
@@ -25,9 +26,9 @@ def check(table, fold, n_jobs):
     features, y = table.typed()
     train, test = table.folds()[fold]
     model = table.estimator(n_jobs=n_jobs).fit(features[train], y[train])
-    examples, _ = Examples.of(features[train], y[train], table.task)
-    folds = outer_folds(examples, None, seed=0)
-    outer = score_outside(model, examples, folds, math.inf, lambda *_: None, compare=False)
+    dataset = Dataset.read(features[train], y[train], table.task)
+    folds = outer_folds(dataset, None, seed=0)
+    outer = score_outside(model, dataset, folds, Budget(), lambda *_: None, compare=False)
     tested = evaluate(model, features[test].with_columns(y[test])).scores[model.metric_]
     covered = np.empty(0, dtype=bool)
     if table.task == "regression":

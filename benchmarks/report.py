@@ -36,7 +36,7 @@ def main():
                 drop=entry["drop"].split(";") if entry["drop"] else (),
                 folds=options.folds,
             )
-        examples, started = result.train.examples, time.process_time()
+        examples, started = result.train.dataset, time.process_time()
         found = audit(examples.table, examples.target)
         audited = time.process_time()
         size = len(result.report.encode())

@@ -32,11 +32,7 @@ class Budget:
     @classmethod
     def of(cls, seconds: float | None, started: float | None = None) -> Self:
         """Count a user's time limit from `started`, by default now. None is no limit."""
-        if seconds is None:
-            return cls()
-        if not seconds > 0:
-            raise WoodlotError(f"The time limit is a number of seconds above 0, not {seconds}.")
-        return cls((started or time.monotonic()) + seconds)
+        return cls() if seconds is None else cls((started or time.monotonic()) + seconds)
 
     @property
     def left(self) -> float:
@@ -60,3 +56,9 @@ class Budget:
         """Raise `OutOfTime` unless more than `seconds` are left."""
         if self.left <= seconds:
             raise OutOfTime
+
+
+def check_time_limit(seconds: float | None) -> None:
+    """Refuse a limit in which no model can be fitted."""
+    if seconds is not None and not seconds > 0:
+        raise WoodlotError(f"The time limit is a number of seconds above 0, not {seconds}.")

@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss
 
 import woodlot as wl
 from woodlot.auto import learning
+from woodlot.data import sampling
 from woodlot.errors import notices_to
 from woodlot.parallel import map_jobs, thread_count
 from woodlot.tables import partitions
@@ -42,7 +43,7 @@ def address():
 
 @pytest.fixture
 def short_parts(monkeypatch):
-    monkeypatch.setattr(learning, "PART_ROWS", 12_000)
+    monkeypatch.setattr(sampling, "PART_ROWS", 12_000)
     monkeypatch.setattr(learning, "HOLDOUT_FROM_ROWS", 5_000)
     monkeypatch.setattr("woodlot.workflow.outer.HOLDOUT_FROM_ROWS", 5_000)
     monkeypatch.setattr(partitions, "BATCH_CELLS", 20_000)

@@ -7,7 +7,8 @@ import pytest
 import woodlot as wl
 from woodlot.auto import learning
 from woodlot.blend.problem import Rows
-from woodlot.data.dataset import Examples
+from woodlot.data import sampling
+from woodlot.data.dataset import Dataset
 from woodlot.errors import notices_to
 from woodlot.tables import partitions, read_cells
 from woodlot.workflow.training_file import Roles, read_or_sample
@@ -28,7 +29,7 @@ TABLE = pl.DataFrame(
 
 @pytest.fixture(autouse=True)
 def short_parts(monkeypatch):
-    monkeypatch.setattr(learning, "PART_ROWS", 2_000)
+    monkeypatch.setattr(sampling, "PART_ROWS", 2_000)
     monkeypatch.setattr(learning, "HOLDOUT_FROM_ROWS", 1_000)
     monkeypatch.setattr("woodlot.workflow.outer.HOLDOUT_FROM_ROWS", 1_000)
     monkeypatch.setattr(partitions, "BATCH_CELLS", 10_000)
@@ -43,13 +44,13 @@ def saved(tmp_path):
     return save
 
 
-def row_numbers(part: Examples):
+def row_numbers(part: Dataset):
     return Rows(part.table["n"].to_numpy()[:, None], part.target.values, np.ones(len(part)))
 
 
 def divide(source, **roles):
     """Return the sample, and each part of the rest."""
-    sample = read_or_sample(source, Roles("y", **roles), None, None, seed=0).examples
+    sample = read_or_sample(source, Roles("y", **roles), None, None, seed=0).dataset
     with sample.rest.parts(row_numbers, 4, 4) as loaders:
         return sample, [load() for load in loaders]
 
@@ -114,7 +115,7 @@ def test_weights_outside_the_sample_count_and_are_checked(saved):
 
     assert model.predict(amounts).mean() == pytest.approx(100 / 11, abs=0.3)
     outside = divide(saved(TABLE))[1][0].matrix[0, 0]
-    with pytest.raises(wl.WoodlotError, match="'w' is missing or below 0"):
+    with pytest.raises(wl.WoodlotError, match="'w' is -1 in a row outside"):
         wl.run(saved(amounts.with_columns(amounts["w"].scatter(outside, -1))), "y", **options)
 
 

@@ -1,6 +1,5 @@
 """`AutoClassifier` and `AutoRegressor`: from a raw table to predictions."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,13 +18,14 @@ from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.miner import FeatureMiner
 from woodlot.blend.calibration import Calibration, ErrorBands, Stretch, choose_leanings
 from woodlot.blend.lineup import ModelChoice
-from woodlot.data.dataset import Examples, labels_as_given
+from woodlot.budget import Budget, check_time_limit
+from woodlot.data.dataset import Dataset
 from woodlot.data.target import TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted, no_notices
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
-from woodlot.tables import Column, ReadOptions, Schema, to_series
+from woodlot.tables import ReadOptions, Schema
 
 if TYPE_CHECKING:
     from woodlot.auto.explanation import Explanation
@@ -96,65 +96,72 @@ class AutoModel(BaseEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
+        **options: Any,
     ) -> Self:
         """Audit, mine and learn, in one pass. Rows without a target are left out.
 
-        Wherever the fit holds rows out, a group stays whole and `times` run forward.
+        `X` is a path or a frame, and `y` the target's values or its name in `X`. Wherever the fit
+        holds rows out, a group stays whole and `times` run forward. `options` are those of
+        `ReadOptions`, such as `date_order="dmy"`.
         """
         started = time.monotonic()
-        schema, table = Schema.settle(X)
-        column, labels = self._read_target(to_series(y))
-        examples, _ = Examples.of(table, labels, self._task, sample_weight, groups, times)
-        self.fit_examples(examples, started)
-        self.adopt_spelling(schema, column)
+        dataset = Dataset.read(
+            X,
+            y,
+            self._task,
+            ReadOptions(**options),
+            weights=sample_weight,
+            groups=groups,
+            times=times,
+        )
+        self.fit_dataset(dataset, started)
         return self
 
-    def fit_examples(self, examples: Examples, started: float | None = None) -> Learned:
+    def fit_dataset(self, dataset: Dataset, started: float | None = None) -> Learned:
         """Fit on rows that are already typed and checked, and return the fit's by-products too."""
-        started = time.monotonic() if started is None else started
-        metric = self.check_settings(examples)
-        limit = math.inf if self.time_limit is None else self.time_limit
+        metric = self.check_settings(dataset)
+        budget = Budget.of(self.time_limit, started).share(0.97)
         miner = FeatureMiner(
-            task=examples.target.task,
+            task=dataset.target.task,
             mine=self.mine,
             recipe=self.recipe,
             keep=self.keep,
-            time_limit=self.time_limit and _MINING_TIME_SHARE * limit,
+            time_limit=self.time_limit and _MINING_TIME_SHARE * self.time_limit,
             n_jobs=self.n_jobs,
             random_state=int(check_random_state(self.random_state).randint(2**30)),
         )
-        learned = learn(examples, miner, self.model, metric, started + 0.97 * limit)
+        learned = learn(dataset, miner, self.model, metric, budget)
         self.miner_, self.encoder_, self.blend_ = miner, learned.encoder, learned.blend
-        self.task_, self.metric_ = examples.target.task, metric.name
-        self.constant_ = examples.constant()
-        self.n_rows_, self.n_features_in_ = examples.table.shape
-        self.feature_names_in_ = np.array(examples.table.columns, dtype=object)
+        self.task_, self.metric_ = dataset.target.task, metric.name
+        self.target_ = dataset.target_column
+        self.constant_ = dataset.constant()
+        self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
+        self.feature_names_in_ = np.array(dataset.table.columns, dtype=object)
         self.features_ = _rank_features(learned, miner)
-        self.id_column_ = miner.audit_.id_column
-        tested = learned.examples.take(learned.problem.tested)
+        self.id_column_ = dataset.id_column or miner.audit_.id_column
+        tested = learned.dataset.take(learned.problem.tested)
         self._calibrate(learned.held_out, tested, metric)
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
         return learned
 
-    def check_settings(self, examples: Examples) -> Metric:
-        """Refuse settings that cannot work on `examples`, and return the metric."""
+    def check_settings(self, dataset: Dataset) -> Metric:
+        """Refuse settings that cannot work on `dataset`, and return the metric."""
         if self.model not in get_args(ModelChoice):
             raise WoodlotError(f"There is no model {self.model!r}. Choose auto, forest or tree.")
-        if self.time_limit is not None and not self.time_limit > 0:
-            raise WoodlotError(f"The time limit is a number of seconds, not {self.time_limit}.")
-        metric = get_metric(self.metric or self._default_metric, examples.target.task)
+        check_time_limit(self.time_limit)
+        metric = get_metric(self.metric or self._default_metric, dataset.target.task)
         if metric.name in ("precision", "recall"):
             raise WoodlotError(
                 f"A useless model can have perfect {metric.name}. Aim at f1 instead."
             )
-        check_target(examples.target, metric.name)
+        check_target(dataset.target, metric.name)
         return metric
-
-    def adopt_spelling(self, schema: Schema, target: Column) -> None:
-        """Remember how the training file spelled its numbers, dates and target."""
-        self.miner_.schema_ = self.miner_.schema_.spelled_like(schema)
-        self.target_ = target
 
     @property
     def schema_(self) -> Schema:
@@ -208,18 +215,13 @@ class AutoModel(BaseEstimator):
         """Put `outputs` beside the truth, for the metrics."""
         raise NotImplementedError
 
-    def _read_target(self, y: pl.Series) -> tuple[Column, pl.Series]:
-        name = y.name or "target"
-        schema, typed = Schema.settle(y.alias(name).to_frame(), target=name, task=self._task)
-        return schema.columns[0], typed.to_series()
-
-    def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
+    def _calibrate(self, held_out: Floats, tested: Dataset, metric: Metric) -> None:
         raise NotImplementedError
 
-    def _leaderboard(self, learned: Learned, tested: Examples, metric: Metric) -> pl.DataFrame:
+    def _leaderboard(self, learned: Learned, tested: Dataset, metric: Metric) -> pl.DataFrame:
         weights = {member.name: member.weight for member in self.blend_.members}
         entries = [
-            (name, each.held_out, weights.get(name, 0.0)) for name, each in learned.attempts.items()
+            (name, each.held_out, weights.get(name, 0.0)) for name, each in learned.results.items()
         ]
         if len(entries) > 1:
             entries.append(("blend", learned.held_out, 1.0))
@@ -309,15 +311,11 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         return Scored(truth, self.decide(outputs), outputs, weights, self.positive_)
 
-    def check_settings(self, examples: Examples) -> Metric:
-        positive_position(examples.target.classes, self.positive)
-        return super().check_settings(examples)
+    def check_settings(self, dataset: Dataset) -> Metric:
+        positive_position(dataset.target.classes, self.positive)
+        return super().check_settings(dataset)
 
-    def _read_target(self, y: pl.Series) -> tuple[Column, pl.Series]:
-        column, typed = super()._read_target(y)
-        return column, labels_as_given(y, typed)
-
-    def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
+    def _calibrate(self, held_out: Floats, tested: Dataset, metric: Metric) -> None:
         assert tested.target.classes is not None
         self.classes_ = tested.target.classes
         self.positive_ = positive_position(self.classes_, self.positive)
@@ -352,7 +350,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         return Scored(truth, outputs[:, 0], weights=weights)
 
-    def _calibrate(self, held_out: Floats, tested: Examples, metric: Metric) -> None:
+    def _calibrate(self, held_out: Floats, tested: Dataset, metric: Metric) -> None:
         # A count or a price that is never below zero is not predicted to be.
         y = tested.target.values
         self.floor_ = 0.0 if y.min() >= 0 else None
@@ -366,7 +364,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
 
 def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImportance]:
-    estimates = next(iter(learned.attempts.values())).importances
+    estimates = next(iter(learned.results.values())).importances
     assert estimates is not None
     means = estimates.sum(axis=0).clip(0)
     spreads = np.sqrt(((estimates - estimates.mean(axis=0)) ** 2).sum(axis=0))
@@ -374,7 +372,7 @@ def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImporta
     ranked = []
     for feature, mean, sd in zip(learned.features, means / total, spreads / total, strict=True):
         sources = miner.sources_[feature.name]
-        shares = source_shares(feature, [learned.examples.table[name] for name in sources])
+        shares = source_shares(feature, [learned.dataset.table[name] for name in sources])
         ranked.append(
             FeatureImportance(feature.name, sources, tuple(shares), float(mean), float(sd))
         )

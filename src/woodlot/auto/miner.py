@@ -1,6 +1,5 @@
 """From a raw table to the model's table: schema, audit, search and recipe in one transformer."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -15,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot import mining
 from woodlot.audit.checks import audit, find_suspects
+from woodlot.budget import Budget
+from woodlot.data.dataset import Dataset, read_with_target
 from woodlot.data.target import Target, TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import NoUsableColumn, WoodlotError, notify
@@ -24,7 +25,7 @@ from woodlot.features.training import Training
 from woodlot.mining.evidence import MinedFeature, describe
 from woodlot.mining.training_rows import Restorer, TrainingRows
 from woodlot.models.matrix import has_names, require_width
-from woodlot.tables import ReadOptions, Schema, find_column, frame_of, to_series
+from woodlot.tables import ReadOptions, Schema, find_column, frame_of, nameless, to_series
 
 # Features of other rows learn from at most this many, which bounds the model's size.
 MAX_REFERENCE_ROWS = 200_000
@@ -36,14 +37,14 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     """Find, name and test the features that a person would have made by hand.
 
     It returns a Polars frame of the usable raw columns and the features that it kept. Train on
-    the result of `fit_transform`, in which no row's features have seen that row's outcome.
+    the result of `fit_transform`, in which no row's features have seen that row's target.
 
     Parameters
     ----------
     task : "classification", "regression" or None
         By default, inferred from `y`.
     mine : bool
-        If False, only settle the columns' kinds, audit them and apply `recipe`.
+        If False, only infer the columns' kinds, audit them and apply `recipe`.
     recipe : Recipe or path
         Features to make first. A recipe that came from mining is used in place of a new search.
     keep : names
@@ -51,8 +52,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     time_limit : seconds
         The search stops early to keep it.
     encode : "ordinal", "one-hot" or None
-        Return only numbers: with a code per level and gaps kept, for trees; or with a column per
-        level, scaled and without gaps, for any model.
+        Return only numbers: with a code per level and missing values kept, for trees; or with
+        a column per level, scaled and imputed, for any model.
 
     Attributes
     ----------
@@ -92,9 +93,13 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sample_weight: Any = None,
         groups: Any = None,
         times: Any = None,
+        **options: Any,
     ) -> Self:
-        """Audit and mine a table, given as a path or a frame."""
-        self.fit_transform(X, y, sample_weight, groups, times)
+        """Audit and mine a path or frame. `y` is the target's values, or its name in `X`.
+
+        `options` are those of `ReadOptions`, such as `date_order="dmy"`.
+        """
+        self.fit_transform(X, y, sample_weight, groups, times, **options)
         return self
 
     def fit_transform(
@@ -104,12 +109,39 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sample_weight: Any = None,
         groups: Any = None,
         times: Any = None,
+        **options: Any,
     ) -> pl.DataFrame:
         """Fit, and return the training table. No feature uses a row's group or later `times`."""
-        limit = np.inf if self.time_limit is None else self.time_limit
-        deadline = time.monotonic() + _SEARCH_SHARE * limit
-        schema, raw = Schema.settle(X)
-        training = self._training(raw.height, y, sample_weight, groups, times)
+        budget = Budget.of(self.time_limit)
+        if y is None and self.mine:
+            raise WoodlotError("FeatureMiner requires y to be passed, but the target y is None.")
+        if isinstance(y, str):
+            schema, raw, _, y = read_with_target(X, y, self.task, ReadOptions(**options))
+        else:
+            schema, raw = Schema.settle(X, ReadOptions(**options))
+        # A transformer returns every row, so it cannot leave any out as a `Dataset` does.
+        target = None if y is None else Target.of(to_series(y), self.task)
+        training = Training.of(raw.height, target, sample_weight, groups, times)
+        return self._handed_over(self._fit(schema, raw, training, y, budget), X)
+
+    def fit_dataset(self, dataset: Dataset) -> pl.DataFrame:
+        """Like `fit_transform`, on rows that are already typed and checked."""
+        groups, times = (
+            None if column is None else nameless(column)
+            for column in (dataset.groups, dataset.times)
+        )
+        training = Training(len(dataset), dataset.target, dataset.weights, groups, times)
+        budget = Budget.of(self.time_limit)
+        return self._fit(dataset.schema, dataset.table, training, dataset.labels, budget)
+
+    def _fit(
+        self, schema: Schema, raw: pl.DataFrame, training: Training, y: Any, budget: Budget
+    ) -> pl.DataFrame:
+        budget = budget.share(_SEARCH_SHARE)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        training = replace(
+            training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
+        )
         keep = [find_column(raw.columns, name) for name in as_names(self.keep)]
         self.audit_ = audit(raw, training.target, keep)
         given = self._given_recipe(raw, training.target)
@@ -118,7 +150,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         findings = None
         if training.target is not None and (self.mine or given.steps):
             ids = [item.column for item in self.audit_.excluded if item.minable]
-            findings = mining.find_features(given, raw, training, ids, keep, self.mine, deadline)
+            findings = mining.find_features(given, raw, training, ids, keep, self.mine, budget)
 
         self.recipe_ = given if findings is None else findings.recipe
         table = self.recipe_.fit_with(raw, training, y)
@@ -133,7 +165,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self._remember(raw, table, training)
         self._suspect_features(table, training.target)
         self.encoder_ = None if self.encode is None else mining.fit_encoder(table, self.encode)
-        return self._handed_over(table, X)
+        return table
 
     def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return the model's table for new rows, given as a path or a frame."""
@@ -171,17 +203,6 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         check_is_fitted(self)
         names = self.sources_ if self.encoder_ is None else mining.encoded_names(self.encoder_)
         return np.array(list(names), dtype=object)
-
-    def _training(self, n_rows: int, y: Any, *per_row: Any) -> Training:
-        if y is None and self.mine:
-            raise WoodlotError("FeatureMiner requires y to be passed, but the target y is None.")
-        target = None if y is None else Target.of(to_series(y), self.task)
-        return replace(
-            Training.of(n_rows, target, *per_row),
-            seed=int(check_random_state(self.random_state).randint(2**31)),
-            n_jobs=self.n_jobs,
-            max_reference=MAX_REFERENCE_ROWS,
-        )
 
     def _given_recipe(self, raw: pl.DataFrame, target: Target | None) -> Recipe:
         if self.recipe is None:

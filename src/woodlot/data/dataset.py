@@ -1,39 +1,83 @@
-"""The training rows with their target, weights, groups and times, checked and kept in step."""
+"""The typed training data, which goes unchanged from the user's call to the learners."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.data.folds import Fold, make_folds, make_holdout, most_folds
-from woodlot.data.target import Target, TaskChoice
+from woodlot.arrays import Floats
+from woodlot.data.folds import Fold, check_times, make_folds, make_holdout, most_folds
+from woodlot.data.target import Target, TaskChoice, infer_task
 from woodlot.errors import WoodlotError, counted, notify
-from woodlot.tables import nameless, to_series
+from woodlot.tables import Column, ReadOptions, Schema, frame_of, nameless, read_source, to_series
+
+Part = TypeVar("Part")
+Loaders = AbstractContextManager[list[Callable[[], Part]]]
+
+
+class Rest(Protocol):
+    """The rows of a long table that are not in its sample."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def parts(
+        self, encode: Callable[["Dataset"], Any], n_parts: int, n_wanted: int
+    ) -> Loaders[Any]:
+        """Deal the rows at random into `n_parts`, and yield loaders of the first `n_wanted`."""
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Rows that all have a target and, if weighted, a weight above zero."""
+class Dataset:
+    """Rows that all have a target and, if weighted, a weight above zero.
+
+    The columns' kinds and the target's classes are those of the whole table, in any fold or sample.
+    """
 
     table: pl.DataFrame
+    schema: Schema
+    """Of `table`, which holds the features alone."""
     target: Target
-    weights: NDArray[np.float64] | None = None
+    target_column: Column
+    weights: Floats | None = None
     groups: pl.Series | None = None
     times: pl.Series | None = None
+    id_column: str | None = None
+    rest: Rest | None = None
+    """Further rows to learn from, where `table` is the sample of a long table."""
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Any, task: TaskChoice, options: ReadOptions | None = None, **per_row: Any
+    ) -> Self:
+        """Infer the types of a path or frame and of `y`, a column's values or its name in `X`."""
+        if isinstance(y, str):
+            schema, table, column, y = read_with_target(X, y, task, options)
+        else:
+            schema, table = Schema.settle(X, options)
+            given = to_series(y)
+            name = given.name or "target"
+            _, _, column, y = read_with_target(given.alias(name).to_frame(), name, task)
+        return cls.of(table, schema, y, column, task, **per_row)[0]
 
     @classmethod
     def of(
         cls,
         table: pl.DataFrame,
+        schema: Schema,
         y: pl.Series,
+        target_column: Column,
         task: TaskChoice | None,
         weights: Any = None,
         groups: Any = None,
         times: Any = None,
     ) -> tuple[Self, pl.Series]:
-        """Leave out the rows that teach nothing; also return which rows were kept."""
+        """Check typed rows and leave out those that teach nothing; also return which were kept."""
         given = {"targets": y, "weights": weights, "groups": groups, "times": times}
         columns = {name: to_series(each) for name, each in given.items() if each is not None}
         for name, column in columns.items():
@@ -45,17 +89,31 @@ class Examples:
         kept = (y.is_finite() if y.dtype.is_float() else y.is_not_null()).fill_null(False)
         if kept.any() and not kept.all():
             notify(f"Left out {counted(int((~kept).sum()), 'row')} without a target.")
-        if weights is not None:
-            kept &= _has_weight(columns["weights"], kept)
+        if weights is not None and (n_labelled := int(kept.sum())):
+            kept = has_weight(columns["weights"], kept)
+            if not kept.any():
+                raise WoodlotError("Every weight is 0, so there is nothing to learn from.")
+            if n_zero := n_labelled - int(kept.sum()):
+                notify(f"Left out {counted(n_zero, 'row')} with a weight of 0.")
+        schema = schema.select(table.columns)
         if not kept.all():
             table = table.filter(kept)
+            schema = Schema(tuple(_with_levels_in(table[each.name], each) for each in schema))
             columns = {name: column.filter(kept) for name, column in columns.items()}
         target = Target.of(columns["targets"], task)
+        if times is not None:
+            check_times(columns["times"])
         scaled = None if weights is None else columns["weights"].cast(pl.Float64).to_numpy()
-        return cls(table, target, scaled, columns.get("groups"), columns.get("times")), kept
+        per_row = scaled, columns.get("groups"), columns.get("times")
+        return cls(table, schema, target, target_column, *per_row), kept
 
     def __len__(self) -> int:
         return len(self.target.values)
+
+    @property
+    def n_rows(self) -> int:
+        """The rows to learn from, with those outside the sample."""
+        return len(self) + (self.rest.n_rows if self.rest else 0)
 
     @property
     def labels(self) -> pl.Series:
@@ -66,21 +124,27 @@ class Examples:
         return pl.Series(classes.tolist())[values].alias(self.target.name)
 
     @property
-    def unit_weights(self) -> NDArray[np.float64]:
+    def unit_weights(self) -> Floats:
         """A weight for every row, averaging 1."""
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
 
-    def take(self, rows: NDArray[np.intp]) -> "Examples":
-        """Return some rows. The target keeps all its classes."""
-        return Examples(
-            self.table[rows],
-            self.target.take(rows),
-            None if self.weights is None else self.weights[rows],
-            None if self.groups is None else self.groups[rows],
-            None if self.times is None else self.times[rows],
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        """Return some rows."""
+        return replace(
+            self,
+            table=self.table[rows],
+            target=self.target.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
-    def constant(self) -> NDArray[np.float64]:
+    def without(self, names: Collection[str]) -> Self:
+        """Return the same rows without some features."""
+        table = frame_of([column for column in self.table if column.name not in names])
+        return replace(self, table=table, schema=self.schema.select(table.columns))
+
+    def constant(self) -> Floats:
         """Return the best prediction that ignores the table: class shares, or the mean."""
         if self.target.classes is None:
             return np.array([np.average(self.target.values, weights=self.weights)])
@@ -107,8 +171,23 @@ class Examples:
         return [made] if only_one else made
 
 
-def labels_as_given(given: pl.Series, typed: pl.Series) -> pl.Series:
-    """Return classes that compare equal to the caller's. Spellings of one class still merge."""
+def read_with_target(
+    source: Any, name: str, task: TaskChoice | None, options: ReadOptions | None = None
+) -> tuple[Schema, pl.DataFrame, Column, pl.Series]:
+    """Return the schema and typed table of the features, and the target's column and values."""
+    cells, schema, table = read_source(source, options, target=name, task=task)
+    column = schema[name]
+    features = frame_of([each for each in table if each.name != column.name])
+    y = labels_of(source, cells[column.name], table[column.name], task)
+    return schema.select(features.columns), features, column, y
+
+
+def labels_of(
+    source: Any, given: pl.Series, typed: pl.Series, task: TaskChoice | None
+) -> pl.Series:
+    """Return the target. A frame's classes equal the caller's, but spellings of one still merge."""
+    if isinstance(source, str | PathLike) or (task or infer_task(typed)) == "regression":
+        return typed
     if given.dtype != pl.String or typed.dtype != pl.String:
         return given.alias(typed.name)
     commonest = pl.col("given").mode().min().over("level")
@@ -117,17 +196,20 @@ def labels_as_given(given: pl.Series, typed: pl.Series) -> pl.Series:
     return merged.to_series().alias(typed.name)
 
 
-def _has_weight(weights: pl.Series, needed: pl.Series) -> pl.Series:
+def has_weight(weights: pl.Series, needed: pl.Series, numbered: bool = True) -> pl.Series:
+    """Check the weights of the `needed` rows, and mark those of them that are above zero."""
     numbers = nameless(weights).cast(pl.Float64, strict=False)
     is_bad = needed & ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)
     if is_bad.any():
         row = is_bad.arg_true()[0]
         name = f"The weight {weights.name!r}" if weights.name else "The weight"
         found = "missing" if weights[row] is None else repr(weights[row])
-        raise WoodlotError(f"{name} is {found} in row {row + 1}. Weights are numbers from 0 up.")
-    positive = (numbers > 0).fill_null(False)
-    if needed.any() and not (needed & positive).any():
-        raise WoodlotError("Every weight is 0, so there is nothing to learn from.")
-    if n_zero := int((needed & ~positive).sum()):
-        notify(f"Left out {counted(n_zero, 'row')} with a weight of 0.")
-    return positive
+        place = f"row {row + 1}" if numbered else "a row outside the sample"
+        raise WoodlotError(f"{name} is {found} in {place}. Weights are numbers from 0 up.")
+    return needed & (numbers > 0).fill_null(False)
+
+
+def _with_levels_in(values: pl.Series, column: Column) -> Column:
+    """A level that only left-out rows had is as new to the model as any other."""
+    present = set(nameless(values).unique()) if column.levels else set()
+    return replace(column, levels=tuple(level for level in column.levels if level in present))

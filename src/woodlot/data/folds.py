@@ -113,15 +113,26 @@ def _pack(groups: Any, n_folds: int, rng: np.random.Generator) -> NDArray[np.int
     return home[group]
 
 
+def check_times(times: pl.Series) -> None:
+    """Refuse rows that have no place in time."""
+    if n_missing := times.null_count():
+        raise WoodlotError(
+            f"{_time_name(times)} is missing in {counted(n_missing, 'row')}. Fill or remove them."
+        )
+    if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
+        raise WoodlotError(
+            f"{_time_name(times)} must hold dates or numbers, but it holds {times[0]!r}."
+        )
+
+
+def _time_name(times: pl.Series) -> str:
+    return f"The time column {times.name!r}" if times.name else "`times`"
+
+
 def _periods(times: pl.Series, n_periods: int) -> NDArray[np.int64]:
     """Cut time into periods of about equal rows. Rows of one moment stay together."""
-    name = f"The time column {times.name!r}" if times.name else "`times`"
-    if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
-        raise WoodlotError(f"{name} must hold dates or numbers, but it holds {times[0]!r}.")
-    if times.null_count():
-        raise WoodlotError(
-            f"{name} is missing in {counted(times.null_count(), 'row')}. Fill or remove them."
-        )
+    check_times(times)
+    name = _time_name(times)
     moment = _ranks(times)
     sizes = np.bincount(moment)
     if len(sizes) < n_periods:

@@ -1,6 +1,5 @@
 """Running the search on a sample of the rows, and writing its result as a recipe."""
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
+from woodlot.budget import Budget, Cost
 from woodlot.errors import no_notices
 from woodlot.features.base import typed, unnamed, without
 from woodlot.features.origin import Origin
@@ -23,7 +23,6 @@ MIN_ROWS = 30
 # A larger table can afford, and make use of, a larger sample: a tenth of it, within these bounds.
 SAMPLE_ROWS = (12_000, 50_000)
 _MAX_SAMPLE_CELLS = 3_000_000
-_ROWS_PER_SECOND = 10_000
 _MIN_HURRIED_ROWS = 2_000
 _AMPLE_ROWS_PER_LEVEL = 100
 
@@ -44,16 +43,16 @@ def find_features(
     ids: Collection[str],
     keep: Collection[str],
     mine: bool,
-    deadline: float,
+    budget: Budget,
 ) -> Mined:
     """Extend a recipe by a search or, if it came from one, test its features again.
 
     `ids` are among the columns that `given` drops, but may be mined. `keep` are never set aside.
     """
     choose_again = given.origin is not None and given.origin.may_have_seen_more_of(raw)
-    if not choose_again and (raw.height < MIN_ROWS or time.monotonic() > deadline):
+    if not choose_again and (raw.height < MIN_ROWS or not budget.left):
         return Mined(given)
-    rows = _sample(raw.width, training, deadline)
+    rows = _sample(raw.width, training, budget)
     training, fitted = training.take(rows), clone(given)
     with no_notices():
         table = fitted.fit_with(raw[rows], training, training.required_target().values)
@@ -74,7 +73,7 @@ def find_features(
         return Mined(given, trial.gains, list(given.mined))
     minable = [item for item in modelled if item.name not in fitted.cross_fitted_]
     id_items = [item for item in pool.items.values() if item not in modelled]
-    if not (Search(pool, trial, minable, id_items, deadline).run() and trial.items):
+    if not (Search(pool, trial, minable, id_items, budget).run() and trial.items):
         left_out = []
     recipe = _extended(given, pool.with_helpers(trial.items), left_out, trial.items)
     recipe.origin = Origin.of(without(raw, given.drop) if others else raw)
@@ -124,10 +123,10 @@ def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Mined:
     return Mined(recipe, trial.gains, list(given.mined))
 
 
-def _sample(n_columns: int, training: Training, deadline: float) -> Codes:
+def _sample(n_columns: int, training: Training, budget: Budget) -> Codes:
     wanted = min(np.clip(training.n_rows // 10, *SAMPLE_ROWS), _MAX_SAMPLE_CELLS // n_columns)
     # In whole seconds, so that a generous limit draws the same rows each time.
-    affordable = max(np.floor(deadline - time.monotonic()) * _ROWS_PER_SECOND, _MIN_HURRIED_ROWS)
+    affordable = max(np.rint(np.floor(budget.left) / Cost.MINED_ROW), _MIN_HURRIED_ROWS)
     size, rows = int(min(wanted, affordable)), training.reference
     if size >= len(rows):
         return rows

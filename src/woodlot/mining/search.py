@@ -1,9 +1,9 @@
 """The rounds of the search: parts, then combinations, then the outcomes of related rows."""
 
-import time
 from collections.abc import Collection
 from itertools import chain
 
+from woodlot.budget import Budget
 from woodlot.mining import propose_combinations, propose_groups, propose_parts
 from woodlot.mining.pool import Item, Pool
 from woodlot.mining.screen import pick_in_turn
@@ -25,10 +25,10 @@ class Search:
     """
 
     def __init__(
-        self, pool: Pool, trial: Trial, raw: list[Item], ids: list[Item], deadline: float
+        self, pool: Pool, trial: Trial, raw: list[Item], ids: list[Item], budget: Budget
     ) -> None:
         self.pool, self.trial, self.raw, self.ids = pool, trial, raw, ids
-        self.deadline = deadline
+        self.budget = budget
         self.parts: list[Item] = []
 
     def run(self) -> bool:
@@ -119,4 +119,4 @@ class Search:
         return is_counter and (values.is_sorted() or item.n_levels > len(values) / 2)
 
     def _is_late(self) -> bool:
-        return time.monotonic() > self.deadline
+        return not self.budget.left

@@ -9,7 +9,7 @@ import polars as pl
 
 from woodlot.audit.checks import Exclusion
 from woodlot.auto.estimators import AutoModel
-from woodlot.data.dataset import Examples
+from woodlot.data.dataset import Dataset
 from woodlot.data.tabulation import sample_rows
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score
@@ -18,7 +18,7 @@ from woodlot.features.base import without
 from woodlot.report.slices import MAX_ROWS, Shift, Slices, shifted_columns, worst_slices
 
 if TYPE_CHECKING:
-    from woodlot.workflow.outer import OuterScore
+    from woodlot.evaluation.outer_score import OuterScore
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Run:
     source: str
     cells: pl.DataFrame
     """The training rows as their file spells them."""
-    examples: Examples
+    examples: Dataset
     n_rows: int
     n_left_out: int
     keep: list[str]
     excluded: list[Exclusion]
-    mined: Examples
+    mined: Dataset
     features: pl.DataFrame
     outer: "OuterScore | None"
     confusion: ConfusionMatrix | None

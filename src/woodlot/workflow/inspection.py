@@ -66,6 +66,6 @@ def inspect(
         keep = [find_column(table.columns, name) for name in keep]
         return Inspection(table.height, None, profile(cells, table), audit(table, None, keep))
     train = read_training_file(source, Roles(target, keep=keep), task, options)
-    table, aim = train.examples.table, train.examples.target
-    columns = profile(train.cells, table.with_columns(train.examples.labels), aim)
+    table, aim = train.dataset.table, train.dataset.target
+    columns = profile(train.cells, table.with_columns(train.dataset.labels), aim)
     return Inspection(table.height, aim, columns, audit(table, aim, train.keep))

@@ -1,9 +1,4 @@
-"""Learning from a partitioned table that is never in memory: a sample, and the rest in parts.
-
-Each row has a key, and the sample is the rows with the smallest. The key is random, or the same
-within a group, or falls with time. So a row that is held out from the sample is as new to the rest
-as it is to the sample.
-"""
+"""Sampling a partitioned table that is never in memory, and reading its rest in parts."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,10 +12,12 @@ from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
 from woodlot.blend.problem import Rows
-from woodlot.data.dataset import Examples
+from woodlot.data.dataset import Dataset, has_weight
+from woodlot.data.sampling import sampling_keys
 from woodlot.data.target import MAX_CLASSES, Target
-from woodlot.errors import WoodlotError, counted, notify
+from woodlot.errors import counted, notify
 from woodlot.tables import ReadOptions, Schema, nameless
+from woodlot.tables.keys import row_digests
 from woodlot.tables.partitions import Partitions, conformer_of, read_partition
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.workflow.cluster import map_partitions, shuffled
@@ -48,20 +45,13 @@ class Draw:
         cells = read_partition(part, None if whole else needed)
         if not callable(part):
             # Dask may order a partition's rows anew each time, and keys must be the same.
-            cells = cells[cells.hash_rows().arg_sort()]
+            cells = cells[row_digests(cells).argsort()]
         labels = nameless(cells[self.target])
         labels = labels.fill_nan(None) if labels.dtype.is_float() else labels
         cells = cells.filter(labels.is_not_null()) if labels.has_nulls() else cells
-        keys = self.random(position, "keys").random(cells.height)
-        if self.time is not None:
-            # A row without a time comes into the sample, where the folds refuse it.
-            moments = nameless(cells[self.time]).to_physical().cast(pl.Float64)
-            keys = -moments.fill_nan(None).fill_null(np.inf).to_numpy()
-        elif self.group is not None:
-            groups = nameless(cells[self.group])
-            by_group = groups.cast(pl.String).hash(self.seed).to_numpy() / 2.0**64
-            keys = np.where(groups.is_null().to_numpy(), keys, by_group)
-        return cells, keys
+        groups, times = (None if name is None else cells[name] for name in (self.group, self.time))
+        random = self.random(position, "keys").random(cells.height)
+        return cells, sampling_keys(random, groups, times, self.seed)
 
     def takes(self, keys: Floats) -> NDArray[np.bool_]:
         """Mark the keys that belong to the sample."""
@@ -113,15 +103,15 @@ def _sampled_rows(draw: Draw, position: int, part: Any) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class ExampleReader:
-    """Turns a partition's cells into examples like the sample's."""
+class PartitionReader:
+    """Turns a partition's cells into a dataset with the sample's kinds and classes."""
 
     schema: Schema
     target: Target
     weight: str | None
     options: ReadOptions | None
 
-    def __call__(self, cells: pl.DataFrame) -> tuple[Examples, Findings]:
+    def __call__(self, cells: pl.DataFrame) -> tuple[Dataset, Findings]:
         conformer = conformer_of("", self.schema, self.options)
         table = conformer.conform(cells)
         labels, classes = nameless(table[self.target.name]), self.target.classes
@@ -132,18 +122,13 @@ class ExampleReader:
             values = labels.replace_strict(
                 known, range(len(known)), default=None, return_dtype=pl.Int64
             )
-        kept, weights = values.is_not_null().to_numpy(), None
+        kept, weights = values.is_not_null(), None
         if self.weight is not None:
+            kept = has_weight(table[self.weight], kept, numbered=False)
             weights = nameless(table[self.weight]).cast(pl.Float64).to_numpy()
-            if not (weights[kept] >= 0).all():
-                raise WoodlotError(
-                    f"The weight {self.weight!r} is missing or below 0 in some rows. Weights are "
-                    "numbers from 0 up."
-                )
-            kept = kept & (weights > 0)
         target = replace(self.target, values=values.fill_null(0).to_numpy())
-        examples = Examples(table, target, weights)
-        return examples if kept.all() else examples.take(np.flatnonzero(kept)), conformer.findings
+        part = Dataset(table, self.schema, target, self.schema[target.name], weights)
+        return part if kept.all() else part.take(np.flatnonzero(kept)), conformer.findings
 
 
 @dataclass(frozen=True)
@@ -153,12 +138,12 @@ class PartitionedRest:
     name: str
     partitions: Partitions
     draw: Draw
-    decode: ExampleReader
+    decode: PartitionReader
     n_rows: int
 
     @contextmanager
     def parts(
-        self, encode: Callable[[Examples], Rows], n_parts: int, n_wanted: int
+        self, encode: Callable[[Dataset], Rows], n_parts: int, n_wanted: int
     ) -> Iterator[list[Callable[[], Rows]]]:
         """Deal the rows at random into `n_parts`, and yield loaders of the first `n_wanted`."""
         split = partial(_split, self.draw, self.decode, encode, n_parts, n_wanted)
@@ -177,8 +162,8 @@ class PartitionedRest:
 
 def _split(
     draw: Draw,
-    decode: ExampleReader,
-    encode: Callable[[Examples], Rows],
+    decode: PartitionReader,
+    encode: Callable[[Dataset], Rows],
     n_parts: int,
     n_wanted: int,
     position: int,
@@ -188,11 +173,11 @@ def _split(
     cells, keys = draw.read(position, part)
     rng = draw.random(position, "parts")
     cells = cells.filter(~draw.takes(keys) & (rng.integers(n_parts, size=len(keys)) < n_wanted))
-    examples, findings = decode(cells)
-    rows = encode(examples)
-    homes = rng.integers(n_wanted, size=len(examples))
+    dataset, findings = decode(cells)
+    rows = encode(dataset)
+    homes = rng.integers(n_wanted, size=len(dataset))
     pieces = (rows.take(np.flatnonzero(homes == home)) for home in range(n_wanted))
-    summary = findings, cells.height - len(examples)
+    summary = findings, cells.height - len(dataset)
     return summary, *((piece.matrix, piece.y, piece.weights) for piece in pieces)
 
 

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from woodlot.audit.checks import has_twin
-from woodlot.auto import learning
 from woodlot.auto.estimators import AutoModel
-from woodlot.auto.learning import HOLDOUT_FROM_ROWS, Sample
-from woodlot.data.dataset import Examples
+from woodlot.auto.learning import HOLDOUT_FROM_ROWS
+from woodlot.budget import Budget
+from woodlot.data import sampling
+from woodlot.data.dataset import Dataset
 from woodlot.data.folds import Fold
 from woodlot.errors import NoUsableColumn, WoodlotError, counted, no_notices, notify
-from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Scored
+from woodlot.evaluation.outer_score import OuterScore
 from woodlot.features.base import without
 from woodlot.parallel import active_client, map_jobs, one_blas_thread, thread_count
 from woodlot.workflow.scoring import Replicates, constant_scored
@@ -29,48 +30,24 @@ _MAX_HOLDOUT_ROWS = 100_000
 _NOTICEABLE = 0.01
 
 
-@dataclass(frozen=True)
-class OuterScore:
-    """How the whole pipeline does on rows that it has not seen.
-
-    The last four fields are in the model's own metric, and None where they do not apply.
-    """
-
-    method: str
-    """Such as "5-fold cross-validation, by group"."""
-    n_folds: int
-    rows: NDArray[np.intp]
-    """The rows that `scored` is about."""
-    scored: Scored
-    scores: dict[str, Score]
-    baseline: dict[str, Score]
-    without_mining: Score | None = None
-    mining_gain: Score | None = None
-    """Paired over the same rows; above zero where mining helps."""
-    without_suspects: Score | None = None
-    without_twins: Score | None = None
-    """On the rows that repeat no training row, where that differs."""
-    n_twins: int = 0
-
-
-def outer_folds(examples: Examples, n_folds: int | None, seed: int) -> list[Fold]:
+def outer_folds(dataset: Dataset, n_folds: int | None, seed: int) -> list[Fold]:
     """Return the folds asked for or, by default, five on a small table and one on a large one."""
     if n_folds == 0:
         return []
     if n_folds is not None and n_folds < 0:
         raise WoodlotError(f"The number of folds cannot be {n_folds}. Give 0 to skip the score.")
-    only_one = n_folds == 1 or (n_folds is None and len(examples) > HOLDOUT_FROM_ROWS)
+    only_one = n_folds == 1 or (n_folds is None and len(dataset) > HOLDOUT_FROM_ROWS)
     if only_one or n_folds is None:
-        wanted = max(_N_FOLDS, len(examples) // _MAX_HOLDOUT_ROWS)
-        n_folds = max(min(wanted, examples.most_folds()), 2)
-    return examples.folds(n_folds, seed, only_one=only_one)
+        wanted = max(_N_FOLDS, len(dataset) // _MAX_HOLDOUT_ROWS)
+        n_folds = max(min(wanted, dataset.most_folds()), 2)
+    return dataset.folds(n_folds, seed, only_one=only_one)
 
 
 def score_outside(
     model: AutoModel,
-    examples: Examples,
+    dataset: Dataset,
     folds: list[Fold],
-    deadline: float,
+    budget: Budget,
     advance: Callable[[str, int, int], None],
     *,
     compare: bool = True,
@@ -80,33 +57,33 @@ def score_outside(
     leaks = [each.column for each in model.audit_.excluded if each.is_leak]
     leaks = [name for name in leaks if name not in model.schema_]
     variants = {"as it is": _Variant(clone(model), leaks)}
-    if compare and not _is_in_parts(examples):
+    if compare and not _is_in_parts(dataset):
         if model.miner_.features_:
             variants["raw"] = _Variant(clone(model).set_params(mine=False, recipe=None), leaks)
         if model.audit_.suspects:
             variants["no suspects"] = _Variant(
                 _without_recipe(model), leaks + model.audit_.suspects
             )
-    outcomes = _run_variants(variants, examples, folds, deadline, advance)
-    return _summarise(model, examples, folds, outcomes)
+    outcomes = _run_variants(variants, dataset, folds, budget, advance)
+    return _summarise(model, dataset, folds, outcomes)
 
 
-def score_holdout(model: AutoModel, examples: Examples, fold: Fold) -> OuterScore:
+def score_holdout(model: AutoModel, dataset: Dataset, fold: Fold) -> OuterScore:
     """Score a `model` that was fitted on the fold's training rows alone."""
     with one_blas_thread():
-        outcome = _judge(model, examples.take(fold[0]), examples.table[fold[1]])
-    return _summarise(model, examples, [fold], {"as it is": outcome})
+        outcome = _judge(model, dataset.take(fold[0]), dataset.table[fold[1]])
+    return _summarise(model, dataset, [fold], {"as it is": outcome})
 
 
-def _is_in_parts(examples: Examples) -> bool:
-    return isinstance(examples, Sample) or len(examples) > learning.PART_ROWS
+def _is_in_parts(dataset: Dataset) -> bool:
+    return dataset.n_rows > len(dataset) or len(dataset) > sampling.PART_ROWS
 
 
 def _summarise(
-    model: AutoModel, examples: Examples, folds: list[Fold], outcomes: "dict[str, _Outcome]"
+    model: AutoModel, dataset: Dataset, folds: list[Fold], outcomes: "dict[str, _Outcome]"
 ) -> OuterScore:
     rows = np.concatenate([test for _, test in folds])
-    tested = examples.take(rows)
+    tested = dataset.take(rows)
     sizes = [len(test) for _, test in folds]
     replicates = Replicates.of(sizes, tested.groups, drifts=tested.times is not None)
 
@@ -119,7 +96,7 @@ def _summarise(
     scores = replicates.scores(main, model.task_)
     baseline = constant_scored(main, outcomes["as it is"].constants)
     outer = OuterScore(
-        _describe(examples, folds),
+        _describe(dataset, folds),
         len(folds),
         rows,
         main,
@@ -168,14 +145,14 @@ def _without_recipe(model: AutoModel) -> AutoModel:
 
 def _run_variants(
     variants: dict[str, _Variant],
-    examples: Examples,
+    dataset: Dataset,
     folds: list[Fold],
-    deadline: float,
+    budget: Budget,
     advance: Callable[[str, int, int], None],
 ) -> dict[str, _Outcome]:
     """Small fits run side by side. Large or time-limited ones run in turn, on all threads."""
     first = variants["as it is"].model
-    is_large = len(examples) > HOLDOUT_FROM_ROWS and active_client() is None
+    is_large = len(dataset) > HOLDOUT_FROM_ROWS and active_client() is None
     in_turn = first.time_limit is not None or is_large
     n_fits, n_done = len(variants) * len(folds), 0
     n_workers = 1 if in_turn else min(thread_count(first.n_jobs), n_fits)
@@ -187,12 +164,12 @@ def _run_variants(
         advance("Scoring on held-out rows", n_done, n_fits)
 
     def fit_all(jobs: list[tuple[_Variant, Fold]]) -> list[_Outcome]:
-        if not _is_in_parts(examples):
-            return map_jobs(partial(_fit_fold, examples, n_threads), jobs, n_workers, count_one)
+        if not _is_in_parts(dataset):
+            return map_jobs(partial(_fit_fold, dataset, n_threads), jobs, n_workers, count_one)
         # No worker could hold the table, so each fit runs here and sends its trees out.
         done = []
         for job in jobs:
-            done.append(_fit_fold(examples, thread_count(first.n_jobs), job))
+            done.append(_fit_fold(dataset, thread_count(first.n_jobs), job))
             count_one()
         return done
 
@@ -200,7 +177,7 @@ def _run_variants(
     longest = 0.0
     for names in [[name] for name in variants] if in_turn else [list(variants)]:
         started = time.monotonic()
-        if outcomes and started + longest > deadline:
+        if outcomes and longest > budget.left:
             notify("The time limit left no room to score the model without mining or suspects.")
             break
         jobs = [(variants[name], fold) for name in names for fold in folds]
@@ -211,29 +188,27 @@ def _run_variants(
     return outcomes
 
 
-def _fit_fold(examples: Examples, n_jobs: int, job: tuple[_Variant, Fold]) -> _Outcome:
-    started = time.monotonic()
+def _fit_fold(dataset: Dataset, n_jobs: int, job: tuple[_Variant, Fold]) -> _Outcome:
     variant, (train_rows, test_rows) = job
-    train, test = examples.take(train_rows), examples.table[test_rows]
-    train = replace(train, table=without(train.table, variant.dropped))
+    train, test = dataset.take(train_rows).without(variant.dropped), dataset.table[test_rows]
     if not np.ptp(train.target.values) or not train.table.width:
         return _unlearned(train, len(test_rows))
     model = clone(variant.model).set_params(n_jobs=n_jobs)
     with no_notices(), one_blas_thread():
         try:
-            model.fit_examples(train, started)
+            model.fit_dataset(train)
         except NoUsableColumn:
             return _unlearned(train, test.height)
         return _judge(model, train, test)
 
 
-def _unlearned(train: Examples, n_rows: int) -> _Outcome:
+def _unlearned(train: Dataset, n_rows: int) -> _Outcome:
     constants = np.tile(train.constant(), (n_rows, 1))
     constant = constants[:, 0] if train.target.classes is None else constants.argmax(axis=1)
     return _Outcome(constants, constant, constants, np.zeros(n_rows, dtype=np.bool_))
 
 
-def _judge(model: AutoModel, train: Examples, test: pl.DataFrame) -> _Outcome:
+def _judge(model: AutoModel, train: Dataset, test: pl.DataFrame) -> _Outcome:
     unlearned = _unlearned(train, test.height)
     with no_notices():
         outputs = model.outputs(test)
@@ -243,11 +218,11 @@ def _judge(model: AutoModel, train: Examples, test: pl.DataFrame) -> _Outcome:
     return _Outcome(outputs, predicted, unlearned.constants, twins)
 
 
-def _describe(examples: Examples, folds: list[Fold]) -> str:
+def _describe(dataset: Dataset, folds: list[Fold]) -> str:
     held_out = f"a holdout of {counted(len(folds[0][1]), 'row')}"
     parts = [f"{len(folds)}-fold cross-validation" if len(folds) > 1 else held_out]
-    if examples.groups is not None:
-        parts.append(f"by {examples.groups.name}")
-    if examples.times is not None:
-        parts.append(f"forward in {examples.times.name}")
+    if dataset.groups is not None:
+        parts.append(f"by {dataset.groups.name}")
+    if dataset.times is not None:
+        parts.append(f"forward in {dataset.times.name}")
     return ", ".join(parts)

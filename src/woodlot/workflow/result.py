@@ -11,13 +11,13 @@ import polars as pl
 
 from woodlot.audit.checks import Exclusion
 from woodlot.auto.estimators import AutoModel
-from woodlot.data.dataset import Examples
+from woodlot.data.dataset import Dataset
 from woodlot.display import html_summary
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score
+from woodlot.evaluation.outer_score import OuterScore
 from woodlot.report.run import Run
 from woodlot.report.summary import SCORE_HEADER, headline, key_findings, score_rows, verdict
-from woodlot.workflow.outer import OuterScore
 from woodlot.workflow.scoring import confusion_of
 from woodlot.workflow.training_file import TrainingFile
 
@@ -28,7 +28,7 @@ class RunResult:
 
     Attributes:
         model: Fitted on all rows.
-        train: The training file: its name, cells, schema and examples.
+        train: The training file: its name, cells, schema and dataset.
         mined: The examples that were mined: all but on a very long table.
         features: The model's table for those, with outcome features cross-fitted.
         outer: The score on unseen rows; None with `folds=0`.
@@ -40,7 +40,7 @@ class RunResult:
 
     model: AutoModel
     train: TrainingFile
-    mined: Examples
+    mined: Dataset
     features: pl.DataFrame
     outer: OuterScore | None
     test: pl.DataFrame | None
@@ -81,7 +81,7 @@ class RunResult:
             self.model,
             train.name,
             train.cells,
-            train.examples,
+            train.dataset,
             train.n_rows,
             train.n_left_out,
             train.keep,

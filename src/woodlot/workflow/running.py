@@ -1,8 +1,6 @@
 """`run`: everything that `woodlot fit` does."""
 
-import math
 import shlex
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from os import PathLike
@@ -13,6 +11,7 @@ import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.blend.lineup import ModelChoice
+from woodlot.budget import Budget, check_time_limit
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.features.base import as_names
@@ -68,13 +67,14 @@ def run(
     the address of a Dask cluster to work on; without it, an active Dask client is used.
     """
     command = _command(dict(locals()))
-    deadline = (started or time.monotonic()) + (math.inf if time_limit is None else time_limit)
-    _check_before_reading(train, test, out, time_limit, seed)
+    check_time_limit(time_limit)
+    budget = Budget.of(time_limit, started)
+    _check_before_reading(train, test, out, seed)
     with recorded_notices() as notices, connected(scheduler):
         progress("Reading", 0, 1)
         roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
         file = read_or_sample(train, roles, task, options, seed)
-        splits = outer_folds(file.examples, folds, seed)
+        splits = outer_folds(file.dataset, folds, seed)
         # A long table's model can spare a holdout, unless that is its latest rows.
         spares_holdout = file.is_long and len(splits) == 1 and time_column is None
         refits = [] if spares_holdout else splits
@@ -82,22 +82,20 @@ def run(
             model=model, mine=mine, recipe=recipe, metric=metric, n_jobs=n_jobs, random_state=seed
         )
         if time_limit is not None:
-            deadline -= min(_REPORT_SECONDS, time_limit / 2) * (report and out is not None)
+            if report and out is not None:
+                budget = budget.less(min(_REPORT_SECONDS, time_limit / 2))
             # Equal shares, so that the folds score the kind of model that is returned.
-            fitted.time_limit = max(0.95 * (deadline - time.monotonic()) / (1 + len(refits)), 1e-3)
+            fitted.time_limit = max(0.95 * budget.left / (1 + len(refits)), 1e-3)
         progress("Mining and training", 0, 1)
-        learned = fitted.fit_examples(
-            file.examples.take(splits[0][0]) if spares_holdout else file.examples
+        learned = fitted.fit_dataset(
+            file.dataset.take(splits[0][0]) if spares_holdout else file.dataset
         )
-        mined, features = learned.examples, learned.features
+        mined, features = learned.dataset, learned.features
         del learned
-        fitted.adopt_spelling(file.schema, file.schema[file.examples.target.name])
-        fitted.n_rows_ = file.n_rows
-        fitted.id_column_ = file.id_column or fitted.id_column_
         test_table, predicted = (None, None) if test is None else _predict(fitted, test, options)
-        outer = score_outside(fitted, file.examples, refits, deadline, progress) if refits else None
+        outer = score_outside(fitted, file.dataset, refits, budget, progress) if refits else None
         if spares_holdout:
-            outer = score_holdout(fitted, file.examples, splits[0])
+            outer = score_holdout(fitted, file.dataset, splits[0])
     result = RunResult(
         fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
     )
@@ -107,9 +105,7 @@ def run(
     return result
 
 
-def _check_before_reading(train: Any, test: Any, out: Any, limit: float | None, seed: int) -> None:
-    if limit is not None and not limit > 0:
-        raise WoodlotError(f"The time limit is a number of seconds above 0, not {limit}.")
+def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise WoodlotError(f"The seed is a whole number from 0 to {2**32 - 1}, not {seed}.")
     if isinstance(test, str | PathLike) and test != "-" and not Path(test).expanduser().exists():
@@ -119,7 +115,7 @@ def _check_before_reading(train: Any, test: Any, out: Any, limit: float | None, 
 
 
 def _estimator(file: TrainingFile, positive: Any) -> AutoModel:
-    if file.examples.target.task != "regression":
+    if file.dataset.target.task != "regression":
         return AutoClassifier(keep=file.keep, positive=positive)
     if positive is not None:
         raise WoodlotError("The task is regression, which has no positive class.")

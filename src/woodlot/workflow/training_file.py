@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 
 from woodlot.audit.checks import Exclusion, audit
-from woodlot.auto import learning
-from woodlot.data.dataset import Examples, labels_as_given
-from woodlot.data.target import TaskChoice, infer_task
+from woodlot.data import sampling
+from woodlot.data.dataset import Dataset, labels_of
+from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, counted, notices_to, notify
 from woodlot.features.base import without
 from woodlot.tables import Reading, ReadOptions, Schema, find_column, index_advice, read_source
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
 from woodlot.workflow.cluster import map_partitions
-from woodlot.workflow.long_table import Draw, ExampleReader, PartitionedRest, draw_sample
+from woodlot.workflow.long_table import Draw, PartitionedRest, PartitionReader, draw_sample
 
 # In units of `PART_ROWS`. A long table's sample has room for a holdout.
 _LONG_FROM = 1.5
@@ -44,26 +44,21 @@ class TrainingFile:
     name: str
     cells: pl.DataFrame
     schema: Schema
-    examples: Examples
+    dataset: Dataset
     n_left_out: int
     keep: list[str]
-    id_column: str | None
     set_aside: list[Exclusion]
     """The columns that are no features because of their role."""
 
     @property
     def n_rows(self) -> int:
-        """The rows to learn from, of which `examples` may be a sample."""
-        examples = self.examples
-        return len(examples) + (
-            examples.rest.n_rows if isinstance(examples, learning.Sample) else 0
-        )
+        """The rows to learn from, of which `dataset` may hold a sample."""
+        return self.dataset.n_rows
 
     @property
     def is_long(self) -> bool:
         """Whether the rows are so many that a holdout is not worth a second fit."""
-        is_sample = isinstance(self.examples, learning.Sample)
-        return is_sample or len(self.examples) > _LONG_FROM * learning.PART_ROWS
+        return bool(self.dataset.rest) or len(self.dataset) > _LONG_FROM * sampling.PART_ROWS
 
 
 def source_name(source: Any) -> str:
@@ -80,9 +75,8 @@ def read_training_file(
     whole = source.compute() if is_dask_frame(source) else source
     cells, schema, table = _read(whole, roles, task, options)
     try:
-        is_frame = not isinstance(source, str | PathLike)
         with index_advice(whole):
-            return _assign(source_name(source), cells, schema, table, roles, task, is_frame)
+            return _assign(source, cells, schema, table, roles, task)
     except WoodlotError as error:
         raise WoodlotError(f"{source_name(source)}: {error}") from None
 
@@ -92,7 +86,7 @@ def read_or_sample(
 ) -> TrainingFile:
     """Like `read_training_file`, but of a long Parquet data set or Dask frame read a sample."""
     partitions, name = Partitions.of(source), source_name(source)
-    if partitions is None or (n_rows := partitions.count_rows()) <= _LONG_FROM * learning.PART_ROWS:
+    if partitions is None or (n_rows := partitions.count_rows()) <= _LONG_FROM * sampling.PART_ROWS:
         return read_training_file(source, roles, task, options)
     try:
         target, group, time, weight = (
@@ -105,7 +99,7 @@ def read_or_sample(
     if time is not None and (group is not None or not _holds_moments(partitions, time)):
         notify(f"{name} is read whole, since its times are text or come with groups.")
         return read_training_file(source, roles, task, options)
-    n_wanted = round(_SAMPLE_SIZE * learning.PART_ROWS)
+    n_wanted = round(_SAMPLE_SIZE * sampling.PART_ROWS)
     cells, draw, n_labelled = draw_sample(
         partitions, Draw(str(target), group, time, seed, dropped), n_wanted
     )
@@ -115,12 +109,12 @@ def read_or_sample(
     file = replace(file, n_left_out=file.n_left_out + n_unlabelled)
     if n_labelled == cells.height:
         return file
-    examples = file.examples
-    needed = dict.fromkeys([*examples.table.columns, *filter(None, (target, weight))])
-    no_rows = examples.target.take(np.arange(0))
-    decode = ExampleReader(file.schema.select(needed), no_rows, weight, options)
+    dataset = file.dataset
+    needed = dict.fromkeys([*dataset.table.columns, *filter(None, (target, weight))])
+    no_rows = dataset.target.take(np.arange(0))
+    decode = PartitionReader(file.schema.select(needed), no_rows, weight, options)
     rest = PartitionedRest(name, partitions, draw, decode, n_labelled - cells.height)
-    return replace(file, examples=learning.Sample(**vars(examples), rest=rest))
+    return replace(file, dataset=replace(dataset, rest=rest))
 
 
 def _holds_moments(partitions: Partitions, column: str) -> bool:
@@ -156,13 +150,12 @@ def _read(
 
 
 def _assign(
-    name: str,
+    source: Any,
     cells: pl.DataFrame,
     schema: Schema,
     table: pl.DataFrame,
     roles: Roles,
     task: TaskChoice | None,
-    is_frame: bool = False,
 ) -> TrainingFile:
     def needed(typed: str) -> str:
         column = find_column(cells.columns, typed)
@@ -193,14 +186,13 @@ def _assign(
     if not features.width:
         raise WoodlotError(f"There is no column beside the target {target!r} to learn from.")
     extras = (None if column is None else table[column] for column in (weight, group, time))
-    y = table[target]
-    if is_frame and (task or infer_task(y)) != "regression":
-        y, task = labels_as_given(cells[target], y), task or "classification"
-    examples, kept = Examples.of(features, y, task, *extras)
-    n_left_out = table.height - len(examples)
+    y = labels_of(source, cells[target], table[target], task)
+    dataset, kept = Dataset.of(features, schema, y, schema[target], task, *extras)
+    dataset = replace(dataset, id_column=id_column)
+    n_left_out = table.height - len(dataset)
     cells = cells.filter(kept) if n_left_out else cells
     keep = [column for column in keep if column != target]
-    return TrainingFile(name, cells, schema, examples, n_left_out, keep, id_column, set_aside)
+    return TrainingFile(source_name(source), cells, schema, dataset, n_left_out, keep, set_aside)
 
 
 def _is_minable_id(table: pl.DataFrame, column: str, target: str) -> bool:
