@@ -14,6 +14,7 @@ from woodlot.cli.commands.features import features
 from woodlot.cli.commands.fit import fit
 from woodlot.cli.commands.inspect import inspect
 from woodlot.cli.commands.predict import predict
+from woodlot.cli.process import cleanup_on_signals, guarded_output
 from woodlot.errors import WoodlotError, notices_to
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -31,7 +32,7 @@ app.command()(demo)
 def main() -> None:
     """Run the command line. A user's mistake exits with 2 and one message."""
     try:
-        with notices_to(partial(terminal.tell, "Notice")):
+        with guarded_output(), cleanup_on_signals(), notices_to(partial(terminal.tell, "Notice")):
             app(prog_name="woodlot")
     except WoodlotError as error:
         terminal.tell("Error", str(error))

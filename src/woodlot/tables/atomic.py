@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -53,11 +54,17 @@ def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
     """Raise if `output` is, by any name, one of the files that are read. Frames are ignored."""
     target = Path(output).expanduser()
     for source in inputs:
-        if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().exists():
-            continue
-        read = Path(source).expanduser()
-        is_inside = target.suffix == ".parquet" and read.resolve() in target.resolve().parents
-        if is_inside or (target.is_file() and target.samefile(read)):
+        if isinstance(source, str | os.PathLike) and _would_change(target, source):
+            name = "the file on standard input" if source == "-" else source
             raise WoodlotError(
-                f"Writing {output} would change {source}, which is an input. Choose another output."
+                f"Writing {output} would change {name}, which is an input. Choose another output."
             )
+
+
+def _would_change(target: Path, source: PathLike) -> bool:
+    with suppress(OSError):  # An input that cannot be opened is the reader's to report.
+        path = Path(source).expanduser()
+        read = os.fstat(sys.stdin.fileno()) if source == "-" else path.stat()
+        is_inside = target.suffix == ".parquet" and path.resolve() in target.resolve().parents
+        return is_inside or (target.is_file() and os.path.samestat(target.stat(), read))
+    return False
