@@ -9,6 +9,9 @@ from typing import Any
 import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
+# Newer releases of threadpoolctl ignore all but the thread that last set a limit, until released.
+_release_control = getattr(OpenBLASController, "clear_controlling_thread", lambda force=False: None)
+
 
 class _Limit:
     """The limit is the whole process's, so the first fit to start sets it and the last lifts it."""
@@ -23,8 +26,7 @@ def one_blas_thread() -> Iterator[None]:
     """Keep linear algebra on its caller's thread, so that its bits do not depend on `n_jobs`."""
     with _Limit.lock:
         if not _Limit.n_holders:
-            # Otherwise threadpoolctl ignores all but the thread that last set a limit.
-            OpenBLASController.clear_controlling_thread(force=True)
+            _release_control(force=True)
             _Limit.limiter = _libraries().limit(limits=1)
         _Limit.n_holders += 1
     try:
@@ -33,9 +35,9 @@ def one_blas_thread() -> Iterator[None]:
         with _Limit.lock:
             _Limit.n_holders -= 1
             if not _Limit.n_holders:
-                OpenBLASController.clear_controlling_thread(force=True)
+                _release_control(force=True)
                 _Limit.limiter.restore_original_limits()
-                OpenBLASController.clear_controlling_thread()
+                _release_control()
 
 
 @cache

@@ -1,9 +1,9 @@
 """Running independent tasks on threads, with results in task order."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
+from functools import cache
 from typing import TypeVar
 
 from woodlot.errors import WoodlotError
@@ -22,9 +22,15 @@ def thread_count(n_jobs: int | None) -> int:
         return 1  # Dask gives each of a worker's threads a task of its own.
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return max(1, cores + 1 + (n_jobs or -1))
+    return max(1, _core_count() + 1 + (n_jobs or -1))
+
+
+@cache
+def _core_count() -> int:
+    """joblib heeds a container's CPU quota. It reads files to do so, too slowly for each row."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def map_threads(
