@@ -15,6 +15,7 @@ from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.target_encoding import Outcome
 from woodlot.features.training import Training
 from woodlot.mining.pool import Item, Pool
+from woodlot.mining.proposers import PROPOSERS
 from woodlot.mining.search import Search
 from woodlot.mining.trial import Trial
 from woodlot.tables.keys import Codes
@@ -73,7 +74,7 @@ def find_features(
         return Mined(given, trial.gains, list(given.mined))
     minable = [item for item in modelled if item.name not in fitted.cross_fitted_]
     id_items = [item for item in pool.items.values() if item not in modelled]
-    if not (Search(pool, trial, minable, id_items, budget).run() and trial.items):
+    if not (Search(pool, trial, minable, id_items, budget).run(PROPOSERS) and trial.items):
         left_out = []
     recipe = _extended(given, pool.with_helpers(trial.items), left_out, trial.items)
     recipe.origin = Origin.of(without(raw, given.drop) if others else raw)
@@ -107,7 +108,7 @@ def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Mined:
     trial = Trial(list(items.values()), pool.training)
     of_target = [item for item in candidates if isinstance(item.step, Outcome)]
     for family in ([item for item in candidates if item not in of_target], of_target):
-        trial.hold(family, trial.screened(family, len(family)))
+        trial.accept(family, trial.screened(family, len(family)))
     needed = {item.name for item in trial.items}
     positions: list[int] = []
     for position, step in reversed(list(enumerate(given.steps))):

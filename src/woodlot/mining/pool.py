@@ -143,5 +143,6 @@ def _coarse(values: Floats) -> Floats:
 
 
 def _varies(item: Item) -> bool:
-    codes = item.binned[0].codes
-    return item.is_scattered or len(codes) - np.bincount(codes).max() >= max(3, len(codes) / 500)
+    n_rows = len(item.values)
+    n_unusual = max(n_rows - np.bincount(column.codes).max() for column in item.binned)
+    return item.is_scattered or n_unusual >= max(3, n_rows / 500)

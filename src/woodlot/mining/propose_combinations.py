@@ -1,4 +1,4 @@
-"""Proposals from several columns of a row: sums, counts, gaps, ratios, products and crosses."""
+"""Proposals from several columns of a row: sums, counts, arithmetic on pairs, and crosses."""
 
 import re
 from collections import defaultdict
@@ -22,15 +22,16 @@ _MAX_TERMS = 12
 _MAX_SCALE_RATIO = 6
 _N_SCREEN_BINS = 32
 
-Sketch = tuple[MinedStep, BinnedColumn]
+Sketch = tuple[MinedStep, list[BinnedColumn]]
+"""A step, with its values computed only as far as the screen needs."""
 
 
-def totals(raw: list[Item], outcome: Floats) -> Iterator[MinedStep]:
-    """Propose sums over related numbers, counts over related categories, and gaps between dates."""
+def totals(raw: list[Item], target: Floats) -> Iterator[MinedStep]:
+    """Propose sums of related numbers, and the time between dates."""
     for family in _families([item for item in raw if _is_amount(item)])[:_MAX_FAMILIES]:
         yield Arithmetic([item.name for item in family])
-        # Parts that pull the outcome in opposite directions would cancel in the whole sum.
-        rises = [_rises_with(item, outcome) for item in family]
+        # Parts that pull the target in opposite directions would cancel in the whole sum.
+        rises = [_rises_with(item, target) for item in family]
         if 2 <= sum(rises) <= len(family) - 2:
             for side in (True, False):
                 pairs = zip(family, rises, strict=True)
@@ -42,9 +43,9 @@ def totals(raw: list[Item], outcome: Floats) -> Iterator[MinedStep]:
 
 def counts(raw: list[Item]) -> Iterator[MinedStep]:
     """Propose counts of missing values, and of one answer among columns that share their levels."""
-    gapped = [item.name for item in raw if item.values.has_nulls()]
-    if len(gapped) > 1:
-        yield CountValue(gapped)
+    incomplete = [item.name for item in raw if item.values.has_nulls()]
+    if len(incomplete) > 1:
+        yield CountValue(incomplete)
     alike = defaultdict(list)
     for item in raw:
         if item.n_levels <= 3 and not item.values.dtype.is_temporal():
@@ -68,7 +69,7 @@ def pairs(ranked: list[Item]) -> Iterator[Sketch]:
                 with np.errstate(all="ignore"):
                     result = combine(values[pair[0]], values[pair[1]])
                 step = Arithmetic([item.name for item in pair], operation)
-                yield step, BinnedColumn.of_numbers(result, _N_SCREEN_BINS)
+                yield step, [BinnedColumn.of_numbers(result, _N_SCREEN_BINS)]
 
 
 def crosses(ranked: list[Item]) -> Iterator[Sketch]:
@@ -77,7 +78,7 @@ def crosses(ranked: list[Item]) -> Iterator[Sketch]:
     for first, second in combinations(small[:N_CROSSED], 2):
         if first.n_levels * second.n_levels <= MAX_PLAIN_LEVELS:
             codes = (first.codes + 1) * (second.n_levels + 1) + second.codes + 1
-            yield Cross([first.name, second.name]), BinnedColumn(codes.astype(np.uint8), True)
+            yield Cross([first.name, second.name]), [BinnedColumn(codes.astype(np.uint8), True)]
 
 
 def is_quantity(item: Item) -> bool:
@@ -112,21 +113,7 @@ def _families(amounts: list[Item]) -> list[list[Item]]:
         is_new = all(len(set(run) & set(family)) <= len(run) / 2 for family in families)
         if 2 <= len(run) <= _MAX_TERMS and is_new:
             families.append(run)
-    return [terms for family in families if len(terms := _without_subtotalled(family)) > 1]
-
-
-def _without_subtotalled(family: list[Item]) -> list[Item]:
-    """Leave out the columns that the next one already adds up."""
-    terms: list[Item] = []
-    for item in family:
-        rest = item.values.fill_null(0).to_numpy().astype(float)
-        for start in reversed(range(len(terms))):
-            rest = rest - terms[start].values.fill_null(0).to_numpy()
-            if np.mean(np.abs(rest) < 1e-6 * _scale(item)) > 0.99:
-                del terms[start:]
-                break
-        terms.append(item)
-    return terms
+    return families
 
 
 def _runs_of_one_scale(items: list[Item]) -> list[list[Item]]:
@@ -141,6 +128,6 @@ def _runs_of_one_scale(items: list[Item]) -> list[list[Item]]:
     return runs
 
 
-def _rises_with(item: Item, outcome: Floats) -> bool:
+def _rises_with(item: Item, target: Floats) -> bool:
     values = item.values.fill_null(0).to_numpy()
-    return bool(np.sum(values * (outcome - outcome.mean())) > 0)
+    return bool(np.sum(values * (target - target.mean())) > 0)

@@ -1,4 +1,4 @@
-"""Proposals from other rows: the size, statistics and outcome of a row's group or neighbours."""
+"""Proposals from other rows: group sizes, group statistics and target encodings."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -31,10 +31,10 @@ _SMALL_GROUP = 5
 _MAX_PARTNER_VALUES = 60
 _MIN_LINE_VALUES = 300
 _MAX_CROSSED = 4
-_MAX_TWIN_COLUMNS = 30
+_MAX_DUPLICATE_COLUMNS = 30
 # Crossed and numeric keys are many and hard to read, so they must score this much more.
 _HANDICAP = 0.7
-_APPEAL_PER_COLUMN = 0.94
+_READABILITY_PER_COLUMN = 0.94
 
 Key = tuple[Item, ...]
 
@@ -44,7 +44,7 @@ def is_key(item: Item) -> bool:
     return item.n_levels > FEW_LEVELS and _recurs(item.counts) and not _is_passing(item)
 
 
-def group_facts(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
+def group_statistics(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
     """Propose the sizes of groups, and the most useful numbers against their group's mean."""
     for key in keys[: MAX_KEYS // 3]:
         if key.is_text or np.median(key.counts) <= _SMALL_GROUP:
@@ -57,20 +57,20 @@ def group_facts(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
 
 
 @dataclass(eq=False)
-class _Lead:
-    """A way to find a row's relatives, and what their residuals say about the row."""
+class _Encoding:
+    """A candidate target encoding, and the same encoding of the model's residuals."""
 
     step: Outcome
     values: Floats
-    appeal: float = 1.0
+    readability: float = 1.0
     handicap: float = 0.0
 
 
-class OutcomeSearch:
-    """Looks for relatives whose residuals go with a row's own.
+class TargetEncodingSearch:
+    """Looks for groups, neighbours and words whose residuals go with a row's own.
 
-    Their residuals show whether relatives know more than the model does. The feature that is then
-    proposed is their plain outcome, which is easier to read and serves trees as well.
+    Encoding the residuals shows whether other rows know more than the model does. The feature
+    that is then proposed encodes the target, which is easier to read and serves trees as well.
     """
 
     def __init__(self, pool: Pool, trial: Trial) -> None:
@@ -80,32 +80,32 @@ class OutcomeSearch:
         self.training.residuals.append(trial.verdict.residuals_by_fold)
         self.tried: set[frozenset[Item]] = set()
         self.flags: list[Item] = []
-        self.refined: dict[_Lead, Outcome] = {}
+        self.refined: dict[_Encoding, Outcome] = {}
 
     def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
-        """Return the outcome steps that are worth a trial."""
+        """Return the encodings that are worth a trial."""
         self.flags = self._subgroups(ranked)
         texts = sorted(filter(has_phrases, raw), key=lambda item: -item.n_levels)[:5]
-        leads = [
+        encodings = [
             *self._groups(keys[:MAX_KEYS], ranked),
-            *self._twins(raw),
+            *self._duplicates(raw),
             *self._neighbours(ranked),
-            *(self._lead(WordOutcome(item.name)) for item in texts),
+            *(self._encoding(WordOutcome(item.name)) for item in texts),
         ]
         picked = pick_in_turn(
-            leads,
-            lambda lead: lead.appeal * self._score(lead) - lead.handicap,
-            lambda lead: self.screen.explain_by_slope(lead.values),
+            encodings,
+            lambda encoding: encoding.readability * self._score(encoding) - encoding.handicap,
+            lambda encoding: self.screen.explain_by_slope(encoding.values),
             THRESHOLD,
             N_PICKS + sum(item.is_scattered for item in raw[:MAX_KEYS]),
         )
-        steps = [lead.step for lead in picked]
+        steps = [encoding.step for encoding in picked]
         # A key that has proved itself earns a trial within subgroups too.
-        steps += [self.refined[lead] for lead in picked if lead in self.refined]
+        steps += [self.refined[encoding] for encoding in picked if encoding in self.refined]
         return list(map(self._tuned, dict.fromkeys(steps)))
 
     def _tuned(self, step: Outcome) -> Outcome:
-        """Smooth a group's outcome as much as predicts best: for near-twins, very little."""
+        """Smooth a group's mean as much as predicts best: for near-duplicates, very little."""
         if not isinstance(step, GroupOutcome):
             return step
         training, key = self.training, tuple(self.pool.items[name] for name in step.inputs())
@@ -114,17 +114,17 @@ class OutcomeSearch:
         sums = training.sums_by_key(codes, n_groups, stack)[codes, training.fold]
         own = training.scores - training.scores.mean(axis=0)
         errors = [((own - sums[:, 1:] / (sums[:, :1] + rows)) ** 2).sum() for rows in SMOOTHINGS]
-        # A model that has hardly seen a gap in the feature would not know what to do with one.
+        # A model that has hardly seen the feature missing would not know what to do then.
         fill = bool(np.mean(sums[:, 0] == 0) < _RARELY)
         return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)], fill=fill)
 
-    def _groups(self, keys: list[Item], ranked: list[Item]) -> Iterable[_Lead]:
+    def _groups(self, keys: list[Item], ranked: list[Item]) -> Iterable[_Encoding]:
         """Try each key, then cross the best keys with one more column at a time."""
         found = self._by_keys((key,) for key in keys)
         beam = self._best(found, 2 * _BEAM, -np.inf)
         texts = [key for (key,) in beam if key.is_text]
         within = self._by_keys(pair for pair in product(texts, self.flags) if _divides(*pair))
-        self.refined = {found[key[:1]]: lead.step for key, lead in within.items()}
+        self.refined = {found[key[:1]]: encoding.step for key, encoding in within.items()}
         found |= within
         beam += self._best(within, _BEAM, -np.inf)
         partners = [item for item in ranked if _is_discrete(item)][:N_PARTNERS]
@@ -146,21 +146,21 @@ class OutcomeSearch:
             if 0.25 < item.counts.max() / len(item.codes) < 0.75
         )
 
-    def _twins(self, raw: list[Item]) -> Iterable[_Lead]:
+    def _duplicates(self, raw: list[Item]) -> Iterable[_Encoding]:
         columns = tuple(sorted(raw, key=lambda item: item.values.has_nulls()))
-        return self._by_keys([columns] if 2 < len(raw) <= _MAX_TWIN_COLUMNS else []).values()
+        return self._by_keys([columns] if 2 < len(raw) <= _MAX_DUPLICATE_COLUMNS else []).values()
 
-    def _by_keys(self, keys: Iterable[Key]) -> dict[Key, _Lead]:
-        leads = {}
+    def _by_keys(self, keys: Iterable[Key]) -> dict[Key, _Encoding]:
+        encodings = {}
         for key in keys:
             if frozenset(key) not in self.tried:
                 self.tried.add(frozenset(key))
                 codes, n_groups = _group_codes(key)
                 if n_groups > FEW_LEVELS and _recurs(np.bincount(codes + 1)[1:]):
-                    leads[key] = self._group_lead(key, codes, n_groups)
-        return leads
+                    encodings[key] = self._group_encoding(key, codes, n_groups)
+        return encodings
 
-    def _group_lead(self, key: Key, codes: Codes, n_groups: int) -> _Lead:
+    def _group_encoding(self, key: Key, codes: Codes, n_groups: int) -> _Encoding:
         sums = self.training.sums_by_key(codes, n_groups, self.stack)[codes, self.training.fold]
         options = [sums[:, 1:] / (sums[:, :1] + smoothing) for smoothing in RESIDUAL_SMOOTHINGS]
         best = max(options, key=self.screen.slope_score)
@@ -173,33 +173,33 @@ class OutcomeSearch:
         self.pool.propose(step)
         # Of two keys that explain about as much, the one that is easier to read should win.
         length = len(key) - 1 + sum(item.step is not None for item in key)
-        appeal = 1.0 if len(key) > _MAX_CROSSED else _APPEAL_PER_COLUMN**length
+        readability = 1.0 if len(key) > _MAX_CROSSED else _READABILITY_PER_COLUMN**length
         is_plain = len(key) == 1 and _is_discrete(key[0])
-        return _Lead(step, best, appeal, 0.0 if is_plain else _HANDICAP)
+        return _Encoding(step, best, readability, 0.0 if is_plain else _HANDICAP)
 
-    def _neighbours(self, ranked: list[Item]) -> Iterator[_Lead]:
+    def _neighbours(self, ranked: list[Item]) -> Iterator[_Encoding]:
         """Try the closest rows in a fine-grained number or date, also within a category."""
         lines = [item for item in ranked if not item.is_text and item.n_levels > _MIN_LINE_VALUES]
         lines = [item for item in lines if not isinstance(item.step, DatePart)]
         categories = [item for item in ranked if item.n_levels <= 2 * FEW_LEVELS]
         for line in lines[:4]:
-            leads = [self._lead(NearbyOutcome(line.name, count)) for count in NEIGHBOURS]
-            yield from leads
-            if max(map(self._score, leads)) > THRESHOLD:
+            encodings = [self._encoding(NearbyOutcome(line.name, count)) for count in NEIGHBOURS]
+            yield from encodings
+            if max(map(self._score, encodings)) > THRESHOLD:
                 for category in categories[:N_NEAR_CATEGORIES]:
-                    yield self._lead(NearbyOutcome(line.name, 4, [category.name]))
+                    yield self._encoding(NearbyOutcome(line.name, 4, [category.name]))
 
-    def _lead(self, step: Outcome) -> _Lead:
+    def _encoding(self, step: Outcome) -> _Encoding:
         self.pool.propose(step)
         values = step.spread(self.pool.inputs_of(step), self.training, self.stack)
-        return _Lead(step, np.nan_to_num(values))
+        return _Encoding(step, np.nan_to_num(values))
 
-    def _score(self, lead: _Lead) -> float:
-        return self.screen.slope_score(lead.values)
+    def _score(self, encoding: _Encoding) -> float:
+        return self.screen.slope_score(encoding.values)
 
-    def _best(self, leads: dict[Key, _Lead], count: int, threshold: float) -> list[Key]:
-        scores = {key: self._score(lead) for key, lead in leads.items()}
-        promising = [key for key in leads if scores[key] > threshold]
+    def _best(self, encodings: dict[Key, _Encoding], count: int, threshold: float) -> list[Key]:
+        scores = {key: self._score(encoding) for key, encoding in encodings.items()}
+        promising = [key for key in encodings if scores[key] > threshold]
         return sorted(promising, key=lambda key: -scores[key])[:count]
 
 

@@ -35,7 +35,7 @@ _OCCASIONAL = 0.02
 _ALMOST_ALL = 0.97
 _N_FLAGS = 30
 
-_UNIT = re.compile(r"(?<![^\W\d])[0-9][0-9.,]*\s?([^\W\d_]{1,12}|%)(?: ([^\W\d_]{2,12})\b)?")
+_UNIT = re.compile(r"(?<![^\W\d])[0-9][0-9.,]*\s?([^\W\d_]{1,12}|%)")
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 _AMOUNTS = r"^[^\w-]?-?[0-9][0-9.,:]*\s?[^\s0-9]*(?:\s?[0-9][0-9.,]*\s?[^\W\d]+)*$"
 _SIGN = re.compile(r"[^\w\s]|_")
@@ -114,14 +114,11 @@ def _number_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
         return
     short_fractions = (_share(texts, rf"[0-9][{mark}][0-9]{{1,2}}(?![0-9.,])") for mark in ".,")
     decimal = max(zip(short_fractions, ".,", strict=True))[1]
-    found = Counter(pair for text in texts for pair in dict.fromkeys(_UNIT.findall(text)))
-    units = Counter[str]()
-    for (unit, _), count in found.items():
-        units[unit] += count
+    units = Counter(unit for text in texts for unit in dict.fromkeys(_UNIT.findall(text)))
     totals = list(_quantity_steps(column, units, decimal))
     if _share(texts, CLOCK) > with_digits / 2:
         totals.insert(0, ClockTime(column))
-    yield from ((step, True) for step in (*totals, *_labelled_amounts(column, found, decimal)))
+    yield from ((step, True) for step in totals)
     is_few = item.n_levels <= FEW_LEVELS
     if totals or (is_few and _share(texts, r"^\W*[0-9]") < 0.5):
         return
@@ -141,21 +138,7 @@ def _number_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
             yield ExtractNumber(column, position, decimal=decimal), bool(share > 0.8)
 
 
-def _labelled_amounts(
-    column: str, found: Counter[tuple[str, str]], decimal: str
-) -> Iterator[MinedStep]:
-    """The word after a unit may say what is measured, as in `2 kg flour + 500 g sugar`."""
-    for (unit, word), count in found.most_common(4):
-        with_unit = sum(n for (other, _), n in found.items() if other == unit)
-        if word and _COMMON * found.total() < count < 0.9 * with_unit:
-            alike = Counter({other: n for (other, after), n in found.items() if after == word})
-            scaled = list(_quantity_steps(column, alike, decimal, f" {word}"))
-            yield from scaled or [ExtractNumber(column, unit=f"{unit} {word}", decimal=decimal)]
-
-
-def _quantity_steps(
-    column: str, units: Counter[str], decimal: str, suffix: str = ""
-) -> Iterator[MinedStep]:
+def _quantity_steps(column: str, units: Counter[str], decimal: str) -> Iterator[MinedStep]:
     """Propose totals over units that are durations, or that differ by a metric prefix."""
     minutes = {
         unit: worth
@@ -164,8 +147,8 @@ def _quantity_steps(
         if re.fullmatch(spellings, unit.lower())
     }
     if len(set(minutes.values())) > 1 and _dominate(minutes, units):
-        minutes = {unit.lower() + suffix: worth for unit, worth in minutes.items()}
-        yield ExtractQuantity(column, minutes, decimal, f"{enclosed(column)} in minutes{suffix}")
+        minutes = {unit.lower(): worth for unit, worth in minutes.items()}
+        yield ExtractQuantity(column, minutes, decimal, f"{enclosed(column)} in minutes")
     families: dict[str, dict[str, float]] = defaultdict(dict)
     for unit in {unit.lower(): unit for unit, _ in reversed(units.most_common())}.values():
         families[unit.lower()][unit] = 1
@@ -174,11 +157,11 @@ def _quantity_steps(
     for base, worths in families.items():
         if not _dominate(worths, units):
             continue
-        if base == "" and not suffix:
+        if base == "":
             yield ExtractQuantity(column, {"": 1} | worths, decimal)
         elif len(set(worths.values())) > 1:
             least = min(worths.values())
-            scaled = {unit + suffix: worth / least for unit, worth in worths.items()}
+            scaled = {unit: worth / least for unit, worth in worths.items()}
             yield ExtractQuantity(column, scaled, decimal)
 
 

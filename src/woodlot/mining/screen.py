@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_ndtr, ndtri_exp
 
 from woodlot.arrays import Floats
 from woodlot.features.probe import BinnedColumn
@@ -33,7 +34,12 @@ class Screen:
         together = (_by_bin(units, self.residuals) ** 2).sum() / (squares.sum() + 1e-300)
         self.variances *= max(together, 1.0)
 
-    def binned_score(self, column: BinnedColumn) -> float:
+    def binned_score(self, columns: Sequence[BinnedColumn]) -> float:
+        """Score a feature by its best column, with Bonferroni's correction for their number."""
+        log_p = log_ndtr(-max(map(self._column_score, columns))) + np.log(len(columns))
+        return float(-ndtri_exp(min(log_p, 0.0)))
+
+    def _column_score(self, column: BinnedColumn) -> float:
         """Score the best split of a number, or the spread among levels or coarse bins."""
         codes = column.codes.astype(np.intp)
         totals, variances = _by_bin(codes, self.residuals), _by_bin(codes, self.variances)
@@ -49,12 +55,13 @@ class Screen:
         coarse = (np.add.reduceat(sums, starts, axis=1) for sums in (totals, variances))
         return max(best_cut, _spread(*coarse))
 
-    def explain_by_bins(self, column: BinnedColumn) -> None:
-        """Take out of the residuals what the column's bins explain."""
-        codes = column.codes.astype(np.intp)
+    def explain_by_bins(self, columns: Sequence[BinnedColumn]) -> None:
+        """Take out of the residuals what the bins of a feature's columns explain."""
         floor = _RIDGE_ROWS * self.curvatures.mean(axis=1, keepdims=True) + 1e-300
-        steps = _by_bin(codes, self.residuals) / (_by_bin(codes, self.curvatures) + floor)
-        self.residuals -= self.curvatures * steps[:, codes]
+        for column in columns:
+            codes = column.codes.astype(np.intp)
+            steps = _by_bin(codes, self.residuals) / (_by_bin(codes, self.curvatures) + floor)
+            self.residuals -= self.curvatures * steps[:, codes]
 
     def slope_score(self, values: Floats) -> float:
         """Score how well `values` (rows, outputs), as deviations, go with the residuals."""

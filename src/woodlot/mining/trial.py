@@ -48,22 +48,22 @@ class Trial:
         screen = self.screen()
         return pick_in_turn(
             items,
-            lambda item: screen.binned_score(item.binned[0]),
-            lambda item: screen.explain_by_bins(item.binned[0]),
+            lambda item: screen.binned_score(item.binned),
+            lambda item: screen.explain_by_bins(item.binned),
             Z_OF_SCREEN,
             limit,
         )
 
     def relation(self, item: Item) -> float:
         """Return the z-score of a column against the target itself."""
-        return self._target_screen.binned_score(item.binned[0])
+        return self._target_screen.binned_score(item.binned)
 
     def ranked(self) -> list[Item]:
         """Return the model's items, the most useful first."""
         contributions = _by_item(self.items, self.verdict)
         return sorted(self.items, key=lambda item: -contributions[item].sum())
 
-    def hold(self, candidates: list[Item], screened: Collection[Item]) -> None:
+    def accept(self, candidates: list[Item], screened: Collection[Item]) -> None:
         """Add the candidates that contribute on held-out rows, if together they lower the loss."""
         if not candidates:
             return

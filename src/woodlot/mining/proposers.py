@@ -1,0 +1,100 @@
+"""The miner's rounds, in order. A new kind of feature is one more entry of `PROPOSERS`."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from woodlot.mining import propose_combinations, propose_groups, propose_parts
+from woodlot.mining.pool import Item
+from woodlot.mining.screen import pick_in_turn
+from woodlot.mining.search import Proposer, Search, Shortlist
+
+# Higher than the trial's, as this screen looks at hundreds of candidates.
+Z_OF_COMBINATION = 3.5
+N_COMBINATIONS = 8
+MAX_TRIAL_PARTS = 48
+MAX_TEXT_COLUMNS = 30
+MAX_FLAGGED_COLUMNS = 6
+_FRUITFUL = 0.02
+
+
+def evident_parts(search: Search) -> Iterator[Shortlist]:
+    """Evident parts and totals all get a trial, as many matter only beside another column."""
+    pool, trial = search.pool, search.trial
+    mined = [item for item in (*search.ids, *search.raw) if not item.is_number]
+    mined.sort(key=lambda item: item.is_text and item.n_levels <= propose_parts.FEW_LEVELS)
+    for item in mined[:MAX_TEXT_COLUMNS]:
+        if search.budget.left:
+            search.parts += propose_parts.parts_of(item, pool, item in search.ids)
+    evident = [item for item in _usable_parts(search) if item.is_evident]
+    evident += pool.add_all(propose_combinations.totals(search.raw, pool.training.scores[:, 0]))
+    screened = trial.screened(evident, MAX_TRIAL_PARTS // 2)
+    best = sorted(evident, key=lambda item: (item not in screened, -trial.relation(item)))
+    yield Shortlist([item for item in evident if item in best[:MAX_TRIAL_PARTS]], screened)
+
+
+def combinations(search: Search) -> Iterator[Shortlist]:
+    """The other parts, word flags, counts, group statistics, arithmetic and crosses."""
+    ranked = search.ranked()
+    texts = sorted(search.raw, key=lambda item: -item.is_text * item.n_levels)
+    steps = chain(
+        *map(propose_parts.word_flags, texts[:MAX_FLAGGED_COLUMNS]),
+        propose_combinations.counts(search.raw),
+        propose_groups.group_statistics(_keys(search), ranked),
+    )
+    computed = [item for item in _usable_parts(search) if item not in search.trial.items]
+    computed += search.pool.add_all(steps)
+    sketches = [(item.step, item.binned) for item in computed if item.step]
+    sketches += [*propose_combinations.pairs(ranked), *propose_combinations.crosses(ranked)]
+    for step, _ in sketches:
+        search.pool.propose(step)
+    screen = search.trial.screen()
+    picked = pick_in_turn(
+        sketches,
+        lambda sketch: screen.binned_score(sketch[1]),
+        lambda sketch: screen.explain_by_bins(sketch[1]),
+        Z_OF_COMBINATION,
+        N_COMBINATIONS,
+    )
+    items = search.pool.add_all(step for step, _ in picked)
+    yield Shortlist(items, items)
+
+
+def target_encodings(search: Search) -> Iterator[Shortlist]:
+    """Strong encodings hide weaker ones, so a fruitful pass earns a second."""
+    trial = search.trial
+    for _ in range(2):
+        before = trial.verdict.losses.sum()
+        encodings = propose_groups.TargetEncodingSearch(search.pool, trial)
+        items = search.pool.add_all(encodings.run(_keys(search), search.ranked(), search.raw))
+        yield Shortlist(items, items)
+        if not search.budget.left or trial.verdict.losses.sum() > (1 - _FRUITFUL) * before:
+            break
+
+
+def left_out_columns(search: Search) -> Iterator[Shortlist]:
+    """A column that was left out returns if its features have missed some of what it knows."""
+    left_out = [item for item in search.raw if item not in search.trial.items]
+    yield search.shortlist(left_out, len(left_out))
+
+
+PROPOSERS: list[Proposer] = [evident_parts, combinations, target_encodings, left_out_columns]
+
+
+def _keys(search: Search) -> list[Item]:
+    keys = [item for item in (*search.raw, *search.parts) if propose_groups.is_key(item)]
+    return sorted(keys, key=lambda item: (not item.is_text, -item.n_levels))
+
+
+def _usable_parts(search: Search) -> list[Item]:
+    return [
+        item for item in search.parts if not (item.is_scattered or _is_serial(item, search.ids))
+    ]
+
+
+def _is_serial(item: Item, ids: list[Item]) -> bool:
+    """An id's running number says when a row was filed, which a new row will not share."""
+    if not any(item.sources == column.sources for column in ids):
+        return False
+    values = item.values.drop_nulls()
+    is_counter = item.is_number or str(values[0]).isdigit()
+    return is_counter and (values.is_sorted() or item.n_levels > len(values) / 2)
