@@ -1,13 +1,16 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 from woodlot.cli import main
+from woodlot.workflow.demo import write_demo
 
 AWKWARD = "[red]<b>$x$|"
 
@@ -115,3 +118,11 @@ def test_the_demo_finds_the_leaks_by_itself(woodlot, tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, woodlot.cli; print(*{'numpy', 'polars', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def test_the_examples_on_the_commands_page_run(woodlot, tmp_path):
+    write_demo(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
+    lines = re.findall(r"^woodlot (.*)", page, re.MULTILINE)
+    assert len(lines) >= 6
+    assert [woodlot(line)[0] for line in lines] == [0] * len(lines)
