@@ -1,6 +1,5 @@
 """The checks that come before any learning: constants, ids, leaks and repeated rows."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.audit.derivations import find_derivation
+from woodlot.audit.ids import MIN_ROWS, identifier, is_distinct, is_named_as_id, rank_as_id
 from woodlot.audit.leaks import presence_leak, recoding
 from woodlot.audit.strength import association, predictability
 from woodlot.data.tabulation import rank_codes, sample_rows
@@ -22,16 +22,9 @@ from woodlot.tables.keys import Codes
 # Every column is screened on a few rows; a finding must then hold on many.
 SCREENED_ROWS = 3_000
 JUDGED_ROWS = 100_000
-MIN_ROWS = 20
 ALMOST_PERFECT = {"binary": 0.9, "multiclass": 0.9, "regression": 0.97}
-_SHORT_RUN = 4
 # A z-score that no column of a wide table reaches by chance.
 _CLEARLY = 7
-
-_POSITION_NAME = re.compile(r"(?i)^unnamed|^(|#|index|idx|row[\W_]?(no|num|number|names?)?)$")
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(key|rowid)$)|[a-z](Id|ID)$")
-_SERIAL_NAME = re.compile(r"(?i:^n[or]\.?$|[\W_](no|nr|num|number)\.?$)|[a-z](No|Nr|Num|Number)$")
-_PERIOD_NAME = re.compile(r"(?i)(hour|day|week|month|quarter|year|period)[\W_]?n[a-z]+\.?$")
 
 
 @dataclass(frozen=True)
@@ -60,15 +53,7 @@ class Audit:
     def id_column(self) -> str | None:
         """The best of the excluded ids to name rows by: one named like an id, a row number last."""
         ids = [item.column for item in self.excluded if item.minable]
-        return min(
-            ids,
-            key=lambda name: (
-                bool(_POSITION_NAME.search(name)),
-                not _KEY_NAME.search(name),
-                not _is_named_as_id(name),
-            ),
-            default=None,
-        )
+        return min(ids, key=rank_as_id, default=None)
 
     def sentences(self) -> list[str]:
         """Return one finding per item."""
@@ -160,7 +145,7 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
     column, few, many = (
         nameless(each) for each in (column, screened.table[name], judged.table[name])
     )
-    named = _is_named_as_id(name)
+    named = is_named_as_id(name)
     if column.null_count() == len(column):
         return Exclusion(name, "It is empty in every row.")
     if not column.has_nulls() and (few == few[0]).all() and (column == few[0]).all():
@@ -173,7 +158,7 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
         found = recoding(few, screened.target) and not _counts_periods(many, judged.target)
         if found and (reason := recoding(many, judged.target)):
             return Exclusion(name, reason, is_leak=True)
-    if _is_distinct(few, named) and (reason := _identifier(column, many, judged.target, named)):
+    if is_distinct(few, named) and (reason := identifier(column, many, judged.target, named)):
         return Exclusion(name, reason, minable=True)
     return None
 
@@ -198,71 +183,13 @@ def _formula_terms(sample: _Sample, excluded: set[str], keep: set[str]) -> list[
     return [Exclusion(name, reason, is_leak=True) for name in formula.columns if name not in keep]
 
 
-def _is_named_as_id(name: str) -> bool:
-    is_serial = _SERIAL_NAME.search(name) and not _PERIOD_NAME.search(name)
-    return bool(is_serial or _KEY_NAME.search(name) or _POSITION_NAME.search(name))
-
-
-def _is_distinct(column: pl.Series, named: bool = False) -> bool:
-    # A column that calls itself an id may have a few repeats and gaps.
-    share = 0.95 if named else 1.0
-    return len(column) > 2 and column.n_unique() >= share * len(column)
-
-
-def _identifier(
-    column: pl.Series, sample: pl.Series, target: Target | None, named: bool
-) -> str | None:
-    """Tell labels that were handed out from measurements that happen to differ in every row."""
-    if column.dtype == pl.Datetime or not (named or len(column) >= MIN_ROWS):
-        return None
-    if not _is_distinct(sample, named):
-        return None
-    if column.dtype == pl.String:
-        # Names and prose have spaces, and amounts with a unit have a decimal point.
-        one_width = sample.str.len_chars().n_unique() == 1
-        is_code = one_width and not sample.str.contains(r"\s|\d[.,:]\d").any()
-        return "It is an id: every row has its own code." if named or is_code else None
-    numbers = sample.drop_nulls().to_numpy().astype(np.float64)
-    if (numbers % 1 != 0).any():
-        return None
-    span = np.ptp(numbers) + 1
-    dense = span <= 3 * len(column)
-    explained, z_score = association(sample, target) if target else (0.0, 0.0)
-    if dense and 0 <= numbers.min() <= 10 * len(column) / len(sample):
-        if named:
-            return "It is an id: it just numbers the rows."
-        # Whatever a row number says comes from how the file was sorted, unless it is a variable.
-        is_trend = explained > 0.2
-        if target is not None and target.task != "regression":
-            classes = target.values[sample.arg_sort().to_numpy()]
-            is_trend = explained > 0.1 and z_score >= 5 and _classes_mingle(classes)
-        advice = "If it measures something, name it with --keep."
-        return None if is_trend else f"It is an id: it just numbers the rows. {advice}"
-    if named:
-        is_id = dense or column.is_sorted() or z_score < 5 or explained > 0.5
-    else:
-        # Measurements this close together would have had ten ties.
-        is_id = len(numbers) ** 2 / (2 * span) >= 10 and z_score < 3
-    return "It is an id: every row has its own number." if is_id else None
-
-
-def _classes_mingle(classes: Codes) -> bool:
-    """Along a noisy trend, classes alternate where they meet. Sorting leaves only long runs."""
-    runs = np.diff(np.flatnonzero(np.r_[True, np.diff(classes) != 0, True]))
-    # A stray label in a sorted file is a short run too, but anywhere, and between two long ones.
-    if len(runs) > len(np.unique(classes)) + 1 and runs[1:-1].sum() <= len(classes) / 5:
-        return True
-    between_short_runs = np.maximum(runs[:-1], runs[1:]) <= _SHORT_RUN
-    return bool(4 * between_short_runs.sum() >= len(runs) - 1)
-
-
 def _counts_periods(column: pl.Series, target: Target) -> bool:
     """Years in a row beside a growing amount share its order without being made from it."""
     if target.task != "regression" or column.dtype != pl.Int64 or column.has_nulls():
         return False
     numbers = column.to_numpy()
     consecutive = numbers.min() > 10 and np.median(np.diff(np.sort(numbers))) == 1
-    return bool(consecutive and _is_distinct(column) and not np.array_equal(numbers, target.values))
+    return bool(consecutive and is_distinct(column) and not np.array_equal(numbers, target.values))
 
 
 def _is_suspect(column: pl.Series, target: Target | None) -> bool:
