@@ -21,10 +21,13 @@ ROWS = np.arange(N)
 DAYS = [datetime(2020, 1, 1) + timedelta(days=day) for day in range(N)]
 
 
-def run(values, y, name="x", task=None, keep=()):
+def run(values, y, name="x", task=None, keep=(), alone=False):
+    """Audit `values` beside a column that bears on `y` or, if `alone`, beside noise."""
     column = to_series(pl.Series(values))
-    table = pl.DataFrame([column.alias(name), pl.Series("noise", NOISE[: len(column)])])
-    return audit(table, Target.of(pl.Series("y", y), task), keep)
+    target = Target.of(pl.Series("y", y), task)
+    noise = NOISE[: len(column)]
+    other = noise if alone else noise + 4 * pl.Series(target.values).rank().to_numpy() / len(noise)
+    return audit(pl.DataFrame([column.alias(name), pl.Series("other", other)]), target, keep)
 
 
 def excluded(result):
@@ -41,6 +44,11 @@ LEAKS = {
     "filled for one of many": (np.where(GRADES == 3, 1.0, np.nan), GRADES),
     "nearly filled for one class": (np.where(CLASSES ^ (ROWS < 12), NOISE, np.nan), CLASSES),
     "filled if not nil": (np.where(CLASSES, NOISE, np.nan), PRICES * CLASSES),
+    "blanks spelled NA": (np.where(CLASSES & (NOISE > 0), GRADES.astype(str), "NA"), CLASSES),
+    "blanks spelled as a dash": (np.where(CLASSES & (NOISE > 0), "moved", "-"), CLASSES),
+    "blanks spelled 0": (np.where(CLASSES & (NOISE > 0), PRICES, 0), CLASSES),
+    "blanks spelled -999": (np.where(CLASSES & (NOISE > 0), PRICES, -999), CLASSES),
+    "0 for one class": (np.where(GRADES == 3, 0, PRICES), GRADES),
     "amount copy": (PRICES, PRICES),
     "amount logged": (np.log(PRICES), PRICES),
     "amount negated and rounded": ((-PRICES / 100).round(), PRICES),
@@ -131,6 +139,16 @@ SUSPECTS = {
     "the number that the class was cut from": (PRICES, (PRICES > 3000).astype(int)),
     "the same, with a rare class": (PRICES, (np.quantile(PRICES, 0.95) < PRICES).astype(int)),
     "a class with a few flips": (CLASSES ^ (ROWS < 4), CLASSES),
+    "one class of several": (NOISE - 12 * (GRADES == 2), GRADES),
+    "a level for one class of several": (
+        np.where(GRADES == 2, "c", np.where(ROWS % 2, "a", "b")),
+        GRADES,
+    ),
+    "blank means not eligible": (np.where(ROWS % 2, PRICES, np.nan), ROWS % 2 * CLASSES),
+    "0 means not eligible": (ROWS % 2 * PRICES, ROWS % 2 * CLASSES),
+    "a count that only one class has": (CLASSES * GRADES, CLASSES),
+    "no sun and no power": (CLASSES * PRICES, CLASSES * PRICES * np.exp(NOISE)),
+    "a weight and its postage": (PRICES, 3 + np.ceil(PRICES / 400) * 0.8),
     "finer levels": (GRADES.astype(str), (GRADES > 1).astype(int)),
     "an amount with a little noise": (np.log(PRICES) + NOISE / 30, np.log(PRICES)),
 }
@@ -140,6 +158,28 @@ SUSPECTS = {
 def test_an_almost_perfect_column_stays_as_a_suspect(values, y):
     result = run(values, y)
     assert (result.excluded, result.suspects) == ([], ["x"])
+
+
+@pytest.mark.parametrize("cause", [PRICES, np.array(list("abcde"))[GRADES]])
+def test_the_cause_stays_if_nothing_else_bears_on_the_target(cause):
+    y = 3.5 + 1.8 * np.unique(cause, return_inverse=True)[1]
+    alone = run(cause, y, alone=True)
+    assert (alone.excluded, alone.suspects) == ([], ["x"])
+    assert excluded(run(cause, y)) == {"x"}
+
+
+@pytest.mark.parametrize("name", ["amount copy", "amount as text", "amount in bands"])
+def test_what_cannot_be_a_cause_is_excluded_even_if_nothing_else_bears_on_the_target(name):
+    assert excluded(run(*LEAKS[name], alone=True)) == {"x"}
+
+
+def test_every_exclusion_has_a_notice_that_names_keep():
+    table = pl.DataFrame({"id": ROWS, "a": 1, "b": 2, "copy": CLASSES, "noise": NOISE})
+    notices = audit(table, Target.of(pl.Series(CLASSES))).notices()
+    assert [each.split(".")[0] for each in notices] == [
+        f"Left out {names}" for names in ("'id'", "'a', 'b'", "'copy'")
+    ]
+    assert all(each.count("--keep") == 1 for each in notices)
 
 
 @pytest.mark.parametrize("name", ["*", "^a.*$"])

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from woodlot.audit.derivations import find_derivation
 from woodlot.audit.ids import MIN_ROWS, identifier, is_distinct, is_named_as_id, rank_as_id
-from woodlot.audit.leaks import presence_leak, recoding
-from woodlot.audit.strength import association, predictability
+from woodlot.audit.leaks import may_be_cause, recoding
+from woodlot.audit.presence import Presence, presence
+from woodlot.audit.strength import association, predictability, predictability_by_class
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target
 from woodlot.display import html_summary
@@ -25,6 +26,7 @@ JUDGED_ROWS = 100_000
 ALMOST_PERFECT = {"binary": 0.9, "multiclass": 0.9, "regression": 0.97}
 # A z-score that no column of a wide table reaches by chance.
 _CLEARLY = 7
+_MIN_CLASS_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Exclusion:
 class Audit:
     """What the checks found.
 
-    `suspects` predict the target almost perfectly, alone or through one mined feature, but stay.
+    `suspects` may give the target away, alone or through one mined feature, but stay.
     `n_duplicates` counts the rows that repeat an earlier one, target included and ids aside.
     """
 
@@ -59,13 +61,24 @@ class Audit:
         """Return one finding per item."""
         lines = [f"Left out {item.column!r}. {item.reason}" for item in self.excluded]
         lines += [
-            f"{name!r} all but gives the target away. It stays: check that it is known before the "
+            f"{name!r} may give the target away. It stays: check that it is known before the "
             "outcome is."
             for name in self.suspects
         ]
         if self.n_duplicates:
             lines.append(f"Found {counted(self.n_duplicates, 'duplicate row')}.")
         return lines
+
+    def notices(self) -> list[str]:
+        """Tell of every exclusion and how to undo it. Columns with one reason share a notice."""
+        by_reason: dict[str, list[str]] = {}
+        for item in self.excluded:
+            by_reason.setdefault(item.reason, []).append(repr(item.column))
+        undo = " To use a column anyway, name it in keep (--keep)."
+        return [
+            f"Left out {', '.join(names)}. {reason}{undo * ('--keep' not in reason)}"
+            for reason, names in by_reason.items()
+        ]
 
     def __str__(self) -> str:
         return "\n".join(self.sentences()) or "The audit found nothing."
@@ -83,10 +96,18 @@ def audit(table: pl.DataFrame, target: Target | None, keep: Iterable[str] = ()) 
     screened, judged = _samples(table, target)
     findings = (_exclusion(column, screened, judged) for column in table if column.name not in keep)
     excluded = list(filter(None, findings))
+    causes = _causes(screened, excluded)
+    excluded = [item for item in excluded if item.column not in causes]
     while terms := _formula_terms(screened, {item.column for item in excluded}, keep):
         excluded += terms
     left = without(screened.table, [item.column for item in excluded])
-    suspects = [column.name for column in left if _is_suspect(column, screened.target)]
+    suspects = [
+        column.name
+        for column in left
+        if column.name in causes
+        or _is_suspect(column, screened.target)
+        or _presence(column.name, screened, judged)
+    ]
     ids = {item.column for item in excluded if item.minable}
     compared = [column for column in table if column.name not in ids]
     if compared and target is not None:
@@ -153,14 +174,50 @@ def _exclusion(column: pl.Series, screened: _Sample, judged: _Sample) -> Exclusi
     if judged.table.width == 1:
         return None  # The user chose this one column on purpose.
     if screened.target is not None and judged.target is not None:
-        if reason := presence_leak(many, judged.target):
-            return Exclusion(name, reason, is_leak=True)
+        if (told := _presence(name, screened, judged)) and told.is_leak:
+            return Exclusion(name, told.reason, is_leak=True)
         found = recoding(few, screened.target) and not _counts_periods(many, judged.target)
         if found and (reason := recoding(many, judged.target)):
             return Exclusion(name, reason, is_leak=True)
     if is_distinct(few, named) and (reason := identifier(column, many, judged.target, named)):
         return Exclusion(name, reason, minable=True)
     return None
+
+
+def _presence(name: str, screened: _Sample, judged: _Sample) -> Presence | None:
+    if screened.target is None or judged.target is None:
+        return None
+    # A column that is seldom filled shows too little in the screened rows to be cleared by them.
+    few, many = nameless(screened.table[name]), nameless(judged.table[name])
+    is_dense = not many.has_nulls() and np.bincount(rank_codes(few)).max() < 0.9 * len(few)
+    if is_dense and not presence(few, screened.target):
+        return None
+    return presence(many, judged.target)
+
+
+def _causes(sample: _Sample, excluded: list[Exclusion]) -> list[str]:
+    """Name the columns that rise with an amount because it follows from them, as postage does.
+
+    One that is much finer than the target cannot have been made from it. Of any other, that is
+    believed only if nothing else bears on the target.
+    """
+    target = sample.target
+    if target is None or target.task != "regression":
+        return []
+    leaks = {item.column: nameless(sample.table[item.column]) for item in excluded if item.is_leak}
+    rest = without(sample.table, [item.column for item in excluded])
+    n_amounts = len(np.unique(target.values))
+    return [
+        name
+        for name, column in leaks.items()
+        if may_be_cause(column, target)
+        and (column.n_unique() >= 2 * n_amounts or not _any_bears_on(rest, target))
+    ]
+
+
+def _any_bears_on(columns: Iterable[pl.Series], target: Target) -> bool:
+    ranks = replace(target, values=rank_codes(pl.Series(target.values)))
+    return any(association(column, ranks).z_score >= _CLEARLY for column in columns)
 
 
 def _formula_terms(sample: _Sample, excluded: set[str], keep: set[str]) -> list[Exclusion]:
@@ -172,9 +229,7 @@ def _formula_terms(sample: _Sample, excluded: set[str], keep: set[str]) -> list[
     formula = find_derivation([each for each in columns if each.dtype.is_numeric()], target.values)
     if formula is None:
         return []
-    others = (column for column in columns if column.name not in formula.columns)
-    ranks = replace(target, values=rank_codes(pl.Series(target.values)))
-    if not any(association(column, ranks).z_score >= _CLEARLY for column in others):
+    if not _any_bears_on((each for each in columns if each.name not in formula.columns), target):
         return []  # The formula is all that the table holds, so it is what the user wants learned.
     reason = (
         f"The target follows from {formula.text}. If one of these is known before the outcome, "
@@ -195,8 +250,12 @@ def _counts_periods(column: pl.Series, target: Target) -> bool:
 def _is_suspect(column: pl.Series, target: Target | None) -> bool:
     if target is None or len(column) < MIN_ROWS:
         return False
-    strength = predictability(rank_codes(column), target, ordered=column.dtype != pl.String)
-    return strength >= ALMOST_PERFECT[target.task]
+    codes, ordered = rank_codes(column), column.dtype != pl.String
+    strengths = [predictability(codes, target, ordered=ordered)]
+    if target.task == "multiclass":
+        by_class = predictability_by_class(codes, target.values, ordered=ordered)
+        strengths += by_class[np.bincount(target.values) >= _MIN_CLASS_ROWS].tolist()
+    return max(strengths) >= ALMOST_PERFECT[target.task]
 
 
 def _row_hashes(columns: list[pl.Series]) -> pl.Series:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from woodlot.data.tabulation import rank_codes
 from woodlot.data.target import Target
-from woodlot.errors import counted
 from woodlot.tables.keys import Codes
 
 # Evidence is in nats: a pattern worth 16 turns up by chance about once in ten million columns.
@@ -19,33 +18,6 @@ COPY_EVIDENCE = 8.0
 MIN_ROWS_FOR_ORDER = 30
 MIN_ROWS_FOR_GROUPING = 200
 MAX_BANDS = 20
-
-
-def presence_leak(column: pl.Series, target: Target) -> str | None:
-    """Catch a column that is filled in, or left empty, once the outcome is known."""
-    if not 0 < column.null_count() < len(column):
-        return None
-    filled = column.is_not_null().to_numpy()
-    for rows, state, min_cover in ((filled, "filled", 0.0), (~filled, "empty", 0.5)):
-        matches, outcome = _commonest_outcome(target, rows)
-        n_rows, n_matching = int(rows.sum()), int(matches[rows].sum())
-        if n_matching == 0 or matches.all():
-            continue
-        # Where the other outcomes are rare anyway, 1% of exceptions is no sign of a leak.
-        allowed = min(0.01, 0.02 * (1 - matches.mean()))
-        only_there = (
-            n_rows - n_matching <= allowed * n_rows
-            and n_matching >= min_cover * matches.sum()
-            and n_rows * _divergence(n_matching / n_rows, matches.mean()) >= STRONG_EVIDENCE
-        )
-        told = _information(rows) + _information(matches) - _information(2 * rows + matches)
-        if only_there or told >= max(0.7 * _information(matches), STRONG_EVIDENCE):
-            share = "all" if n_matching == n_rows else f"{n_matching:,} of the"
-            return (
-                f"Its mere presence gives the outcome away: the target is {outcome} in {share} "
-                f"{counted(n_rows, 'row')} where it is {state}."
-            )
-    return None
 
 
 def recoding(column: pl.Series, target: Target) -> str | None:
@@ -65,6 +37,16 @@ def recoding(column: pl.Series, target: Target) -> str | None:
     return _text_recoding(column, values)
 
 
+def may_be_cause(column: pl.Series, target: Target) -> bool:
+    """Whether each of the column's values fixes the amount, without just spelling it again."""
+    if column.has_nulls() or not recoding(column, target):
+        return False
+    numbers = _numbers_in(column) if column.dtype == pl.String else column
+    if numbers is not None and np.allclose(numbers.to_numpy(), target.values):
+        return False
+    return pl.DataFrame({"value": column, "amount": target.values}).n_unique() == column.n_unique()
+
+
 def _class_recoding(codes: Codes, classes: Codes) -> str | None:
     code_of_class = np.zeros(classes.max() + 1, dtype=np.int64)
     code_of_class[classes] = codes
@@ -72,7 +54,7 @@ def _class_recoding(codes: Codes, classes: Codes) -> str | None:
         return None
     n_classes = np.count_nonzero(code_of_class)
     # Classes with a single row agree with any column, so only repeats count as evidence.
-    evidence = _information(codes) * (1 - n_classes / len(codes))
+    evidence = information(codes) * (1 - n_classes / len(codes))
     if codes.max() == n_classes and evidence >= COPY_EVIDENCE:
         return "It is the target under another name: each of its values stands for one class."
     if len(codes) >= MIN_ROWS_FOR_GROUPING and _varies(codes) and evidence >= STRONG_EVIDENCE:
@@ -82,7 +64,7 @@ def _class_recoding(codes: Codes, classes: Codes) -> str | None:
 
 def _number_recoding(numbers: NDArray[np.float64], values: NDArray[np.float64]) -> str | None:
     if np.array_equal(numbers, values):
-        evidence = _information(np.unique(values, return_inverse=True)[1])
+        evidence = information(np.unique(values, return_inverse=True)[1])
         return "It is a copy of the target." if evidence >= COPY_EVIDENCE else None
     if len(values) < MIN_ROWS_FOR_ORDER:
         return None
@@ -100,16 +82,23 @@ def _number_recoding(numbers: NDArray[np.float64], values: NDArray[np.float64]) 
 
 
 def _text_recoding(column: pl.Series, values: NDArray[np.float64]) -> str | None:
-    if column.head(20).str.contains(r"\d").all():
-        digits = column.str.replace_all(",", "").str.extract(r"(-?\d+(?:\.\d+)?)")
-        numbers = digits.cast(pl.Float64, strict=False)
-        if not numbers.has_nulls() and (reason := _number_recoding(numbers.to_numpy(), values)):
-            return reason
+    numbers = _numbers_in(column)
+    if numbers is not None and (reason := _number_recoding(numbers.to_numpy(), values)):
+        return reason
     codes = rank_codes(column) - 1
     if codes.max() >= min(MAX_BANDS, len(codes) / 10):
         return None
     means = np.bincount(codes, weights=values) / np.bincount(codes)
     return _number_recoding(means[codes], values)
+
+
+def _numbers_in(texts: pl.Series) -> pl.Series | None:
+    """Return the first number in each text, if they all have one."""
+    if not texts.head(20).str.contains(r"\d").all():
+        return None
+    digits = texts.str.replace_all(",", "").str.extract(r"(-?\d+(?:\.\d+)?)")
+    numbers = digits.cast(pl.Float64, strict=False)
+    return None if numbers.has_nulls() else numbers
 
 
 def _never_falls(numbers: NDArray[np.float64], values: NDArray[np.float64]) -> bool:
@@ -124,32 +113,12 @@ def _bands_stand_apart(codes: Codes, values: NDArray[np.float64]) -> bool:
     return bool(0 < widest_inside < np.median(gaps[crosses]))
 
 
-def _commonest_outcome(target: Target, rows: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], str]:
-    """Mark the rows that have the commonest outcome among `rows`, and name that outcome."""
-    if target.classes is not None:
-        code = int(np.bincount(target.values[rows]).argmax())
-        return target.values == code, str(target.classes[code])
-    # An amount has an outcome to give away only if it is often nil, as claims or refunds are.
-    nil = target.values == 0
-    if nil.mean() < 0.2:
-        return np.zeros_like(nil), ""
-    return (nil, "0") if nil[rows].mean() > 0.5 else (~nil, "other than 0")
-
-
 def _varies(codes: Codes) -> bool:
     return bool(np.bincount(codes).max() <= 0.95 * len(codes))
 
 
-def _information(codes: NDArray[np.integer] | NDArray[np.bool_]) -> float:
+def information(codes: NDArray[np.integer] | NDArray[np.bool_]) -> float:
     """Return the entropy of the codes, in nats, times their number."""
     counts = np.bincount(codes)
     counts = counts[counts > 0]
     return float(-(counts * np.log(counts / len(codes))).sum())
-
-
-def _divergence(share: float, expected: float) -> float:
-    """Return the evidence per row that a share is above the expected one."""
-    if share <= expected:
-        return 0.0
-    rest = (1 - share) * np.log((1 - share) / (1 - expected)) if share < 1 else 0.0
-    return float(share * np.log(share / expected) + rest)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from woodlot.arrays import Floats
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target, Task
 from woodlot.tables.keys import Codes
@@ -78,6 +79,18 @@ def predictability(codes: Codes, target: Target, *, ordered: bool) -> float:
         # One level says nothing about the next, so such a pair counts as chance.
         unlike = np.where(np.diff(codes[order]) == 0, unlike, impurity)
     return float(1 - unlike.mean() / impurity)
+
+
+def predictability_by_class(codes: Codes, classes: Codes, *, ordered: bool) -> Floats:
+    """Return the `predictability` of each class against all the others."""
+    order = np.argsort(codes, kind="stable")
+    before, after = classes[order[:-1]], classes[order[1:]]
+    is_pair = ordered | (np.diff(codes[order]) == 0)
+    shares = np.bincount(classes) / len(classes)
+    is_break = is_pair & (before != after)
+    breaks = np.bincount(np.r_[before[is_break], after[is_break]], minlength=len(shares))
+    by_chance = 2 * shares * (1 - shares) * len(before)
+    return is_pair.mean() - breaks / np.maximum(by_chance, 1e-300)
 
 
 def _impurity(target: Target) -> float:
