@@ -80,3 +80,8 @@ def _classes_mingle(classes: Codes) -> bool:
         return True
     between_short_runs = np.maximum(runs[:-1], runs[1:]) <= _SHORT_RUN
     return bool(4 * between_short_runs.sum() >= len(runs) - 1)
+
+
+def words_of(name: str) -> list[str]:
+    """Split `YrSold` or `yr_sold` into lower-case words."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*", name)]

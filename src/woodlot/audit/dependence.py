@@ -1,0 +1,274 @@
+"""Finding rows that depend on one another, so that a random split would flatter the score.
+
+Cheap statistics propose a key, a set of repeated attributes, copies or an order in time. A proxy
+model then measures how much of its error the related rows would give away.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from woodlot.arrays import Floats
+from woodlot.audit.grouping import (
+    Grouping,
+    Likeness,
+    repeated_attributes,
+    repeats_beyond_chance,
+)
+from woodlot.audit.ids import is_named_as_id, words_of
+from woodlot.audit.proxy import (
+    N_FOLDS,
+    PROXY_ROWS,
+    ordinal_matrix,
+    out_of_fold_residuals,
+    outcomes_of,
+)
+from woodlot.audit.timelines import Timeline, timelines
+from woodlot.data.tabulation import rank_codes, sample_rows
+from woodlot.data.target import Target
+from woodlot.tables import nameless
+from woodlot.tables.keys import Codes
+
+Kind = Literal["subject", "copies", "time", "category", "date"]
+"""A "date" is an attribute, such as a birth date, as a "category" is a brand and not a person."""
+
+_MIN_ROWS = 50
+_MIN_GROUPS = 20
+_MIN_NAMED_GROUPS = 6
+_MAX_SUBJECT_ROWS = 20
+_MAX_TRIED = 3
+_BEYOND_CHANCE = 4.0
+# A tenth of the squared error is 5% of the RMSE.
+_MIN_FLATTERY = 0.1
+# What leaves the headline as it is must hide more to be worth a second score.
+_MIN_FLATTERY_ASIDE = 0.3
+# The intraclass correlation from which a key is said to fix the target, whatever its name.
+_FIXED = {"binary": 0.9, "multiclass": 0.9, "regression": 0.99}
+_N_SHORT_PERIODS = 30
+
+_KEY_WORDS = {"id", "no", "nr", "num", "number", "key", "code", "name"}
+_SUBJECT_WORDS = {
+    *("account", "animal", "client", "customer", "device", "driver", "employee", "family"),
+    *("household", "individual", "machine", "member", "participant", "patient", "person"),
+    *("player", "respondent", "session", "speaker", "student", "subject", "user"),
+}
+_CATEGORY_WORDS = {
+    *("brand", "category", "city", "class", "country", "department", "make", "manufacturer"),
+    *("model", "plan", "region", "segment", "state", "type"),
+}
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Rows that give one another's target away.
+
+    `flattery` is the share of the proxy model's squared error that a random split hides.
+    """
+
+    kind: Kind
+    columns: list[str]
+    flattery: float
+    values: pl.Series = field(repr=False)
+    """Each row's group or moment."""
+    likeness: Likeness | None = None
+
+    @property
+    def is_in_time(self) -> bool:
+        """Whether `values` are moments, and not groups."""
+        return self.kind in ("time", "date")
+
+    @property
+    def leads(self) -> bool:
+        """Whether new rows are taken to be unrelated to these, unless the user says otherwise."""
+        return self.kind in ("subject", "copies", "time")
+
+    @property
+    def fixes_target(self) -> bool:
+        """Whether a model would learn subjects by heart, and little that holds for new ones."""
+        if self.kind != "subject" or self.likeness is None:
+            return False
+        return self.likeness.correlation >= 0.75 and self.flattery >= 0.5
+
+
+def find_dependence(table: pl.DataFrame, target: Target) -> Dependence | None:
+    """Return the dependence that matters most. `table` holds neither leaks nor ids of rows."""
+    if table.height < _MIN_ROWS or not table.width:
+        return None
+    outcomes = outcomes_of(target)
+    found = [
+        *_confirmed(table, outcomes, _proposals(table, target, outcomes)),
+        *(_in_time(table, outcomes, line) for line in list(timelines(table))[:_MAX_TRIED]),
+    ]
+    notable = (
+        each for each in found if each and (each.leads or each.flattery >= _MIN_FLATTERY_ASIDE)
+    )
+    return max(notable, key=_priority, default=None)
+
+
+def find_fixing_subject(table: pl.DataFrame, target: Target) -> Dependence | None:
+    """Return the subject that fixes the target, if any. This is cheap enough for every fit."""
+    if table.height < _MIN_ROWS or not table.width:
+        return None
+    outcomes = outcomes_of(target)
+    proposals = [
+        each
+        for each in _proposals(table, target, outcomes)
+        if each.kind == "subject" and each.likeness.correlation >= 0.75
+    ]
+    found = (each for each in _confirmed(table, outcomes, proposals) if each.fixes_target)
+    return max(found, key=_priority, default=None)
+
+
+def _priority(found: Dependence) -> tuple[bool, bool, float]:
+    # Of two findings that hide about as much, one column is easier to read than several.
+    return found.fixes_target, found.leads, found.flattery + 0.05 * (len(found.columns) == 1)
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    kind: Kind
+    grouping: Grouping
+    likeness: Likeness
+
+
+def _proposals(table: pl.DataFrame, target: Target, outcomes: Floats) -> list[_Proposal]:
+    fixed = _FIXED[target.task]
+    keys = list(filter(None, (_key(column, outcomes, fixed) for column in table)))
+    if table.width < 2:
+        return keys
+    copies = _repeats("copies", table.get_columns(), outcomes, 0.75)
+    columns = repeated_attributes(table, outcomes)
+    # Texts that repeat together describe a product or a route more often than a person.
+    has_measure = any(each.dtype.is_numeric() and each.n_unique() >= 15 for each in columns)
+    attributes = _repeats("subject", columns, outcomes, 0.5 if has_measure else fixed)
+    if attributes and any(attributes.grouping.follows_from(key.grouping) for key in keys):
+        attributes = None
+    return [*keys, *filter(None, (copies, attributes))]
+
+
+def _repeats(
+    kind: Kind, columns: list[pl.Series], outcomes: Floats, least: float
+) -> _Proposal | None:
+    """Propose the rows that agree in all `columns`, if their outcomes are at `least` so alike."""
+    if not columns:
+        return None
+    grouping = Grouping.by(columns)
+    likeness = grouping.likeness(outcomes)
+    if likeness.correlation < least or likeness.z_score < _BEYOND_CHANCE:
+        return None
+    is_fine = kind == "copies" or grouping.sizes.max() <= len(outcomes) / 10
+    is_real = is_fine and grouping.n_repeated >= 5 and repeats_beyond_chance(columns, grouping)
+    return _Proposal(kind, grouping, likeness) if is_real else None
+
+
+def _key(column: pl.Series, outcomes: Floats, fixed: float) -> _Proposal | None:
+    """Tell a subject's key from a plain category, and both from a measurement that repeats."""
+    noun = next((word for word in words_of(column.name)[::-1] if word not in _KEY_WORDS), "")
+    is_named = noun in _SUBJECT_WORDS
+    n_needed = _MIN_NAMED_GROUPS if is_named else _MIN_GROUPS
+    values = nameless(column)
+    if values.dtype.is_temporal() or not n_needed <= values.n_unique() < 0.95 * len(values):
+        return None
+    grouping = Grouping.by([column])
+    likeness = grouping.likeness(outcomes)
+    if grouping.n_repeated < n_needed or likeness.z_score < _BEYOND_CHANCE:
+        return None
+    if is_named and likeness.correlation >= 0.1:
+        return _Proposal("subject", grouping, likeness)
+    is_id = is_named_as_id(column.name)
+    is_label = is_id or values.dtype == pl.String
+    is_fixed = likeness.correlation >= fixed
+    if likeness.correlation < 0.3 or (grouping.coverage < 0.5 and not (is_label and is_fixed)):
+        return None
+    if not is_label and _is_quantity(values, outcomes):
+        return None
+    is_small = np.median(grouping.sizes[grouping.codes]) <= _MAX_SUBJECT_ROWS
+    if noun not in _CATEGORY_WORDS and (is_fixed or (is_small and (is_id or _holds_codes(values)))):
+        return _Proposal("subject", grouping, likeness)
+    # A text that starts with a digit is a size or a time of day, of which new rows bring no others.
+    is_name = is_label and not values.head(100).cast(pl.String).str.contains(r"^\d.*\D").any()
+    return _Proposal("category", grouping, likeness) if is_name else None
+
+
+def _is_quantity(numbers: pl.Series, outcomes: Floats) -> bool:
+    """Whether neighbouring numbers have alike outcomes, which those of a key do not."""
+    codes = rank_codes(numbers)
+    means = Grouping([], codes).sums(outcomes)[1:] / np.bincount(codes)[1:, None]
+    means -= means.mean(axis=0)
+    return bool((means[1:] * means[:-1]).sum() > 0.5 * (means**2).sum())
+
+
+def _holds_codes(values: pl.Series) -> bool:
+    """Whether the values look handed out: texts like `P017`, or whole numbers with few gaps."""
+    distinct = values.drop_nulls().unique()
+    if distinct.dtype == pl.String:
+        return bool(distinct.str.contains(r"^\p{L}[^\s:.]*\d[^\s:.]*$|^[\da-f-]{8,}$|^\d+$").all())
+    return distinct.dtype.is_integer() and np.ptp(distinct.to_numpy()) < 1.2 * len(distinct)
+
+
+def _confirmed(
+    table: pl.DataFrame, outcomes: Floats, proposals: list[_Proposal]
+) -> Iterator[Dependence]:
+    """Keep the groupings whose rows share what the other columns cannot explain."""
+    proposals.sort(key=lambda each: (each.kind == "category", -each.likeness.correlation))
+    for proposal in proposals[:_MAX_TRIED]:
+        grouping = proposal.grouping
+        flattery = _shared_error(table, outcomes, grouping)
+        if flattery >= _MIN_FLATTERY:
+            values = pl.Series(grouping.codes)
+            yield Dependence(proposal.kind, grouping.columns, flattery, values, proposal.likeness)
+
+
+def _shared_error(table: pl.DataFrame, outcomes: Floats, grouping: Grouping) -> float:
+    """Return the share of the error on new groups that a row's group-mates would remove."""
+    rng = np.random.default_rng(0)
+    turn = rng.permutation(len(grouping.sizes))[grouping.codes]
+    # Whole groups are drawn, but of a large one only some rows.
+    kept_share = np.minimum(PROXY_ROWS / 100 / grouping.sizes, 1)[grouping.codes]
+    rows = np.flatnonzero(rng.random(len(turn)) < kept_share)
+    rows = rows[np.argsort(turn[rows], kind="stable")[:PROXY_ROWS]]
+    is_key = len(grouping.columns) == 1
+    columns = (each for each in table if not (is_key and each.name in grouping.columns))
+    matrix, fold = ordinal_matrix(columns, rows), turn[rows] % N_FOLDS
+    residuals = out_of_fold_residuals(matrix, outcomes[rows], fold)
+    residuals -= residuals.mean(axis=0)
+    grouping = grouping.take(rows)
+    likeness, error = grouping.likeness(residuals), (residuals**2).sum()
+    # Where next to nothing is left to explain, any share of it is no news.
+    if likeness.z_score < _BEYOND_CHANCE or error < 0.01 * (outcomes[rows] ** 2).sum():
+        return 0.0
+    n_mates = grouping.sizes[grouping.codes, None] - 1
+    told = (grouping.sums(residuals)[grouping.codes] - residuals) / (n_mates + likeness.prior_rows)
+    return float(1 - ((residuals - told) ** 2).sum() / error)
+
+
+def _in_time(table: pl.DataFrame, outcomes: Floats, line: Timeline) -> Dependence | None:
+    """Compare the proxy's errors on the same rows, held out at random and in whole periods."""
+    rows = sample_rows(table.height, PROXY_ROWS)
+    moments = line.moments
+    cycles = [moments.dt.weekday(), moments.dt.hour()] if moments.dtype == pl.Datetime else []
+    matrix = ordinal_matrix([moments, *cycles, *table], rows)
+    earlier = moments[rows].rank("min").to_numpy().astype(np.intp) - 1
+
+    def errors(fold: Codes) -> Floats:
+        return (out_of_fold_residuals(matrix, outcomes[rows], fold % N_FOLDS) ** 2).sum(axis=1)
+
+    at_random = errors(np.random.default_rng(0).permutation(len(rows)))
+
+    def flattery(n_periods: int) -> float:
+        period = earlier * n_periods // len(rows)
+        if not np.ptp(period % N_FOLDS):
+            return 0.0
+        in_periods = errors(period)
+        excess = in_periods - at_random
+        is_clear = excess.mean() > _BEYOND_CHANCE * excess.std() / np.sqrt(len(rows))
+        return float(excess.sum() / in_periods.sum()) if is_clear else 0.0
+
+    if (hidden := flattery(N_FOLDS)) < _MIN_FLATTERY:
+        return None
+    # An attribute such as a birth date acts smoothly, so short periods are no harder to predict.
+    is_time = line.is_own or flattery(_N_SHORT_PERIODS) >= _MIN_FLATTERY
+    return Dependence("time" if is_time else "date", line.columns, hidden, line.moments)
