@@ -168,7 +168,9 @@ def test_the_cause_stays_if_nothing_else_bears_on_the_target(cause):
     assert excluded(run(cause, y)) == {"x"}
 
 
-@pytest.mark.parametrize("name", ["amount copy", "amount as text", "amount in bands"])
+@pytest.mark.parametrize(
+    "name", ["amount copy", "amount logged", "amount as text", "amount in bands"]
+)
 def test_what_cannot_be_a_cause_is_excluded_even_if_nothing_else_bears_on_the_target(name):
     assert excluded(run(*LEAKS[name], alone=True)) == {"x"}
 

@@ -44,7 +44,17 @@ def may_be_cause(column: pl.Series, target: Target) -> bool:
     numbers = _numbers_in(column) if column.dtype == pl.String else column
     if numbers is not None and np.allclose(numbers.to_numpy(), target.values):
         return False
-    return pl.DataFrame({"value": column, "amount": target.values}).n_unique() == column.n_unique()
+    n_pairs = pl.DataFrame({"value": column, "amount": target.values}).n_unique()
+    # Where each fixes the other, the one with more decimals was worked out from the other.
+    is_paired = column.dtype.is_float() and n_pairs == len(np.unique(target.values))
+    if is_paired and _decimals(column.to_numpy()) > _decimals(target.values):
+        return False
+    return n_pairs == column.n_unique()
+
+
+def _decimals(numbers: NDArray[np.float64]) -> int:
+    is_enough = (np.allclose(numbers.round(n), numbers, rtol=1e-12, atol=0) for n in range(8))
+    return sum(not each for each in is_enough)
 
 
 def _class_recoding(codes: Codes, classes: Codes) -> str | None:

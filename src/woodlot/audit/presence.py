@@ -58,7 +58,13 @@ def _blanks(column: pl.Series, target: Target) -> Iterator[_Blanks]:
         stands_out = counts.max() >= _PLACEHOLDER_EXCESS * np.partition(counts, -2)[-2]
         # An amount of 0 may be the very cause of a target of 0, as no sun is of no solar power.
         is_placeholder = stands_out and len(counts) > _MANY_VALUES and target.task != "regression"
-    shown = f"{value:g}" if isinstance(value, float) else str(value)
+    shown = (
+        f"{value:g}"
+        if isinstance(value, float)
+        else repr(value)
+        if isinstance(value, str)
+        else str(value)
+    )
     yield _Blanks(is_commonest | (codes == 0), shown, f"other than {shown}", is_placeholder)
 
 

@@ -9,7 +9,8 @@ import polars as pl
 from woodlot.audit.strength import association, is_free_text
 from woodlot.data.tabulation import commonest_first, sample_rows
 from woodlot.data.target import Target
-from woodlot.evaluation.labels import show
+from woodlot.display import format_label
+from woodlot.evaluation.summary import is_blank
 from woodlot.tables import Schema, nameless
 
 QUANTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -45,9 +46,9 @@ class ColumnProfile:
     def summary(self) -> str:
         """The values in one line: the commonest levels with their counts, or the quantiles."""
         if self.quantiles and self.n_distinct > 4:
-            low, first, median, third, high = (show(value) for value in self.quantiles)
+            low, first, median, third, high = map(format_label, self.quantiles)
             return f"{low} to {high}, median {median}, quartiles {first} and {third}"
-        shown = [f"{show(level)} ({count:,})" for level, count in self.levels[:4]]
+        shown = [f"{format_label(level)} ({count:,})" for level, count in self.levels[:4]]
         if self.n_distinct > len(shown):
             shown.append(f"{self.n_distinct - len(shown):,} more")
         return ", ".join(shown)
@@ -95,8 +96,7 @@ def _association(column: pl.Series, target: Target | None) -> float | None:
 
 
 def _count_blanks(cells: pl.Series) -> int:
-    spaces = int((nameless(cells).str.strip_chars() == "").sum()) if cells.dtype == pl.String else 0
-    return cells.null_count() + spaces
+    return cells.null_count() + int(is_blank(cells).sum())
 
 
 def _levels(present: pl.Series) -> list[tuple[Any, int]]:

@@ -31,7 +31,7 @@ def outcomes_of(target: Target) -> Floats:
 
 
 def ordinal_matrix(columns: Iterable[pl.Series], rows: Codes) -> Floats:
-    """Return some rows as ordinal codes, after a constant that keeps the matrix from being empty."""
+    """Return some rows as ordinal codes, after a constant, so that there is always a column."""
     codes = [rank_codes(column[rows]) for column in list(columns)[:_MAX_COLUMNS]]
     return np.column_stack([np.zeros(len(rows)), *codes])
 
