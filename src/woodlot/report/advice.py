@@ -15,7 +15,7 @@ _FEW_CLASS_ROWS = 10
 
 def skewed_target(run: Run) -> Iterator[Finding]:
     """A long tail, which RMSE attends to before all else."""
-    target = run.examples.target
+    target = run.dataset.target
     if target.classes is None and run.model.metric is None:
         low, median, high = np.quantile(target.values, [0, 0.5, 0.99])
         if low >= 0 and high > 5 * median > 0:
@@ -29,7 +29,7 @@ def skewed_target(run: Run) -> Iterator[Finding]:
 
 def rare_classes(run: Run) -> Iterator[Finding]:
     """Classes too small to learn, and a minority class that is mostly missed."""
-    target = run.examples.target
+    target = run.dataset.target
     if target.classes is None:
         return
     sizes = np.bincount(target.values, minlength=target.n_classes)

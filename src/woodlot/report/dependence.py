@@ -21,11 +21,11 @@ RELIED_ON = 0.03
 
 def likely_group(run: Run) -> str | None:
     """Name a key with many small groups whose rows share their target, unless groups were given."""
-    examples = run.examples
-    if examples.groups is not None:
+    dataset = run.dataset
+    if dataset.groups is not None:
         return None
-    sample = examples.take(
-        np.random.default_rng(0).permutation(sample_rows(len(examples), _MAX_ROWS))
+    sample = dataset.take(
+        np.random.default_rng(0).permutation(sample_rows(len(dataset), _MAX_ROWS))
     )
     likeness = {column.name: _likeness(nameless(column), sample.target) for column in sample.table}
     leaks = [each.column for each in run.model.audit_.excluded if each.is_leak]
@@ -36,10 +36,10 @@ def likely_group(run: Run) -> str | None:
 
 def relied_on_date(run: Run) -> str | None:
     """Name the date that the model leans on most, unless the folds already go forward in time."""
-    examples, used = run.examples, run.importance
-    dates = [name for name, dtype in examples.table.schema.items() if dtype.is_temporal()]
+    dataset, used = run.dataset, run.importance
+    dates = [name for name, dtype in dataset.table.schema.items() if dtype.is_temporal()]
     best = max(dates, key=lambda name: used.get(name, 0), default=None)
-    return best if best and used.get(best, 0) >= RELIED_ON and examples.times is None else None
+    return best if best and used.get(best, 0) >= RELIED_ON and dataset.times is None else None
 
 
 def _likeness(column: pl.Series, target: Target) -> float:

@@ -97,9 +97,9 @@ def tree(run: Run) -> Iterator[Markup]:
 
 def columns(run: Run) -> Iterator[Markup]:
     """A profile of the target, and then of the columns by their association with it."""
-    examples = run.mined
-    target = examples.labels if examples.target.classes is None else examples.labels.cast(pl.String)
-    profiles = profile(None, examples.table, examples.target)
+    dataset = run.mined
+    target = dataset.labels if dataset.target.classes is None else dataset.labels.cast(pl.String)
+    profiles = profile(None, dataset.table, dataset.target)
     profiles.sort(key=lambda each: -(each.association or 0))
     roles = {
         each.column: "parts only" if each.column in run.importance else "left out"

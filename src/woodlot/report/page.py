@@ -39,7 +39,7 @@ def render_page(run: Run) -> str:
             (anchor, heading, [card for cards in contents for card in cards(run)])
             for anchor, heading, contents in SECTIONS
         ]
-    target, members = run.examples.target, run.model.blend_.members
+    target, members = run.dataset.target, run.model.blend_.members
     facts = [
         PurePath(run.source).name,
         counted(run.n_rows, "row"),

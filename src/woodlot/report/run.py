@@ -32,7 +32,7 @@ class Run:
     source: str
     cells: pl.DataFrame
     """The training rows as their file spells them."""
-    examples: Dataset
+    dataset: Dataset
     n_rows: int
     n_left_out: int
     keep: list[str]
@@ -98,7 +98,7 @@ class Run:
         errors = np.abs(scored.truth - scored.predicted).astype(np.float64)
         errors = errors if scored.proba is None else errors.clip(max=1)
         table = self._usable[rows]
-        if len(self.mined) == len(self.examples):
+        if len(self.mined) == len(self.dataset):
             # A slice by a target encoding is nothing that a reader could act on.
             skipped = [*table.columns, *self.model.recipe_.cross_fitted_]
             table = table.hstack([each[rows] for each in without(self.features, skipped)])
@@ -107,4 +107,4 @@ class Run:
 
     @property
     def _usable(self) -> pl.DataFrame:
-        return without(self.examples.table, [each.column for each in self.model.audit_.excluded])
+        return without(self.dataset.table, [each.column for each in self.model.audit_.excluded])

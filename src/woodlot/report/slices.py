@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import chdtrc, ndtri
+from scipy.special import ndtri
 
 from woodlot.data.tabulation import sample_rows
-from woodlot.evaluation.association import ChiSquare
+from woodlot.evaluation.counts import cross_counts, pearson_test
 from woodlot.report.groups import group_rows
 
 MAX_ROWS = 50_000
@@ -99,14 +99,11 @@ def shifted_columns(train: pl.DataFrame, test: pl.DataFrame) -> list[Shift]:
         sides = [table[name].to_frame("value") for table in (train, test)]
         both = pl.concat(sides, how="vertical_relaxed")
         names, groups = group_rows(both.to_series())
-        parts = np.split(groups, [train.height])
-        counts = np.array([np.bincount(part, minlength=len(names)) for part in parts])
-        expected = ChiSquare("table", name, ["train", "test"], names, counts).expected
-        # With under one row expected, a single row would look like a shift.
-        statistic = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
+        is_test = (np.arange(len(groups)) >= train.height).astype(np.int64)
+        counts = cross_counts(is_test, groups, (2, len(names)))
+        _, p_value = pearson_test(counts, min_expected=1)
         before, after = counts / counts.sum(axis=1, keepdims=True)
         distance = float(np.abs(after - before).sum() / 2)
-        p_value = chdtrc(len(names) - 1, statistic)
         if distance >= MIN_DISTANCE and p_value < FALSE_ALARM / len(shared):
             grown = int((after - before).argmax())
             shifts.append(Shift(name, distance, names[grown], before[grown], after[grown]))

@@ -13,7 +13,7 @@ _ALWAYS_SHOWN = ("accuracy", "log_loss", "roc_auc", "f1", "rmse", "mae", "r2")
 
 def headline(run: Run) -> str:
     """State the task and the rows that were used."""
-    target = run.examples.target
+    target = run.dataset.target
     task = f"classification into {target.n_classes} classes" if target.n_classes else "regression"
     left_out = f" ({run.n_left_out:,} more left out)" if run.n_left_out else ""
     rows = f"{counted(run.n_rows, 'row')} of {run.source}{left_out}"

@@ -13,12 +13,11 @@ from woodlot.audit.checks import Exclusion
 from woodlot.auto.estimators import AutoModel
 from woodlot.data.dataset import Dataset
 from woodlot.display import html_summary
-from woodlot.evaluation.confusion import ConfusionMatrix
+from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.outer_score import OuterScore
 from woodlot.report.run import Run
 from woodlot.report.summary import SCORE_HEADER, headline, key_findings, score_rows, verdict
-from woodlot.workflow.scoring import confusion_of
 from woodlot.workflow.training_file import TrainingFile
 
 
