@@ -4,8 +4,9 @@ import pytest
 from markupsafe import Markup, escape
 
 import woodlot
+from woodlot.cli.terminal import show_run
+from woodlot.report.findings import CHECKS, Finding, findings
 from woodlot.report.slices import shifted_columns, worst_slices
-from woodlot.report.summary import key_findings
 from woodlot.report.wording import code, listed, phrase
 
 
@@ -78,16 +79,61 @@ def test_a_model_at_chance_is_called_so():
 def test_python_and_the_page_state_the_same_figures_and_findings():
     table = noise(0).with_columns(copy=(pl.col("size") > 0).cast(pl.Int64))
     result = run(table, table["copy"], test=table.with_columns(pl.col("size") + 3), seed=7)
-    page, found = page_text(result), key_findings(result.run)
+    page = page_text(result)
+    found = [each for each in findings(result.run, CHECKS) if each.place != "page"]
     for text in (str(result), page):
         assert f"accuracy is {result.scores['accuracy'].mean:.3f}" in text
         assert f"gives {result.baseline['accuracy'].mean:.3f}" in text
         assert f"{result.outer.without_suspects.mean:.3f} without" in text
-        assert "Left out copy" in text
+        assert "Left out copy as a leak" in text
+        assert "--keep" in text
         assert "--drop size" in text
         assert "differs from the training file in size" in text
         assert all(part in text for each in found for part in (each.evidence, each.advice))
     assert all(part in page for part in ("copy left out", "size suspect", "size ≤", "--seed 7"))
+
+
+def everywhere(result, capsys):
+    show_run(result)
+    return [capsys.readouterr().out, str(result), page_text(result)]
+
+
+def test_a_new_finding_is_one_function_and_one_entry(tmp_path, capsys):
+    CHECKS.append(lambda run: [Finding("Mind the gap", "It is wide.", place="lead")])
+    try:
+        texts = everywhere(run(noise(0, 60), noise(0, 60)["size"] > 0, out=tmp_path), capsys)
+    finally:
+        CHECKS.pop()
+    for text in texts:
+        assert text.index("not seen") < text.index("Mind the gap. It is wide.") < text.index("F1")
+
+
+@pytest.mark.parametrize("metric", [None, "accuracy"])
+def test_a_rare_class_is_judged_by_its_ranking_and_named(tmp_path, capsys, metric):
+    table = noise(0, 2500).select("size")
+    is_fraud = np.random.default_rng(1).random(2500) < 1 / (
+        1 + np.exp(3.6 - table["size"].to_numpy())
+    )
+    y = np.where(is_fraud, "fraud", "legit")
+    result = run(table, y, out=tmp_path, positive="fraud", metric=metric, model="forest")
+    assert result.scores["accuracy"].low < result.baseline["accuracy"].mean
+    assert result.metrics["positive"] == "fraud"
+    for text in everywhere(result, capsys):
+        assert f"the model's ROC AUC is {result.scores['roc_auc'].mean:.3f}" in text
+        assert "not clearly" not in text
+        assert f"fraud is {result.scores['lift'].mean:.1f} times as common" in text
+        assert "F1 (class fraud)" in text
+        assert "average precision (class fraud)" in text
+
+
+def test_the_task_is_told_and_names_send_no_escape_codes(tmp_path, capsys):
+    table = noise(0, 60).rename({"size": "\x1b[2Jsize"})
+    y = np.where(table[:, 0] > 0, "\x1b]0;yes\x07", "\x9b1mno")
+    result = run(table, y, out=tmp_path)
+    terminal, python, page = everywhere(result, capsys)
+    assert all("--task regression" in text for text in (terminal, python, page))
+    assert not {"\x1b", "\x07", "\x9b"} & set(terminal + python)
+    assert "\\x1b[2Jsize" in python
 
 
 def test_the_same_run_gives_the_same_page():

@@ -37,19 +37,19 @@ class Effect:
     limits: tuple[float, float]
 
 
-def model_effects(model: "AutoModel", table: pl.DataFrame, features: Sequence[str]) -> list[Effect]:
+def model_effects(
+    model: "AutoModel", table: pl.DataFrame, features: Sequence[str], classes: Sequence[str]
+) -> list[Effect]:
     """Return the effects of some features on an Auto model. `table` is what its miner made."""
     target = model.target_.name
-    if model.task_ == "regression":
-        return partial_dependence(model.outputs_from_features, table, features, [target], False)
-    if model.task_ == "multiclass":
-        labels = [str(label) for label in model.classes_]
-        return partial_dependence(model.outputs_from_features, table, features, labels, True)
+    if model.task_ != "binary":
+        predict = model.outputs_from_features
+        return partial_dependence(predict, table, features, classes or [target], bool(classes))
 
     def positive(rows: pl.DataFrame) -> NDArray[np.float64]:
         return model.outputs_from_features(rows)[:, [model.positive_]]
 
-    label = f"{target} = {model.classes_[model.positive_]}"
+    label = f"{target} = {classes[model.positive_]}"
     return partial_dependence(positive, table, features, [label], True)
 
 

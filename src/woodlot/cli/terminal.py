@@ -88,11 +88,10 @@ def show_run(result: "RunResult") -> None:
     if len(model.blend_.members) > 1:
         members = sorted(model.blend_.members, key=lambda member: -member.weight)
         say(f"Blend: {'; '.join(f'{each.name} {percent(each.weight)}' for each in members)}.")
-    say(summary.verdict(run))
+    for line in summary.opening(run):
+        say(line)
     if run.outer:
-        show_table(
-            summary.SCORE_HEADER, summary.score_rows(run.scores, run.baseline, model.metric_)
-        )
+        show_table(summary.SCORE_HEADER, summary.score_table(run))
         show_confusion(run.confusion)
     top = [
         (each.name, ", ".join(sorted(set(each.sources) - {each.name})), percent(each.importance))
@@ -100,8 +99,8 @@ def show_run(result: "RunResult") -> None:
     ]
     show_table(("top features", "from", "importance"), top, n_left=2)
     say()
-    for line in (summary.mining_note(run), *summary.key_findings(run)):
-        say(str(line))
+    for line in (summary.mining_note(run), *summary.remarks(run)):
+        say(line)
     say(f"Wrote {', '.join(path.name for path in result.files)} into {result.files[0].parent}")
 
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from woodlot.display import format_value
+from woodlot.data.privacy import MIN_ROWS, RARE, generalised, in_common_rows, is_common, masked
+from woodlot.display import format_label, format_value
 
 _EXAMPLE_QUANTILES = (0.1, 0.5, 0.9)
 _N_EXAMPLES = len(_EXAMPLE_QUANTILES)
+_SEEN_ROWS = 2_000
 _MAX_SHOWN_SOURCES = 5
 _MAX_SHOWN_CHARACTERS = 80
 
@@ -17,10 +19,10 @@ _MAX_SHOWN_CHARACTERS = 80
 class MinedFeature:
     """A feature of the model's table, with the evidence for it.
 
-    `examples` pairs the source columns' values, as text, with the feature's. `coverage` is the
-    share of training rows that have a value. `gain` is the feature's part of the fall in a quick
-    model's held-out loss, as a share of the loss without any feature, so gains add up.
-    `mined` is False for a user's own feature.
+    `examples` pairs the source columns' values, as text, with the feature's; what fewer than
+    five rows hold is masked or rounded. `coverage` is the share of training rows that have a
+    value. `gain` is the feature's part of the fall in a quick model's held-out loss, as a share of
+    the loss without any feature, so gains add up. `mined` is False for a user's own feature.
     """
 
     name: str
@@ -40,17 +42,44 @@ def describe(
     values: pl.Series, sources: tuple[str, ...], raw: pl.DataFrame, gain: float, mined: bool
 ) -> MinedFeature:
     """Gather the evidence for one column of the training table."""
-    seen = values.head(2_000).to_frame("value").with_row_index("row").drop_nulls()
-    distinct = seen.group_by("value", maintain_order=True).agg(pl.first("row"), n=pl.len())
+    seen = values.head(_SEEN_ROWS)
+    cells = [raw[name].head(_SEEN_ROWS) for name in sources[:_MAX_SHOWN_SOURCES]]
+    examples = []
+    for row in _example_rows(seen, cells):
+        value = seen[row]
+        if not is_common(value, seen):
+            [value] = [RARE] if seen.dtype == pl.String else generalised([value], seen)
+        shown = [_spelled(column, row, values.name, value) for column in cells]
+        examples.append((", ".join(shown + ["..."] * (len(sources) > len(cells))), value))
+    return MinedFeature(values.name, sources, examples, values.count() / len(values), gain, mined)
+
+
+def _example_rows(values: pl.Series, cells: list[pl.Series]) -> list[int]:
+    """Pick common levels or a spread of numbers, each in the row that needs the least masking."""
+    n_shown = sum(in_common_rows(column).to_numpy() for column in cells)
+    seen = values.to_frame("value").with_row_index("row").with_columns(n_shown=n_shown).drop_nulls()
+    first = pl.col("row").get(pl.col("n_shown").arg_max())
+    distinct = seen.group_by("value", maintain_order=True).agg(first, n=pl.len())
+    common = distinct.filter(pl.col("n") >= MIN_ROWS)
+    if common.height >= (1 if values.dtype == pl.String else _N_EXAMPLES):
+        distinct = common
     if values.dtype == pl.String or distinct.height <= _N_EXAMPLES:
         shown = distinct.sort("n", descending=True, maintain_order=True).head(_N_EXAMPLES)
     else:
         shown = distinct.sort("value")[[int(q * distinct.height) for q in _EXAMPLE_QUANTILES]]
-    examples = [(_spelled(raw, sources, row), value) for value, row, _ in shown.iter_rows()]
-    return MinedFeature(values.name, sources, examples, values.count() / len(values), gain, mined)
+    return shown["row"].to_list()
 
 
-def _spelled(raw: pl.DataFrame, sources: tuple[str, ...], row: int) -> str:
-    cells = [raw[name][row] for name in sources[:_MAX_SHOWN_SOURCES]]
-    shown = ["(missing)" if cell is None else str(cell)[:_MAX_SHOWN_CHARACTERS] for cell in cells]
-    return ", ".join(shown + ["..."] * (len(sources) > _MAX_SHOWN_SOURCES))
+def _spelled(column: pl.Series, row: int, feature: str, value: Any) -> str:
+    """Write a source's cell. Of one that few rows hold, keep only the part that was mined."""
+    cell = column[row]
+    if is_common(cell, column):
+        text = "(missing)" if cell is None else str(cell)
+    elif column.dtype.is_numeric():
+        text = f"≈{format_label(generalised([cell], column)[0])}"
+    elif isinstance(value, str):
+        text = masked(str(cell), part=value, words=feature)
+    else:
+        number = format_value(value).replace(",", "")
+        text = masked(str(cell), words=f"{feature} {number} {number.zfill(2)}")
+    return text[:_MAX_SHOWN_CHARACTERS]

@@ -29,11 +29,8 @@ def skewed_target(run: Run) -> Iterator[Finding]:
 
 def rare_classes(run: Run) -> Iterator[Finding]:
     """Classes too small to learn, and a minority class that is mostly missed."""
-    target = run.dataset.target
-    if target.classes is None:
-        return
-    sizes = np.bincount(target.values, minlength=target.n_classes)
-    if rare := target.classes[sizes < _FEW_CLASS_ROWS].tolist():
+    sizes, names = run.class_sizes, run.class_names
+    if rare := [name for name, size in zip(names, sizes, strict=True) if size < _FEW_CLASS_ROWS]:
         text = "With under {} rows, a class can be neither learned nor scored well: {}."
         advice = phrase(text, _FEW_CLASS_ROWS, listed(rare))
         yield Finding("Add rows of the rarest classes, or merge them", advice=advice)
@@ -42,8 +39,8 @@ def rare_classes(run: Run) -> Iterator[Finding]:
         recalls = np.diag(counts) / np.maximum(counts.sum(axis=1), 1e-12)
         worst = int(np.where(sizes >= _FEW_CLASS_ROWS, recalls, 1).argmin())
         if recalls[worst] < 0.6 and _FEW_CLASS_ROWS <= sizes[worst] < sizes.max() / 2:
-            label = target.classes[worst]
-            option = code("--metric", "f1", *["--positive", str(label)] * (target.n_classes == 2))
+            label = names[worst]
+            option = code("--metric", "f1", *["--positive", label] * (len(names) == 2))
             text = (
                 "The model's recall for class {} is {}, since it aims at being right most often. "
                 "{} finds more of those rows, at the price of more false positives."

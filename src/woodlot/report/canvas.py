@@ -126,7 +126,7 @@ class _PlainNumbers(Formatter):
         step = abs(values[1] - values[0]) if len(values) > 1 else 1.0
         largest = max(map(abs, values), default=0.0)
         for unit, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-            if largest >= max(unit, 1e4) and step >= unit / 10:
+            if max(unit, 1e4) <= largest < 1e15 and step >= unit / 10:
                 return [f"{self(value / unit)}{suffix}" if value else "0" for value in values]
         return [self(0.0 if abs(value) < step * 1e-9 else value) for value in values]
 

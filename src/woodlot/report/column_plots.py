@@ -8,6 +8,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from woodlot.data.tabulation import sample_rows
 from woodlot.data.target import infer_task
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 2_000
 ROW_HEIGHT = 0.28
+_DAYS_A_YEAR = 365.2425
 
 
 def plot_histogram(table: Any, column: str, bins: int = 30) -> Figure:
@@ -80,11 +82,22 @@ def plot_correlations(correlations: "Correlations") -> Figure:
 
 def label_dates(canvas: Canvas, has_dates: bool) -> None:
     """Give the horizontal axis short date labels if it holds dates."""
-    if has_dates:
+    if not has_dates:
+        return
+    axis = canvas.axes.xaxis
+    first, last = 1970 + np.array(canvas.axes.get_xlim()) / _DAYS_A_YEAR
+    if first > 1000 and last < 3000:
         locator = AutoDateLocator(minticks=2, maxticks=int(canvas.figure.get_figwidth() * 1.5))
-        canvas.axes.xaxis.set_major_locator(locator)
-        canvas.axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        canvas.axes.xaxis.get_offset_text().set(fontsize=FONT_SIZE, color=MUTED)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator))
+        axis.get_offset_text().set(fontsize=FONT_SIZE, color=MUTED)
+    else:
+        # Around 9999-12-31 or 0001-01-01, the axis runs past the years that a datetime can hold.
+        ticks = MaxNLocator(5, integer=True).tick_values(first, last)
+        years = [year for year in ticks if first <= year <= last]
+        axis.set_ticks(
+            [(year - 1970) * _DAYS_A_YEAR for year in years], map("{:.0f}".format, years)
+        )
 
 
 def _class_shares(values: pl.Series, outcome: pl.Series) -> Figure:
@@ -132,7 +145,9 @@ def _points(values: pl.Series, outcome: pl.Series) -> Figure:
     means = pairs.group_by(tenth.alias("tenth"), maintain_order=True).mean()
     canvas = Canvas(6, 3.8)
     points = canvas.dots(shown["x"].to_numpy(), shown["y"].to_numpy(), 0.35)
-    [line] = canvas.axes.plot(means["x"], means["y"], "s-", ms=4, color=ORANGE)
+    [line] = canvas.axes.plot(
+        means["x"].to_numpy(), means["y"].to_numpy(), "s-", ms=4, color=ORANGE
+    )
     label_dates(canvas, values.dtype == pl.Datetime)
     canvas.legend([points, line], ["rows", "mean of each tenth"])
     return canvas.finish(canvas.name(values.name, 48), canvas.name(outcome.name))

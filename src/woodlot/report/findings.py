@@ -9,12 +9,25 @@ from typing import Literal
 
 from woodlot.errors import counted
 from woodlot.report.dependence import RELIED_ON, likely_group, relied_on_date
+from woodlot.report.guard import dispensable
 from woodlot.report.run import Run
-from woodlot.report.wording import code, figure, interval, joined, listed, named, phrase
+from woodlot.report.wording import (
+    code,
+    figure,
+    interval,
+    joined,
+    listed,
+    metric_label,
+    named,
+    phrase,
+)
 
 _MAX_EXCLUSIONS = 8
 # With fewer rows, finding no difference says nothing.
 _MIN_TEST_ROWS = 30
+
+Place = Literal["lead", "summary", "page"]
+"""Under the verdict, everywhere; after the scores in the terminal and Python; or nowhere else."""
 
 
 @dataclass(frozen=True)
@@ -22,17 +35,19 @@ class Finding:
     """One fact about a run. Its texts are plain strings or `Phrase`s.
 
     The page lists the `evidence` under "Can I trust that?", and the `advice` under "What should I
-    do next?". A warning, or a finding marked `in_summary`, is also printed with the scores.
+    do next?". `place` says where else both are shown.
     """
 
     title: str
     evidence: str = ""
     advice: str = ""
     tone: Literal["good", "note", "warning"] = "note"
-    in_summary: bool = False
+    place: Place = "page"
 
-    def __str__(self) -> str:
-        return joined([f"{self.title}.", self.evidence, self.advice])
+    @property
+    def sentences(self) -> str:
+        """The whole finding as running text."""
+        return joined([phrase("{}.", self.title), self.evidence, self.advice])
 
 
 Check = Callable[[Run], Iterable[Finding]]
@@ -40,25 +55,29 @@ Check = Callable[[Run], Iterable[Finding]]
 
 def findings(run: Run, checks: Iterable[Check]) -> list[Finding]:
     """Run some checks, and put the warnings first."""
-    found = [finding for check in checks for finding in check(run)]
+    found: list[Finding] = []
+    for check in checks:
+        with dispensable(f"the check {check.__name__!r}"):
+            found += check(run)
     return sorted(found, key=lambda finding: finding.tone != "warning")
 
 
 def suspects(run: Run) -> Iterator[Finding]:
     """Columns that may be leaks, and the score without them."""
     if names := run.model.audit_.suspects:
-        evidence = "That is often a leak: a value that was recorded after the outcome."
+        evidence = "It may be a leak: a value that was recorded after the outcome."
         if run.outer and (without := run.outer.without_suspects):
             ours = figure(run.scores[run.metric.name])
             evidence += (
-                f" Held-out {run.metric.label} is {ours} with it, and {figure(without)} without."
+                f" Held-out {run.metric_label} is {ours} with it, and {figure(without)} without."
             )
         option = code(*(word for name in names for word in ("--drop", name)))
         yield Finding(
-            phrase("All but gives the target away: {}", listed(names)),
+            phrase("May give the target away: {}", listed(names)),
             evidence,
             phrase("If it is not known at the time of a prediction, fit again with {}.", option),
             "warning",
+            "summary",
         )
 
 
@@ -68,7 +87,7 @@ def score(run: Run) -> Iterator[Finding]:
         advice: str = phrase(
             "Fit again without {} before you rely on the model.", code("--folds", "0")
         )
-        yield Finding("There is no score", "No rows were held out.", advice, "warning")
+        yield Finding("There is no score", "No rows were held out.", advice, "warning", "summary")
         return
     yield Finding(
         "The score comes from held-out rows",
@@ -76,34 +95,47 @@ def score(run: Run) -> Iterator[Finding]:
         "threshold included, saw the rows that it was scored on.",
         tone="good",
     )
-    metric = run.metric
-    if (ours := run.scores.get(metric.name)) and (constant := run.baseline.get(metric.name)):
+    for metric in run.headline_metrics[:1]:
+        ours, constant = run.scores[metric.name], run.baseline[metric.name]
         evidence = (
-            f"The interval for {metric.label} is {interval(ours)}, and a constant prediction "
-            f"gives {figure(ours, constant.mean)}."
+            f"The interval for {metric_label(metric, run.positive)} is {interval(ours)}, and a "
+            f"constant prediction gives {figure(ours, constant.mean)}."
         )
         if run.beats_baseline:
             yield Finding("It beats the baseline", evidence, tone="good")
         else:
             advice = "Find more rows or better columns before you use this model."
-            yield Finding("It does not clearly beat the baseline", evidence, advice, "warning")
+            yield Finding(
+                "It does not clearly beat the baseline", evidence, advice, "warning", "summary"
+            )
 
 
 def exclusions(run: Run) -> Iterator[Finding]:
     """The columns that were left out, by reason, and those that were kept on request."""
     audit = run.model.audit_
     by_reason: dict[str, list[str]] = {}
-    for each in sorted(run.excluded, key=lambda each: not each.is_leak):
-        if each.column not in run.importance or each.minable:
+    for each in run.excluded:
+        if each.is_leak:
+            advice = phrase("If it is known in advance, use {}.", code("--keep", each.column))
+            title = phrase("Left out {} as a leak", named(each.column))
+            yield Finding(
+                title, each.reason, "" if "--keep" in each.reason else advice, "warning", "summary"
+            )
+        elif each.column not in run.importance or each.minable:
             by_reason.setdefault(each.reason, []).append(each.column)
     for reason, names in list(by_reason.items())[:_MAX_EXCLUSIONS]:
-        yield Finding(phrase("Left out {}", listed(names, 12)), reason, in_summary=True)
+        yield Finding(phrase("Left out {}", listed(names, 12)), reason, place="summary")
     if rest := [name for names in list(by_reason.values())[_MAX_EXCLUSIONS:] for name in names]:
         title = phrase("Also left out {}", listed(rest, 12))
-        yield Finding(title, "metrics.json says why.", in_summary=True)
+        yield Finding(title, "metrics.json says why.", place="summary")
     if run.keep:
         evidence = "If a kept column is a leak, the score will not hold on new rows."
-        yield Finding(phrase("Kept on request: {}", listed(run.keep)), evidence, tone="warning")
+        yield Finding(
+            phrase("Kept on request: {}", listed(run.keep)),
+            evidence,
+            tone="warning",
+            place="summary",
+        )
     elif not audit.suspects and not any(each.is_leak for each in audit.excluded):
         evidence = "No column copies the target, is a term of it, or gives it away by being filled."
         yield Finding("No leak was found", evidence, tone="good")
@@ -124,16 +156,16 @@ def duplicates(run: Run) -> Iterator[Finding]:
         )
         yield Finding(
             f"{outer.n_twins:,} of the held-out rows repeat a training row",
-            f"On the others, {metric.label} is {figure(fresh)} ({interval(fresh)}), against "
+            f"On the others, {run.metric_label} is {figure(fresh)} ({interval(fresh)}), against "
             f"{figure(every)} on all.",
             advice if flatters and n_duplicates else "",
             "warning" if flatters else "note",
-            in_summary=True,
+            place="summary",
         )
     elif n_duplicates:
         effect = "They hardly change the score." if outer else "They were all kept."
         title = f"The table has {counted(n_duplicates, 'duplicate row')}"
-        yield Finding(title, effect, in_summary=True)
+        yield Finding(title, effect, place="summary")
 
 
 def dependence(run: Run) -> Iterator[Finding]:
@@ -145,6 +177,7 @@ def dependence(run: Run) -> Iterator[Finding]:
             "The folds split such rows between training and testing.",
             phrase(advice, named(key), code("--group", key)),
             "warning",
+            "summary",
         )
     if run.outer and (date := relied_on_date(run)):
         advice = "If it will predict later dates, this score is too good: use {}."
@@ -153,6 +186,7 @@ def dependence(run: Run) -> Iterator[Finding]:
             "The folds mix earlier and later rows.",
             phrase(advice, code("--time-column", date)),
             "warning",
+            "summary",
         )
 
 
@@ -166,6 +200,7 @@ def drift(run: Run) -> Iterator[Finding]:
             "The score holds for rows like the training rows.",
             phrase(advice, listed(used)) if used else "",
             "warning",
+            "summary",
         )
     elif run.test is not None and run.test.height >= _MIN_TEST_ROWS:
         evidence = "No column that the model uses has a clearly different distribution."

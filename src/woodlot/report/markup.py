@@ -13,6 +13,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from woodlot.display import format_label, percent
+from woodlot.report.guard import dispensable
 from woodlot.report.palette import BLUE, tint
 
 templates = Environment(
@@ -37,8 +38,11 @@ _drawing = threading.Lock()
 
 
 def chart(title: str, caption: str, draw: Callable[[], Figure], width: str = "third") -> Markup:
-    """Return a card with the figure that `draw` makes."""
-    card: Markup = parts.card(title, caption, _svg(draw, str(title)), f"chart {width}")
+    """Return a card with the figure that `draw` makes, or without it if that fails."""
+    body = "This plot could not be drawn."
+    with dispensable(f"the report's plot {str(title)!r}"):
+        body = _svg(draw, str(title))
+    card: Markup = parts.card(title, caption, body, f"chart {width}")
     return card
 
 

@@ -80,7 +80,8 @@ def plot_effect(model: "AutoModel", table: Any, feature: str) -> Figure:
     features = model.miner_.transform(table)
     if features.is_empty():
         raise WoodlotError("The table has no rows, so there is nothing to plot.")
-    [effect] = model_effects(model, features, [find_column(features.columns, feature)])
+    classes = [str(label) for label in getattr(model, "classes_", [])]
+    [effect] = model_effects(model, features, [find_column(features.columns, feature)], classes)
     return draw_effect(effect, titled=True)
 
 

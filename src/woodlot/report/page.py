@@ -8,10 +8,11 @@ from pathlib import PurePath
 
 from markupsafe import Markup
 
-from woodlot.errors import counted, no_notices
+from woodlot.errors import counted
 from woodlot.report import model_cards as model
 from woodlot.report import score_cards as score
-from woodlot.report.markup import templates
+from woodlot.report.guard import dispensable
+from woodlot.report.markup import parts, templates
 from woodlot.report.run import Run
 
 Cards = Callable[[Run], Iterable[Markup]]
@@ -34,11 +35,7 @@ SECTIONS: list[tuple[str, str, list[Cards]]] = [
 
 def render_page(run: Run) -> str:
     """Return the page's HTML. Nothing is fitted again for it."""
-    with no_notices():
-        sections = [
-            (anchor, heading, [card for cards in contents for card in cards(run)])
-            for anchor, heading, contents in SECTIONS
-        ]
+    sections = [(anchor, heading, _cards(run, makers)) for anchor, heading, makers in SECTIONS]
     target, members = run.dataset.target, run.model.blend_.members
     facts = [
         PurePath(run.source).name,
@@ -49,3 +46,14 @@ def render_page(run: Run) -> str:
     ]
     page = templates.get_template("page.html")
     return page.render(target=target.name, facts=facts, sections=sections)
+
+
+def _cards(run: Run, makers: list[Cards]) -> list[Markup]:
+    cards: list[Markup] = []
+    for make in makers:
+        name = make.__name__.replace("_", " ")
+        made = [parts.card("", f"The part {name!r} could not be made.", "")]
+        with dispensable(f"the report's part {name!r}"):
+            made = list(make(run))
+        cards += made
+    return cards

@@ -1,24 +1,29 @@
 """All that the summary and the report know of a run."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from woodlot.audit.checks import Exclusion
 from woodlot.auto.estimators import AutoModel
 from woodlot.data.dataset import Dataset
+from woodlot.data.privacy import MIN_ROWS, is_common, masked
 from woodlot.data.tabulation import sample_rows
 from woodlot.evaluation.confusion import ConfusionMatrix
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Metric
+from woodlot.evaluation.outer_score import OuterScore
 from woodlot.features.base import without
 from woodlot.report.slices import MAX_ROWS, Shift, Slices, shifted_columns, worst_slices
+from woodlot.report.wording import metric_label
 
-if TYPE_CHECKING:
-    from woodlot.evaluation.outer_score import OuterScore
+_DOMINANT_SHARE = 0.8
+# Text as `repr` writes it. An apostrophe follows a letter, and so opens nothing.
+_QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Run:
     excluded: list[Exclusion]
     mined: Dataset
     features: pl.DataFrame
-    outer: "OuterScore | None"
+    outer: OuterScore | None
     confusion: ConfusionMatrix | None
     test: pl.DataFrame | None
     seed: int
@@ -61,22 +66,77 @@ class Run:
         """The same for a constant prediction."""
         return self.outer.baseline if self.outer else {}
 
+    @property
+    def metric_label(self) -> str:
+        """That metric's name in a sentence."""
+        return metric_label(self.metric, self.positive)
+
+    @cached_property
+    def class_sizes(self) -> NDArray[np.int64]:
+        """The training rows of each class."""
+        target = self.dataset.target
+        return np.bincount(target.values if target.n_classes else [], minlength=target.n_classes)
+
+    @cached_property
+    def class_names(self) -> list[str]:
+        """The classes as they may be shown: one with few rows goes by its position."""
+        return [
+            str(self.model.classes_[place]) if size >= MIN_ROWS else f"(rare class {place + 1})"
+            for place, size in enumerate(self.class_sizes)
+        ]
+
+    @property
+    def positive(self) -> str | None:
+        """The name of the class that F1, precision and recall are about."""
+        position = getattr(self.model, "positive_", None)
+        return None if position is None else self.class_names[position]
+
+    @property
+    def is_imbalanced(self) -> bool:
+        """Whether one class is so common that accuracy says little."""
+        return bool(self.class_sizes.max(initial=0) >= _DOMINANT_SHARE * len(self.dataset))
+
     @cached_property
     def headline_metrics(self) -> list[Metric]:
-        """Three metrics: the one asked for or else the most familiar, then the usual ones."""
-        usual = ("accuracy", "roc_auc", "log_loss", "rmse", "mae", "r2")
-        names = dict.fromkeys([*[self.metric.name] * (self.model.metric is not None), *usual])
-        return [METRICS[name] for name in names if name in self.scores][:3]
+        """Three metrics: the one asked for, or the most familiar that shows what was learned."""
+        names = ["accuracy", "roc_auc", "log_loss", "rmse", "mae", "r2"]
+        if self.is_imbalanced or (self.clears("roc_auc") and not self.clears("accuracy")):
+            names = ["roc_auc", "average_precision", "lift", "log_loss", "mcc"]
+        if self.model.metric is not None:
+            is_misleading = self.metric.name == "accuracy" and "accuracy" not in names
+            names.insert(int(is_misleading), self.metric.name)
+        return [METRICS[name] for name in dict.fromkeys(names) if name in self.scores][:3]
+
+    def clears(self, name: str) -> bool:
+        """Whether a metric's whole interval is on the good side of the baseline."""
+        ours, constant = self.scores.get(name), self.baseline.get(name)
+        if ours is None or constant is None:
+            return False
+        if METRICS[name].greater_is_better:
+            return ours.low > constant.mean
+        return ours.high < constant.mean
 
     @property
     def beats_baseline(self) -> bool:
-        """Whether the whole interval of the model's metric is on the good side of the baseline."""
-        ours, constant = self.scores.get(self.metric.name), self.baseline.get(self.metric.name)
-        if ours is None or constant is None:
-            return False
-        if self.metric.greater_is_better:
-            return ours.low > constant.mean
-        return ours.high < constant.mean
+        """Whether the first headline metric clears the baseline."""
+        return any(self.clears(metric.name) for metric in self.headline_metrics[:1])
+
+    @cached_property
+    def shareable_notices(self) -> list[str]:
+        """The notices, with each quoted value masked unless enough training rows hold it."""
+        names = {*self.cells.columns, *self.features.columns}
+
+        def masked_notice(notice: str) -> str:
+            about = [each.cast(pl.String) for each in self.cells if repr(each.name) in notice]
+
+            def mask(quoted: re.Match[str]) -> str:
+                text = quoted[0][1:-1]
+                is_shown = text in names or any(is_common(text, column) for column in about)
+                return quoted[0] if is_shown else f"'{masked(text)}'"
+
+            return _QUOTED.sub(mask, notice)
+
+        return [masked_notice(notice) for notice in self.notices]
 
     @cached_property
     def importance(self) -> dict[str, float]:

@@ -9,12 +9,12 @@ from woodlot.data.tabulation import sample_rows
 from woodlot.display import format_like, format_value, percent
 from woodlot.evaluation.curves import RocCurve
 from woodlot.evaluation.metrics import Metric, Scored
+from woodlot.report import summary
 from woodlot.report.advice import TIPS
 from woodlot.report.findings import CHECKS, findings
 from woodlot.report.markup import chart, parts
 from woodlot.report.run import Run
 from woodlot.report.score_plots import plot_calibration, plot_predicted, plot_residuals, plot_roc
-from woodlot.report.summary import key_findings, score_rows, verdict
 from woodlot.report.wording import joined, listed, named, phrase
 
 _CURVE_ROWS = 20_000
@@ -22,15 +22,18 @@ _MAX_CLASSES = 12
 
 
 def opening(run: Run) -> Iterator[Markup]:
-    """The verdict, what drives the model, the key findings and the headline scores."""
-    lines = [verdict(run)]
+    """The verdict, what drives the model, the warnings and the headline scores."""
+    task, *lines = summary.opening(run)
     driving = [name for name, share in list(run.importance.items())[:3] if share >= 0.05]
     if driving and (run.outer is None or run.beats_baseline):
         lines.append(phrase("The model relies most on {}.", listed(driving)))
-    lines.append(joined([phrase("{}.", finding.title) for finding in key_findings(run)]))
-    yield parts.summary(filter(None, lines))
+    warnings = [each for each in findings(run, CHECKS) if each.tone == "warning"]
+    lines.append(joined([phrase("{}.", each.title) for each in warnings if each.place != "lead"]))
+    yield parts.summary(filter(None, lines), task)
     for metric in run.headline_metrics:
-        [line] = score_rows({metric.name: run.scores[metric.name]}, run.baseline, None)
+        [line] = summary.score_rows(
+            {metric.name: run.scores[metric.name]}, run.baseline, None, run.positive
+        )
         yield parts.score_card(*line, metric.greater_is_better, _gauge(run, metric))
 
 
@@ -38,7 +41,7 @@ def confusion(run: Run) -> Iterator[Markup]:
     """The confusion matrix, with the rarest of many classes merged."""
     if run.confusion is None:
         return
-    classes, counts = list(run.confusion.classes), np.asarray(run.confusion.counts)
+    classes, counts = run.class_names, np.asarray(run.confusion.counts)
     caption = "Rows by their actual and predicted class, shaded by their share of the actual class."
     if len(classes) > _MAX_CLASSES:
         kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: _MAX_CLASSES - 1])
@@ -54,9 +57,9 @@ def confusion(run: Run) -> Iterator[Markup]:
 def curves(run: Run) -> Iterator[Markup]:
     """The ROC curve and the calibration curve."""
     scored = _held_out(run)
-    if scored is None or scored.proba is None or run.confusion is None:
+    if scored is None or scored.proba is None:
         return
-    truth, proba, positive = scored.truth, scored.proba, run.confusion.positive
+    truth, proba, positive = scored.truth, scored.proba, run.positive
     if run.model.task_ == "binary":
         traced, called = [run.model.positive_], np.full(len(truth), run.model.positive_)
         event: str = phrase("{} = {}", named(run.model.target_.name), named(positive))
@@ -85,7 +88,7 @@ def errors(run: Run) -> Iterator[Markup]:
 
 def all_scores(run: Run) -> Iterator[Markup]:
     """Every metric, beside the baseline."""
-    if rows := score_rows(run.scores, run.baseline, None):
+    if rows := summary.score_rows(run.scores, run.baseline, None, run.positive):
         caption = "On the held-out rows. The baseline makes one prediction for every row."
         table = parts.table(["Metric", "Model", "95% interval", "Baseline"], rows)
         yield parts.card("All scores", caption, table, "half")
@@ -103,7 +106,7 @@ def leaderboard(run: Run) -> Iterator[Markup]:
         "The models that were tried, on rows held out within the training table. These scores "
         "chose the weights, so they run a little optimistic."
     )
-    table = parts.table(["Model", run.metric.label, "Weight"], rows, "metered")
+    table = parts.table(["Model", run.metric_label, "Weight"], rows, "metered")
     yield parts.card("Leaderboard", caption, table, "half")
 
 

@@ -59,14 +59,15 @@ def worst_slices(table: pl.DataFrame, errors: NDArray[np.float64], scale: float 
     Each column gives at most one slice, and a slice is dropped if a worse one has most of its rows.
     If the table is a sample, each of its rows stands for `scale`.
     """
-    if errors.std() == 0:
+    if not np.ptp(errors):
         return []
+    spread = errors.max() * (errors / errors.max()).std()  # A huge error's square would overflow.
     candidates, n_tests = [], 1
     for column in table:
-        names, groups = group_rows(column, n_ranges=5)
+        names, groups = group_rows(column, n_ranges=5, private=True)
         sizes = np.bincount(groups, minlength=len(names))
         means = np.bincount(groups, errors, len(names)) / np.maximum(sizes, 1)
-        z_scores = (means - errors.mean()) * np.sqrt(sizes) / errors.std()
+        z_scores = (means - errors.mean()) * np.sqrt(sizes) / spread
         eligible = (sizes >= MIN_SLICE_ROWS) & (means >= MIN_ERROR_RATIO * errors.mean())
         n_tests += int((sizes >= MIN_SLICE_ROWS).sum())
         if eligible.any():
@@ -98,7 +99,7 @@ def shifted_columns(train: pl.DataFrame, test: pl.DataFrame) -> list[Shift]:
     for name in shared:
         sides = [table[name].to_frame("value") for table in (train, test)]
         both = pl.concat(sides, how="vertical_relaxed")
-        names, groups = group_rows(both.to_series())
+        names, groups = group_rows(both.to_series(), private=True)
         is_test = (np.arange(len(groups)) >= train.height).astype(np.int64)
         counts = cross_counts(is_test, groups, (2, len(names)))
         _, p_value = pearson_test(counts, min_expected=1)

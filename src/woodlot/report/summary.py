@@ -1,11 +1,12 @@
 """A run's outcome in a few sentences and one table, for the terminal, Python and the page."""
 
+from woodlot.data.target import guess_task
 from woodlot.errors import counted
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS
-from woodlot.report.findings import CHECKS, Finding, findings
+from woodlot.report.findings import CHECKS, Finding, Place, findings
 from woodlot.report.run import Run
-from woodlot.report.wording import bold, figure, interval, joined, phrase
+from woodlot.report.wording import bold, code, figure, interval, joined, metric_label, named, phrase
 
 SCORE_HEADER = ("metric", "score", "95% interval", "baseline")
 _ALWAYS_SHOWN = ("accuracy", "log_loss", "roc_auc", "f1", "rmse", "mae", "r2")
@@ -20,23 +21,55 @@ def headline(run: Run) -> str:
     return f"Predicting {target.name} ({task}) from {rows}."
 
 
+def opening(run: Run) -> list[str]:
+    """The task, the verdict, and the findings that must be read beside it."""
+    return [task_note(run), verdict(run), *(each.sentences for each in _placed(run, "lead"))]
+
+
+def remarks(run: Run) -> list[str]:
+    """The findings that follow the scores in a summary."""
+    return [each.sentences for each in _placed(run, "summary")]
+
+
+def task_note(run: Run) -> str:
+    """State the task and the positive class, with the options that override them."""
+    guess = guess_task(run.dataset.labels)
+    note: str = phrase("The task is {}; {} changes it.", run.model.task_, code("--task"))
+    if guess.task == run.model.task_:
+        note = guess.sentence()
+    if run.positive is None:
+        return note
+    text = "{} The positive class is {}; {} changes it."
+    return phrase(text, note, named(run.positive), code("--positive"))
+
+
 def verdict(run: Run) -> str:
     """Say how good the model is, and how that was measured."""
-    if run.outer is None:
-        return "The model has no score, since cross-validation was skipped."
+    if run.outer is None or not run.headline_metrics:
+        return "The model has no score."
     metric = run.headline_metrics[0]
-    ours = run.scores[metric.name]
+    ours, label = run.scores[metric.name], metric_label(metric, run.positive)
     claim = "On rows that it has not seen ({}), the model's {} is {} (95% interval {})."
-    sentences = [phrase(claim, run.outer.method, metric.label, bold(figure(ours)), interval(ours))]
+    sentences = [phrase(claim, run.outer.method, label, bold(figure(ours)), interval(ours))]
     if constant := run.baseline.get(metric.name):
         guess = "the mean" if run.model.task_ == "regression" else "the commonest class"
         guess = "the class shares" if metric.needs_proba else guess
-        sentences.append(
-            phrase("Always predicting {} gives {}.", guess, figure(ours, constant.mean))
-        )
+        text = "Always predicting {} gives {}."
+        sentences.append(phrase(text, guess, figure(ours, constant.mean)))
     if not run.beats_baseline:
         sentences.append(bold("The model is not clearly better than that."))
+    elif run.is_imbalanced and (lift := run.scores.get("lift")):
+        text = "Among the 10% of rows that it ranks highest, {} is {} times as common (the lift)."
+        sentences.append(phrase(text, named(run.positive), bold(f"{lift.mean:.1f}")))
     return joined(sentences)
+
+
+def score_table(run: Run) -> list[tuple[str, str, str, str]]:
+    """Return the summary's scores, the headline metrics first."""
+    names = [metric.name for metric in run.headline_metrics]
+    ranking = ("average_precision", "lift") if run.is_imbalanced else ()
+    names += [name for name in run.scores if name in (*_ALWAYS_SHOWN, *ranking)]
+    return score_rows({name: run.scores[name] for name in names}, run.baseline, None, run.positive)
 
 
 def score_rows(
@@ -45,10 +78,10 @@ def score_rows(
     metric: str | None,
     positive: object = None,
 ) -> list[tuple[str, str, str, str]]:
-    """Return the score table's rows: the usual metrics and `metric`, or without it all."""
+    """Return rows under `SCORE_HEADER`: the usual metrics and `metric`, or without it all."""
     return [
         (
-            METRICS[name].label,
+            metric_label(METRICS[name], positive),
             figure(score),
             interval(score),
             figure(score, baseline[name].mean) if name in baseline else "",
@@ -75,12 +108,11 @@ def mining_note(run: Run) -> str:
             "a clear gain" if gain.low > 0 else "a loss" if gain.high < 0 else "no clear change"
         )
         note += (
-            f" Against the raw columns, held-out {run.metric.label} is better by {figure(gain)} "
+            f" Against the raw columns, held-out {run.metric_label} is better by {figure(gain)} "
             f"({interval(gain)}): {change}."
         )
     return note
 
 
-def key_findings(run: Run) -> list[Finding]:
-    """Return the findings that nobody should miss."""
-    return [each for each in findings(run, CHECKS) if each.in_summary or each.tone == "warning"]
+def _placed(run: Run, place: Place) -> list[Finding]:
+    return [finding for finding in findings(run, CHECKS) if finding.place == place]

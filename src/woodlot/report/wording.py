@@ -7,6 +7,9 @@ from markupsafe import Markup, escape
 
 from woodlot.display import format_like
 from woodlot.evaluation.intervals import Score
+from woodlot.evaluation.metrics import Metric
+
+_ABOUT_ONE_CLASS = ("f1", "precision", "recall", "average_precision", "lift")
 
 
 class Phrase(str):
@@ -50,6 +53,12 @@ def listed(names: Sequence[object], limit: int = 4) -> Phrase:
     if len(names) > limit:
         items.append(f"{len(names) - limit:,} more")
     return joined([joined(items[:-1], ", "), items[-1]], " and ")
+
+
+def metric_label(metric: Metric, positive: object) -> str:
+    """Name a metric, with the positive class if the metric depends on which that is."""
+    is_named = positive is not None and metric.name in _ABOUT_ONE_CLASS
+    return f"{metric.label} (class {positive})" if is_named else metric.label
 
 
 def figure(score: Score, value: float | None = None) -> str:

@@ -1,23 +1,23 @@
 """What a run produced."""
 
-from dataclasses import asdict, dataclass, field
+import math
+from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from woodlot.audit.checks import Exclusion
 from woodlot.auto.estimators import AutoModel
 from woodlot.data.dataset import Dataset
-from woodlot.display import html_summary
+from woodlot.display import html_summary, printable
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.outer_score import OuterScore
+from woodlot.report import summary
 from woodlot.report.run import Run
-from woodlot.report.summary import SCORE_HEADER, headline, key_findings, score_rows, verdict
 from woodlot.workflow.training_file import TrainingFile
 
 
@@ -107,41 +107,47 @@ class RunResult:
         """What metrics.json holds."""
         model, outer = self.model, self.outer
         extras = ("without_mining", "mining_gain", "without_suspects", "without_twins")
-        return {
+        content = {
             "woodlot": version("woodlot"),
             "target": model.target_.name,
             "task": model.task_,
             "metric": model.metric_,
+            "positive": self.run.positive,
             "rows": self.train.n_rows,
             "rows_left_out": self.train.n_left_out,
             "method": outer and outer.method,
-            "cv": {name: _plain(score) for name, score in self.scores.items()},
-            "baseline": {name: _plain(score) for name, score in self.baseline.items()},
-            **{name: _plain(found) for name in extras if (found := getattr(outer, name, None))},
-            "leaderboard": model.leaderboard_.fill_nan(None).to_dicts(),
-            "features": [asdict(feature) for feature in model.features_],
+            "cv": self.scores,
+            "baseline": self.baseline,
+            **{name: found for name in extras if (found := getattr(outer, name, None))},
+            "leaderboard": model.leaderboard_.to_dicts(),
+            "features": model.features_,
             "excluded": [{"column": each.column, "reason": each.reason} for each in self.excluded],
             "suspects": model.audit_.suspects,
             "duplicate_rows": model.audit_.n_duplicates,
-            "notices": self.notices,
+            "notices": self.run.shareable_notices,
             "seed": self.seed,
             "command": self.command,
         }
+        return {key: _plain(value) for key, value in content.items()}
 
     def __repr__(self) -> str:
-        (title, *sentences), rows = self._summary()
-        scores = ["{} {} ({}); baseline {}".format(*row) for row in rows]
-        return "\n".join([title, *scores, *sentences])
+        run = self.run
+        scores = ["{} {} ({}); baseline {}".format(*row) for row in summary.score_table(run)]
+        lines = [summary.headline(run), *summary.opening(run), *scores, *summary.remarks(run)]
+        return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        lines, rows = self._summary()
-        return html_summary("woodlot", lines, ("", *SCORE_HEADER[1:]), rows)
-
-    def _summary(self) -> tuple[list[str], list[tuple[str, str, str, str]]]:
-        lines = [headline(self.run), verdict(self.run), *map(str, key_findings(self.run))]
-        return lines, score_rows(self.scores, self.baseline, self.model.metric_)
+        run = self.run
+        lines = [summary.headline(run), *summary.opening(run), *summary.remarks(run)]
+        return html_summary("woodlot", lines, summary.SCORE_HEADER, summary.score_table(run))
 
 
-def _plain(score: Score) -> dict[str, float | None]:
-    """JSON has no infinity, which is the end of an interval that rests on one value."""
-    return {name: value if np.isfinite(value) else None for name, value in asdict(score).items()}
+def _plain(value: Any) -> Any:
+    """Turn records into dicts, and NaN and infinity, which JSON lacks, into None."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
