@@ -135,8 +135,12 @@ def test_the_evidence_describes_the_table(mined):
     weight = next(feature for feature in miner.features_ if feature.name == "weight: total in g")
 
     assert weight.sources == ("weight",)
-    for raw, value in weight.examples:
-        assert value == pytest.approx(float(raw.split()[0]) * (1_000 if "kg" in raw else 1))
+    # Few rows share a weight, so the examples are masked and rounded.
+    assert all(raw.startswith("•••") for raw, _ in weight.examples)
+    spread = table[weight.name].head(2_000).unique().quantile
+    assert [value for _, value in weight.examples] == pytest.approx(
+        [spread(share) for share in (0.1, 0.5, 0.9)], rel=0.25
+    )
     assert table.columns == list(miner.sources_) == list(miner.get_feature_names_out())
     assert all(f.coverage == table[f.name].count() / N for f in miner.features_)
     assert "remark" in miner.set_aside_
