@@ -76,11 +76,24 @@ def test_fit_takes_a_path_the_name_of_the_target_and_reading_options(estimator, 
 
     with pytest.raises(wl.WoodlotError, match=r"date.order"):
         estimator.fit(tmp_path / "train.csv", "y")
-    estimator.fit(tmp_path / "train.csv", "y", date_order="dmy")
+    estimator.set_params(date_order="dmy").fit(tmp_path / "train.csv", "y", header_row=1)
 
     later = estimator.schema_.conform({"day": "01/02/2024", "x": 0.0})
     assert later.columns == ["day", "x"]
     assert later["day"].dt.month().to_list() == [2]
+
+
+def test_the_decimal_mark_also_serves_the_target_and_later_rows():
+    table = pl.DataFrame({"x": STORE})
+    model = wl.AutoRegressor(decimal=",", **QUICK).fit(table, [f"{each},125" for each in STORE])
+
+    assert model.predict({"x": "2,000"}) == pytest.approx([2.125])
+
+
+@pytest.mark.parametrize("estimator", [wl.AutoClassifier(**QUICK), wl.FeatureMiner(mine=False)])
+def test_a_target_in_another_row_order_is_refused(estimator):
+    with pytest.raises(wl.WoodlotError, match="order"):
+        estimator.fit(pd.DataFrame({"x": X}), pd.Series(Y).sort_values())
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted, no_notices
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
-from woodlot.tables import ReadOptions, Schema
+from woodlot.tables import ReadOptions, Schema, check_row_order
 
 if TYPE_CHECKING:
     from woodlot.auto.explanation import Explanation
@@ -61,6 +61,8 @@ class AutoModel(BaseEstimator):
         time_limit: Seconds, after which the best model so far is returned.
         n_jobs: Threads; by default all cores. The model is the same on any number.
         random_state: The seed.
+        decimal: "." or ",", for numbers such as 1,234 that could be either.
+        date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03 that could be either.
 
     Attributes:
         miner_: The fitted `FeatureMiner`; `schema_`, `audit_` and `recipe_` are its own.
@@ -85,6 +87,8 @@ class AutoModel(BaseEstimator):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> None:
         self.model = model
         self.mine = mine
@@ -94,6 +98,8 @@ class AutoModel(BaseEstimator):
         self.time_limit = time_limit
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.decimal = decimal
+        self.date_order = date_order
 
     def fit(
         self,
@@ -108,18 +114,13 @@ class AutoModel(BaseEstimator):
 
         `X` is a path or a frame, and `y` the target's values or its name in `X`. Wherever the fit
         holds rows out, a group stays whole and `times` run forward. `options` are those of
-        `ReadOptions`, such as `date_order="dmy"`.
+        `ReadOptions`, for a path, such as `sheet="2024"`.
         """
         started = time.monotonic()
-        dataset = Dataset.read(
-            X,
-            y,
-            self._task,
-            ReadOptions(**options),
-            weights=sample_weight,
-            groups=groups,
-            times=times,
-        )
+        check_row_order(X, y, sample_weight, groups, times)
+        options = {"decimal": self.decimal, "date_order": self.date_order} | options
+        per_row = sample_weight, groups, times
+        dataset = Dataset.read(X, y, self._task, ReadOptions(**options), *per_row)
         self.fit_dataset(dataset, started)
         return self
 
@@ -135,6 +136,8 @@ class AutoModel(BaseEstimator):
             time_limit=self.time_limit and _MINING_TIME_SHARE * self.time_limit,
             n_jobs=self.n_jobs,
             random_state=int(check_random_state(self.random_state).randint(2**30)),
+            decimal=self.decimal,
+            date_order=self.date_order,
         )
         learned = learn(dataset, miner, self.model, metric, budget)
         self.miner_, self.encoder_, self.blend_ = miner, learned.encoder, learned.blend
@@ -272,6 +275,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> None:
         super().__init__(
             model,
@@ -282,6 +287,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             time_limit=time_limit,
             n_jobs=n_jobs,
             random_state=random_state,
+            decimal=decimal,
+            date_order=date_order,
         )
         self.positive = positive
 

@@ -25,7 +25,15 @@ from woodlot.features.training import Training
 from woodlot.mining.evidence import MinedFeature, describe
 from woodlot.mining.training_rows import Restorer, TrainingRows
 from woodlot.models.matrix import has_names, require_width
-from woodlot.tables import ReadOptions, Schema, find_column, frame_of, nameless, to_series
+from woodlot.tables import (
+    ReadOptions,
+    Schema,
+    check_row_order,
+    find_column,
+    frame_of,
+    nameless,
+    to_series,
+)
 
 # Features of other rows learn from at most this many, which bounds the model's size.
 MAX_REFERENCE_ROWS = 200_000
@@ -54,6 +62,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     encode : "ordinal", "one-hot" or None
         Return only numbers: with a code per level and missing values kept, for trees; or with
         a column per level, scaled and imputed, for any model.
+    decimal, date_order
+        As in `ReadOptions`, for numbers and dates that could be read in two ways.
 
     Attributes
     ----------
@@ -76,6 +86,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         n_jobs: int | None = None,
         random_state: Any = 0,
         encode: Literal["ordinal", "one-hot"] | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> None:
         self.task = task
         self.mine = mine
@@ -85,6 +97,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.encode = encode
+        self.decimal = decimal
+        self.date_order = date_order
 
     def fit(
         self,
@@ -97,7 +111,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     ) -> Self:
         """Audit and mine a path or frame. `y` is the target's values, or its name in `X`.
 
-        `options` are those of `ReadOptions`, such as `date_order="dmy"`.
+        `options` are those of `ReadOptions`, for a path, such as `sheet="2024"`.
         """
         self.fit_transform(X, y, sample_weight, groups, times, **options)
         return self
@@ -113,12 +127,13 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     ) -> pl.DataFrame:
         """Fit, and return the training table. No feature uses a row's group or later `times`."""
         budget = Budget.of(self.time_limit)
+        check_row_order(X, y, sample_weight, groups, times)
         if y is None and self.mine:
             raise WoodlotError("FeatureMiner requires y to be passed, but the target y is None.")
         if isinstance(y, str):
-            schema, raw, _, y = read_with_target(X, y, self.task, ReadOptions(**options))
+            schema, raw, _, y = read_with_target(X, y, self.task, self._read_options(**options))
         else:
-            schema, raw = Schema.settle(X, ReadOptions(**options))
+            schema, raw = Schema.settle(X, self._read_options(**options))
         # A transformer returns every row, so it cannot leave any out as a `Dataset` does.
         target = None if y is None else Target.of(to_series(y), self.task)
         training = Training.of(raw.height, target, sample_weight, groups, times)
@@ -172,7 +187,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         check_is_fitted(self)
         if not has_names(X) and len(shape := np.shape(X[:1] if isinstance(X, list) else X)) == 2:
             require_width(shape[1], self.n_features_in_, type(self).__name__)
-        return self._handed_over(self._derive(self.schema_.conform(X, options)), X)
+        raw = self.schema_.conform(X, options or self._read_options())
+        return self._handed_over(self._derive(raw), X)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose "pandas" frames, with text as categories, or "polars" ones, the "default"."""
@@ -203,6 +219,10 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         check_is_fitted(self)
         names = self.sources_ if self.encoder_ is None else mining.encoded_names(self.encoder_)
         return np.array(list(names), dtype=object)
+
+    def _read_options(self, **options: Any) -> ReadOptions:
+        options = {"decimal": self.decimal, "date_order": self.date_order} | options
+        return ReadOptions(**options)
 
     def _given_recipe(self, raw: pl.DataFrame, target: Target | None) -> Recipe:
         if self.recipe is None:

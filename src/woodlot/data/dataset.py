@@ -53,17 +53,20 @@ class Dataset:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, task: TaskChoice, options: ReadOptions | None = None, **per_row: Any
+        cls, X: Any, y: Any, task: TaskChoice, options: ReadOptions | None = None, *per_row: Any
     ) -> Self:
-        """Infer the types of a path or frame and of `y`, a column's values or its name in `X`."""
+        """Infer the types of a path or frame and of `y`, a column's values or its name in `X`.
+
+        `per_row` are the weights, groups and times.
+        """
         if isinstance(y, str):
             schema, table, column, y = read_with_target(X, y, task, options)
         else:
             schema, table = Schema.settle(X, options)
             given = to_series(y)
             name = given.name or "target"
-            _, _, column, y = read_with_target(given.alias(name).to_frame(), name, task)
-        return cls.of(table, schema, y, column, task, **per_row)[0]
+            _, _, column, y = read_with_target(given.alias(name).to_frame(), name, task, options)
+        return cls.of(table, schema, y, column, task, *per_row)[0]
 
     @classmethod
     def of(
@@ -189,7 +192,8 @@ def labels_of(
     if isinstance(source, str | PathLike) or (task or infer_task(typed)) == "regression":
         return typed
     if given.dtype != pl.String or typed.dtype != pl.String:
-        return given.alias(typed.name)
+        labelled = pl.when(pl.lit(typed).is_not_null()).then(pl.lit(given))
+        return pl.select(labelled).to_series().alias(typed.name)
     commonest = pl.col("given").mode().min().over("level")
     pairs = pl.DataFrame({"given": given, "level": typed})
     merged = pairs.select(pl.when(pl.col("level").is_not_null()).then(commonest))

@@ -35,8 +35,10 @@ def sampling_keys(
         return random
     # Multiply-shift hashing: each seed's odd multiplier orders the groups anew.
     odd = np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)
-    by_group = row_digests(groups.alias("group").to_frame()) * odd / 2.0**64
-    return np.where(nameless(groups).is_null().to_numpy(), random, by_group)
+    groups = groups.alias("group")
+    groups = groups.to_physical() if groups.dtype.is_temporal() else groups
+    by_group = row_digests(groups.to_frame()) * odd / 2.0**64
+    return np.where(groups.is_null().to_numpy(), random, by_group)
 
 
 def sampled(dataset: Dataset, seed: int) -> Dataset:

@@ -17,7 +17,6 @@ from woodlot.data.sampling import sampling_keys
 from woodlot.data.target import MAX_CLASSES, Target
 from woodlot.errors import counted, notify
 from woodlot.tables import ReadOptions, Schema, nameless
-from woodlot.tables.keys import row_digests
 from woodlot.tables.partitions import Partitions, conformer_of, read_partition
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.workflow.cluster import map_partitions, shuffled
@@ -45,7 +44,9 @@ class Draw:
         cells = read_partition(part, None if whole else needed)
         if not callable(part):
             # Dask may order a partition's rows anew each time, and keys must be the same.
-            cells = cells[row_digests(cells).argsort()]
+            names = [name for name in cells.columns if name not in (*needed, *self.dropped)]
+            by = pl.DataFrame({str(i): cells[name] for i, name in enumerate([*needed, *names])})
+            cells = cells[by.select(pl.arg_sort_by(by.columns)).to_series()]
         labels = nameless(cells[self.target])
         labels = labels.fill_nan(None) if labels.dtype.is_float() else labels
         cells = cells.filter(labels.is_not_null()) if labels.has_nulls() else cells
