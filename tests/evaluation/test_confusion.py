@@ -57,3 +57,18 @@ def test_a_class_name_stays_text_in_a_notebook():
 def test_bad_input_is_explained(actual, predicted, options, message):
     with pytest.raises(WoodlotError, match=message):
         confusion_matrix(actual, predicted, **options)
+
+
+@pytest.mark.parametrize(
+    ("actual", "positive"),
+    [
+        (["fraud", "legit", "legit"], "fraud"),
+        (["Yes", "Yes", "No"], "Yes"),
+        (["ja", "ja", "nein"], "ja"),
+        ([True, True, False], True),
+        ([1, 1, 0], 1),
+        (["cat", "dog"], "dog"),
+    ],
+)
+def test_the_positive_class_is_the_yes_or_else_the_rarer(actual, positive):
+    assert confusion_matrix(actual, actual).positive == positive

@@ -25,7 +25,8 @@ def test_class_metrics_match_scikit_learn(n_classes, positive, weighted):
     about = {"average": "macro"} if positive is None else {"pos_label": positive}
     ranked = proba[:, 1] if n_classes == 2 else proba
 
-    scores = score_all(Scored(truth, predicted, proba, weights, positive), "multiclass")
+    scored = Scored(truth, predicted, proba, weights, positive)
+    scores = score_all(scored, "multiclass")
 
     assert scores == pytest.approx(
         {
@@ -38,6 +39,27 @@ def test_class_metrics_match_scikit_learn(n_classes, positive, weighted):
             "recall": sk.recall_score(truth, predicted, **about, **weigh),
         }
     )
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_average_precision_matches_scikit_learn_with_ties_and_weights(positive):
+    rng = np.random.default_rng(0)
+    truth, score, weights = rng.integers(2, size=200), rng.random(200).round(1), rng.random(200)
+    scored = Scored(truth, truth, np.c_[1 - score, score], weights, positive)
+    expected = sk.average_precision_score(
+        truth == positive, scored.proba[:, positive], sample_weight=weights
+    )
+    assert score_all(scored, "binary")["average_precision"] == pytest.approx(expected)
+
+
+def test_lift_is_the_top_tenths_rate_over_the_base_rate_and_1_for_a_constant():
+    rng = np.random.default_rng(0)
+    score = rng.random(200)
+    truth = (rng.random(200) < score) * 1
+    ranked, constant = (Scored(truth, truth, np.c_[1 - p, p]) for p in (score, np.full(200, 0.3)))
+    expected = truth[np.argsort(-score)[:20]].mean() / truth.mean()
+    assert score_all(ranked, "binary")["lift"] == pytest.approx(expected)
+    assert score_all(constant, "binary")["lift"] == pytest.approx(1)
 
 
 def test_regression_metrics_match_scikit_learn():
@@ -56,7 +78,7 @@ def test_regression_metrics_match_scikit_learn():
 def test_undefined_metrics_are_nan():
     assert set(score_all(Scored(-np.ones(3), np.zeros(3)), "regression")) == {"rmse", "mae"}
     one_class = Scored(np.zeros(3, int), np.zeros(3, int), np.full((3, 2), 0.5))
-    assert "roc_auc" not in score_all(one_class, "binary")
+    assert not {"roc_auc", "recall", "lift"} & set(score_all(one_class, "binary"))
 
 
 def test_metrics_are_found_as_people_type_them():

@@ -11,10 +11,9 @@ from scipy.special import stdtrit
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
-from woodlot.evaluation.intervals import Score
+from woodlot.evaluation.intervals import Score, defined_score
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
-from woodlot.evaluation.validation import defined_score
 from woodlot.tables import require_column, to_frame
 
 NO_CLEAR_DIFFERENCE = "no clear difference"

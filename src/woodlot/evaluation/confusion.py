@@ -16,6 +16,24 @@ from woodlot.evaluation.result import Result
 from woodlot.tables import to_series
 from woodlot.tables.numbering import number_sorted
 
+_YES = {"yes", "y", "true", "t", "1", "1.0", "positive", "pos", "ja", "oui", "si", "sí", "sim"}
+_NO = {
+    "no",
+    "n",
+    "false",
+    "f",
+    "0",
+    "0.0",
+    "-1",
+    "-1.0",
+    "negative",
+    "neg",
+    "nein",
+    "nee",
+    "non",
+    "não",
+}
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ConfusionMatrix(Result):
@@ -84,7 +102,7 @@ class ConfusionMatrix(Result):
 def confusion_matrix(
     actual: Any, predicted: Any, positive: Any = None, classes: Sequence[Any] | None = None
 ) -> ConfusionMatrix:
-    """Count each pair of actual and predicted class. Of two classes, the later one is positive."""
+    """Count each pair of actual and predicted class. See `positive_position` for the default."""
     columns = [_labels(actual, "actual"), _labels(predicted, "predicted")]
     if len(columns[0]) != len(columns[1]):
         raise WoodlotError(
@@ -108,7 +126,7 @@ def confusion_matrix(
     if unlisted := [label for label in found if label not in names]:
         raise WoodlotError(f"The class {unlisted[0]!r} is not in `classes`. Add it to the list.")
     truth, called = np.array([names.index(label) for label in found]).take(codes).reshape(2, -1)
-    position = positive_position(np.array(names, dtype=object), positive)
+    position = positive_position(np.array(names, dtype=object), positive, truth)
     return confusion_of(Scored(truth, called, positive=position), names)
 
 
@@ -119,13 +137,24 @@ def confusion_of(scored: Scored, classes: list[Any]) -> ConfusionMatrix:
     return ConfusionMatrix(classes, counts, positive)
 
 
-def positive_position(classes: NDArray[Any] | None, positive: Any) -> int | None:
-    """Find the positive class: the one named, else the later of two, else none."""
+def positive_position(
+    classes: NDArray[Any] | None, positive: Any, codes: NDArray[Any] | None = None
+) -> int | None:
+    """Find the positive class: the one named or, of two, the yes, the rarer or the later.
+
+    `codes` are the rows' actual classes, as positions in `classes`.
+    """
     if classes is None:
         return None
     if positive is not None:
         return class_position(classes, positive)
-    return 1 if len(classes) == 2 else None
+    if len(classes) != 2:
+        return None
+    spelled = [str(label).strip().casefold() for label in classes.tolist()]
+    for yes in (0, 1):
+        if spelled[yes] in _YES and spelled[1 - yes] in _NO:
+            return yes
+    return 0 if codes is not None and np.mean(codes) > 0.5 else 1
 
 
 def _labels(values: Any, role: str) -> pl.Series:

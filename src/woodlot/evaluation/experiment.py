@@ -89,7 +89,7 @@ class Experiment:
             target,
             _split(folds, target, groups, times, repeats, random_state),
             _choose_metrics(metrics, models, target),
-            positive_position(target.classes, positive),
+            positive_position(target.classes, positive, target.values),
             row_params,
             fit_params or {},
             random_state,

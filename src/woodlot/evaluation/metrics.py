@@ -1,24 +1,32 @@
 """The metrics, by their usual short names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.data.target import Task
 from woodlot.errors import WoodlotError, suggestion
+
+LIFT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Predictions beside the truth. Classes are positions in the columns of `proba`."""
+    """Predictions beside the truth. Classes are positions in the columns of `proba`.
+
+    Metrics add rows up through `totals` alone and work along its last axis. So a subclass that
+    gives a row of totals for each bootstrap draw gets every metric for every draw.
+    """
 
     truth: NDArray[Any]
     predicted: NDArray[Any]
-    proba: NDArray[np.float64] | None = None
-    weights: NDArray[np.float64] | None = None
+    proba: Floats | None = None
+    weights: Floats | None = None
     positive: int | None = 1
     """The class that F1, precision and recall are about; None averages over the classes."""
 
@@ -32,119 +40,211 @@ class Scored:
             self.positive,
         )
 
+    def weighted(self, values: NDArray[Any] | None = None) -> Floats:
+        """Return each row's weight, times its value if `values` are given."""
+        weights = np.ones(len(self.truth)) if self.weights is None else self.weights
+        return weights if values is None else weights * values
+
+    def totals(self, cells: NDArray[Any], n_cells: int, values: Any = None) -> Floats:
+        """Add up the weighted `values`, or the weights, of the rows in each cell."""
+        return np.asarray(np.bincount(cells, self.weighted(values), n_cells), dtype=np.float64)
+
+    def mean(self, values: NDArray[Any]) -> Floats:
+        """Return the weighted mean of a value for each row."""
+        cells = np.zeros(len(values), dtype=np.intp)
+        return (self.totals(cells, 1, values) / self.totals(cells, 1))[..., 0]
+
+    def ranks(self, score: Floats, is_member: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """Number the distinct scores from the lowest."""
+        return np.unique(score, return_inverse=True)[1]
+
+    def ranking(self, code: int) -> tuple[Floats, Floats]:
+        """Return the weights of a class and of the rest at each of its scores, highest first."""
+        assert self.proba is not None
+        is_member = self.truth == code
+        ranks = self.ranks(self.proba[:, code], is_member)
+        totals = self.totals(2 * ranks + is_member, 2 * int(ranks.max()) + 2)
+        return totals[..., ::-2], totals[..., -2::-2]
+
+    @cached_property
+    def positive_ranking(self) -> tuple[Floats, Floats]:
+        """The `ranking` of the positive one of two classes."""
+        return self.ranking(1 if self.positive is None else self.positive)
+
+
+def concatenate(parts: Sequence[Scored]) -> Scored:
+    """Return the rows of `parts`, one after another."""
+    first = parts[0]
+    return Scored(
+        np.concatenate([part.truth for part in parts]),
+        np.concatenate([part.predicted for part in parts]),
+        None if first.proba is None else np.concatenate([part.proba for part in parts]),
+        None if first.weights is None else np.concatenate([part.weights for part in parts]),
+        first.positive,
+    )
+
+
+def constant_scored(scored: Scored, outputs: Floats) -> Scored:
+    """Return `scored` with the baseline's `outputs` in place of the model's."""
+    if scored.proba is None:
+        return Scored(scored.truth, outputs[:, 0], None, scored.weights)
+    return Scored(scored.truth, outputs.argmax(axis=1), outputs, scored.weights, scored.positive)
+
 
 @dataclass(frozen=True)
 class Metric:
-    """A way to score predictions. `score` gives NaN where the metric is not defined."""
+    """A way to score predictions. It gives NaN where it is not defined."""
 
     name: str
     label: str
-    score: Callable[[Scored], float]
+    formula: Callable[[Scored], Any]
     for_classes: bool
     greater_is_better: bool
     needs_proba: bool = False
     bounds: tuple[float, float] = (0.0, np.inf)
+    two_classes_only: bool = False
+
+    def score(self, scored: Scored) -> float:
+        """Return the metric on these rows."""
+        return float(self.measure(scored))
+
+    def measure(self, scored: Scored) -> Floats:
+        """Return the metric for each row of totals that `scored` gives."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(self.formula(scored), dtype=np.float64)
 
 
-def _mean(values: NDArray[Any], scored: Scored) -> float:
-    return float(np.average(values, weights=scored.weights))
+def top_share(members: Floats, others: Floats, share: float) -> Floats:
+    """Return the members' weight in the top `share` of a ranking. Ties count pro rata."""
+    sizes = members + others
+    room = share * sizes.sum(axis=-1, keepdims=True) - (sizes.cumsum(axis=-1) - sizes)
+    return (members * _ratio(room, sizes).clip(0, 1)).sum(axis=-1)
 
 
-def _accuracy(scored: Scored) -> float:
-    return _mean(scored.truth == scored.predicted, scored)
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
-def _log_loss(scored: Scored) -> float:
+def _accuracy(scored: Scored) -> Floats:
+    return scored.mean(scored.truth == scored.predicted)
+
+
+def _log_loss(scored: Scored) -> Floats:
     assert scored.proba is not None
     given = scored.proba[np.arange(len(scored.truth)), scored.truth]
-    return _mean(-np.log(given.clip(np.finfo(np.float64).eps)), scored)
+    return scored.mean(-np.log(given.clip(np.finfo(np.float64).eps)))
 
 
-def _roc_auc(scored: Scored) -> float:
+def _area(members: Floats, others: Floats) -> Floats:
+    pairs_won = (others * (members.cumsum(axis=-1) - members / 2)).sum(axis=-1)
+    return pairs_won / (members.sum(axis=-1) * others.sum(axis=-1))
+
+
+def _roc_auc(scored: Scored) -> Floats:
     """Each class against the rest, averaged over the classes that occur."""
     assert scored.proba is not None
+    if scored.proba.shape[1] == 2:
+        return _area(*scored.positive_ranking)
     present = np.flatnonzero(np.bincount(scored.truth, scored.weights))
-    if len(present) < 2:
-        return np.nan
-    weights = np.ones(len(scored.truth)) if scored.weights is None else scored.weights
-    areas = []
-    for code in present[1:] if scored.proba.shape[1] == 2 else present:
-        rank = np.unique(scored.proba[:, code], return_inverse=True)[1]
-        inside = np.bincount(rank, weights * (scored.truth == code))
-        outside = np.bincount(rank, weights * (scored.truth != code))
-        areas.append(inside @ (outside.cumsum() - outside / 2) / (inside.sum() * outside.sum()))
-    return float(np.mean(areas))
+    return np.mean([_area(*scored.ranking(code)) for code in present.tolist()], axis=0)
 
 
-def _class_totals(scored: Scored) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def _average_precision(scored: Scored) -> Floats:
+    members, others = scored.positive_ranking
+    precision = _ratio(members.cumsum(axis=-1), (members + others).cumsum(axis=-1))
+    return (members * precision).sum(axis=-1) / members.sum(axis=-1)
+
+
+def _lift(scored: Scored) -> Floats:
+    members, others = scored.positive_ranking
+    return top_share(members, others, LIFT_SHARE) / members.sum(axis=-1) / LIFT_SHARE
+
+
+def _class_totals(scored: Scored) -> tuple[Floats, Floats, Floats]:
     """Return each class's hits, true rows and predicted rows."""
-    size = max(scored.truth.max(), scored.predicted.max(), scored.positive or 0) + 1
-    weights = np.ones(len(scored.truth)) if scored.weights is None else scored.weights
+    size = int(max(scored.truth.max(), scored.predicted.max(), scored.positive or 0)) + 1
     return (
-        np.bincount(scored.truth, weights * (scored.truth == scored.predicted), size),
-        np.bincount(scored.truth, weights, size),
-        np.bincount(scored.predicted, weights, size),
+        scored.totals(scored.truth, size, scored.truth == scored.predicted),
+        scored.totals(scored.truth, size),
+        scored.totals(scored.predicted, size),
     )
 
 
-def _hit_rate(scored: Scored, true_share: float) -> float:
+def _hit_rate(scored: Scored, true_share: float) -> Floats:
     """Hits over a mix of true and predicted rows: recall at 1, precision at 0, F1 between."""
     hits, actual, called = _class_totals(scored)
-    base = true_share * actual + (1 - true_share) * called
-    rates = np.divide(hits, base, out=np.zeros(len(hits)), where=base > 0)
+    rates = _ratio(hits, true_share * actual + (1 - true_share) * called)
     if scored.positive is None:
-        return float(rates[actual + called > 0].mean())
-    return float(rates[scored.positive])
+        return rates.sum(axis=-1) / (actual + called > 0).sum(axis=-1)
+    return rates[..., scored.positive]
 
 
-def _precision(scored: Scored) -> float:
+def _precision(scored: Scored) -> Floats:
     return _hit_rate(scored, 0.0)
 
 
-def _f1(scored: Scored) -> float:
+def _f1(scored: Scored) -> Floats:
     return _hit_rate(scored, 0.5)
 
 
-def _recall(scored: Scored) -> float:
+def _recall(scored: Scored) -> Floats:
+    if scored.positive is not None and not (scored.truth == scored.positive).any():
+        return np.array(np.nan)  # A fold without the class says nothing of how much is found.
     return _hit_rate(scored, 1.0)
 
 
-def _mcc(scored: Scored) -> float:
+def _mcc(scored: Scored) -> Floats:
     hits, actual, called = _class_totals(scored)
-    total = actual.sum()
-    spread = (total**2 - actual @ actual) * (called.sum() ** 2 - called @ called)
-    return float((hits.sum() * total - actual @ called) / np.sqrt(spread)) if spread > 0 else 0.0
+
+    def unlike_pairs(counts: Floats) -> Floats:
+        return (counts.sum(axis=-1) ** 2 - (counts**2).sum(axis=-1)).clip(0)
+
+    covariance = hits.sum(axis=-1) * actual.sum(axis=-1) - (actual * called).sum(axis=-1)
+    return _ratio(covariance, np.sqrt(unlike_pairs(actual) * unlike_pairs(called)))
 
 
-def _rmse(scored: Scored) -> float:
-    return _mean((scored.truth - scored.predicted) ** 2, scored) ** 0.5
+def _rmse(scored: Scored) -> Floats:
+    return np.sqrt(scored.mean((scored.truth - scored.predicted) ** 2))
 
 
-def _mae(scored: Scored) -> float:
-    return _mean(np.abs(scored.truth - scored.predicted), scored)
+def _mae(scored: Scored) -> Floats:
+    return scored.mean(np.abs(scored.truth - scored.predicted))
 
 
-def _r2(scored: Scored) -> float:
-    variance = _mean((scored.truth - _mean(scored.truth, scored)) ** 2, scored)
-    return 1 - _rmse(scored) ** 2 / variance if variance > 0 else np.nan
+def _r2(scored: Scored) -> Floats:
+    # Centre first: squared sums drown the variance when the target is far from zero.
+    centred = scored.truth - np.median(scored.truth)
+    variance = scored.mean(centred**2) - scored.mean(centred) ** 2
+    return np.where(variance > 0, 1 - _rmse(scored) ** 2 / variance, np.nan)
 
 
-def _rmsle(scored: Scored) -> float:
+def _rmsle(scored: Scored) -> Floats:
     if scored.truth.min() < 0:
-        return np.nan
-    return _mean((np.log1p(scored.truth) - np.log1p(scored.predicted.clip(0))) ** 2, scored) ** 0.5
+        return np.array(np.nan)
+    return np.sqrt(scored.mean((np.log1p(scored.truth) - np.log1p(scored.predicted.clip(0))) ** 2))
 
 
 _SHARE = (0.0, 1.0)
+_RANKING = {"needs_proba": True, "two_classes_only": True}
 
-# Sums rather than scikit-learn's functions, which spend longer checking input than a small
-# forest takes to fit; searches and threshold sweeps call these thousands of times.
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("accuracy", "accuracy", _accuracy, True, True, bounds=_SHARE),
         Metric("log_loss", "log loss", _log_loss, True, False, needs_proba=True),
         Metric("roc_auc", "ROC AUC", _roc_auc, True, True, needs_proba=True, bounds=_SHARE),
+        Metric(
+            "average_precision",
+            "average precision",
+            _average_precision,
+            True,
+            True,
+            bounds=_SHARE,
+            **_RANKING,
+        ),
+        Metric(
+            "lift", "lift in top 10%", _lift, True, True, bounds=(0.0, 1 / LIFT_SHARE), **_RANKING
+        ),
         Metric("f1", "F1", _f1, True, True, bounds=_SHARE),
         Metric("mcc", "MCC", _mcc, True, True, bounds=(-1.0, 1.0)),
         Metric("precision", "precision", _precision, True, True, bounds=_SHARE),
@@ -160,7 +260,10 @@ _ALIASES = {"auc": "roc_auc", "logloss": "log_loss"}
 
 def metrics_for(task: Task) -> list[Metric]:
     """Return the metrics that apply to `task`, the most familiar first."""
-    return [metric for metric in METRICS.values() if metric.for_classes == (task != "regression")]
+    of_kind = [
+        metric for metric in METRICS.values() if metric.for_classes == (task != "regression")
+    ]
+    return [metric for metric in of_kind if task == "binary" or not metric.two_classes_only]
 
 
 def get_metric(name: str, task: Task) -> Metric:
@@ -169,7 +272,9 @@ def get_metric(name: str, task: Task) -> Metric:
     usable = {metric.name: metric for metric in metrics_for(task)}
     metric = usable.get(_ALIASES.get(key, key))
     if metric is None:
-        kind = "regression" if task == "regression" else "classification"
+        kind = {"binary": "classification", "multiclass": "multiclass classification"}.get(
+            task, task
+        )
         raise WoodlotError(
             f"There is no metric {name!r} for {kind}.{suggestion(name, usable)} "
             f"Choose from {', '.join(usable)}."

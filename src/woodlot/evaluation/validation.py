@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from woodlot.errors import WoodlotError
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_matrix, positive_position
 from woodlot.evaluation.curves import RocCurve
 from woodlot.evaluation.experiment import Experiment, held_out_folds
-from woodlot.evaluation.intervals import Score, corrected_interval
-from woodlot.evaluation.metrics import METRICS, Scored
+from woodlot.evaluation.intervals import Replicates, Score, defined_score
+from woodlot.evaluation.metrics import METRICS, Scored, concatenate
 from woodlot.evaluation.result import Result
+from woodlot.tables.numbering import number_groups
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,14 +30,14 @@ class CrossValidation(Result):
     test_rows: list[Rows]
     held_out: list[Scored]
     classes: NDArray[Any] | None
+    replicates: Replicates
 
-    @property
+    @cached_property
     def scores(self) -> dict[str, Score]:
-        """Each metric's mean, sd and corrected 95% interval, over the folds that define it."""
-        return {
-            name: defined_score(values, self.test_share, METRICS[name].bounds)
-            for name, values in self.values.items()
-        }
+        """Each metric's mean and sd over the folds that define it, and its 95% interval."""
+        metrics = [METRICS[name] for name in self.values]
+        found = self.replicates.scores(concatenate(self.held_out), metrics)
+        return {m.name: found.get(m.name, Score(np.nan, np.nan, *m.bounds)) for m in metrics}
 
     @property
     def table(self) -> pl.DataFrame:
@@ -150,15 +152,10 @@ def cross_validate(
         metric.name: np.array([metric.score(scored) for scored in held_out])
         for metric in experiment.metrics
     }
+    rows = np.concatenate(test_rows)
+    # A row that several folds test counts once, as a group does.
+    units = rows if groups is None else number_groups(experiment.row_params["groups"])[rows]
+    fold_of = np.repeat(np.arange(len(test_rows)), [len(test) for test in test_rows])
+    replicates = Replicates(fold_of, units, drifts=times is not None)
     classes = experiment.target.classes
-    return CrossValidation(values, experiment.test_share, test_rows, held_out, classes)
-
-
-def defined_score(
-    values: NDArray[np.float64], test_share: float, bounds: tuple[float, float] = (-np.inf, np.inf)
-) -> Score:
-    """Summarise the folds where a metric is defined: a fold of one class has no ROC AUC."""
-    defined = values[~np.isnan(values)]
-    if not len(defined):
-        return Score(np.nan, np.nan, *bounds)
-    return corrected_interval(defined, test_share, bounds)
+    return CrossValidation(values, experiment.test_share, test_rows, held_out, classes, replicates)
