@@ -127,3 +127,20 @@ def test_an_input_is_known_by_any_name(file, tmp_path):
     refuse_overwrite(tmp_path / "other.csv", [data, None, "-", pl.DataFrame()])
     with pytest.raises(WoodlotError, match="an input"):
         refuse_overwrite(tmp_path / "same.csv", [data])
+
+
+def test_a_zoned_time_is_written_on_its_own_clock_with_its_offset(capsys):
+    noon = pl.Series("at", [datetime(2024, 1, 31, 12)]).dt.replace_time_zone("Asia/Kolkata")
+
+    write_table(noon.to_frame())
+
+    assert capsys.readouterr().out == "at\n2024-01-31 12:00:00+05:30\n"
+
+
+@pytest.mark.parametrize(("is_terminal", "shown"), [(True, "\\x1b[2J"), (False, "\x1b[2J")])
+def test_a_terminal_gets_no_escape_codes(capsys, monkeypatch, is_terminal, shown):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+
+    write_table({"label": ["\x1b[2J"]})
+
+    assert capsys.readouterr().out == f"label\n{shown}\n"

@@ -13,15 +13,16 @@ from typing import Any
 
 import polars as pl
 
+from woodlot.display import printable
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.tables.atomic import PathLike, atomic_path
 from woodlot.tables.frames import to_frame
 from woodlot.tables.layout.grid import cut
 from woodlot.tables.names import nameless
 from woodlot.tables.parse.cells import first_match
-from woodlot.tables.parse.dates import as_dates
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
+_TIME_FORMAT = "%Y-%m-%d %H:%M:%S%.f"
 _FORMULA = re.compile(r"^\s*[=+\-@]")
 _HARMLESS = r"^\s*(?:[=+\-@]|[+-][0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?%?)\s*$"
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
@@ -68,6 +69,8 @@ def check_ending(path: PathLike) -> str:
 
 def _print(text: str) -> None:
     """Write UTF-8 whatever the locale, so that a redirected output equals a written file."""
+    if sys.stdout.isatty():
+        text = "\n".join(map(printable, text.split("\n")))
     if not hasattr(sys.stdout, "buffer"):  # As in a notebook.
         sys.stdout.write(text)
         return
@@ -90,7 +93,9 @@ def _write_text(
             if column.dtype in (pl.String, pl.Categorical, pl.Enum):
                 column, n_risky = _guarded(column.cast(pl.String), verbatim)
                 n_guarded += n_risky
-            columns.append(as_dates(column) if column.dtype == pl.Datetime else column)
+            elif getattr(column.dtype, "time_zone", None):
+                column = column.dt.to_string(f"{_TIME_FORMAT}%:z")
+            columns.append(column)
         write(_as_csv(columns, separator))
     if n_guarded:
         notify(
@@ -112,7 +117,7 @@ def _as_csv(columns: list[pl.Series], separator: str) -> str:
     return rows.write_csv(
         include_header=False,
         separator=separator,
-        datetime_format="%Y-%m-%d %H:%M:%S%.f",
+        datetime_format=_TIME_FORMAT,
         # Alone in its row, an empty cell would be an empty line, which readers skip.
         null_value='""' if len(columns) == 1 else "",
     )
