@@ -5,6 +5,8 @@ import json
 import lzma
 import sys
 from datetime import datetime
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ import polars as pl
 import pytest
 
 from woodlot import WoodlotError, read_table
-from woodlot.tables import read_cells
+from woodlot.tables import read_cells, read_source, write_table
 
 CLEAN = "name,size,town\nZoë,1.5,Köln\nBob,2,Rome\nCy,4,Oslo\n"
 ROWS = [("Zoë", 1.5, "Köln"), ("Bob", 2, "Rome"), ("Cy", 4, "Oslo")]
@@ -46,7 +48,10 @@ def test_another_code_page_can_be_named(file):
         read_table(path, encoding="utf-8")
 
 
-@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, bytes])
+@pytest.mark.parametrize(
+    "pack",
+    [gzip.compress, bz2.compress, partial(bz2.compress, compresslevel=1), lzma.compress, bytes],
+)
 def test_compressed_files_and_standard_input(file, monkeypatch, pack):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(pack(CLEAN.encode()))))
 
@@ -266,3 +271,27 @@ def test_json_lines_as_python_writes_them(file, notices):
     assert "row 3, '-inf'" in notices[0]
     with pytest.raises(WoodlotError, match=r"Line 13 .*'// end'"):
         read_table(file(f"{text}\n// end\n", ".jsonl"))
+
+
+@pytest.mark.parametrize("other", ["0.5", "-1", "1e3", "18446744073709551617"])
+def test_json_keeps_every_digit_of_a_long_integer(file, other):
+    text = f'{{"k": {2**53 + 1}, "x": 0.12345678901234567}}\n{{"k": {other}, "x": 1}}'
+
+    for path in (file(text, ".jsonl"), file(f"[{text.replace(chr(10), ',')}]", ".json")):
+        cells = read_cells(path)
+        assert str(cells["k"][0]) == str(2**53 + 1)
+        assert Decimal(cells["k"][1]) == Decimal(other)
+        assert cells["x"][0] == 0.12345678901234567
+
+
+@pytest.mark.parametrize("ending", [".jsonl", ".parquet", None])
+def test_a_column_of_lists_matters_only_if_it_is_used(tmp_path, ending):
+    source = pd.DataFrame({"n": [1, 2], "tags": [["a"], ["b", "c"]]})
+    if ending:
+        write_table(pl.from_pandas(source), source := tmp_path / f"table{ending}")
+
+    _, schema, typed = read_source(source, skip=["tags"])
+
+    assert typed.rows() == schema.conform(source).rows() == [(1,), (2,)]
+    with pytest.raises(WoodlotError, match="'tags' holds"):
+        read_table(source)

@@ -58,3 +58,11 @@ def test_a_sheet_with_a_cell_in_its_far_corner(tmp_path):
 
     with pytest.raises(WoodlotError, match="100,000 rows by 16,384 columns"):
         read_table(tmp_path / "far.xlsx")
+
+
+@pytest.mark.parametrize(("start", "between", "end"), [("", "\n", ""), ("[", ",", "]")])
+def test_json_with_a_new_key_in_each_row(file, start, between, end):
+    rows = between.join(f'{{"y": 1, "key{n}": 2}}' for n in range(5_000))
+
+    with pytest.raises(WoodlotError, match="5,000 rows have 5,001 different keys"):
+        read_table(file(start + rows + end, ".json"))

@@ -33,8 +33,8 @@ def test_an_absent_column_is_named_with_the_nearest(schema, file):
 def test_colliding_headers_are_named(schema, file):
     with pytest.raises(WoodlotError, match="'age' and 'AGE'"):
         schema.conform(file("age,AGE,home_town\n1,2,a\n"))
-    with pytest.raises(WoodlotError, match="2 columns are named 'Age'"):
-        read_table(file("Age,Age \n1,2\n"))
+    with pytest.raises(WoodlotError, match="columns are named 'Age'"):
+        schema.conform(file("Age,Age ,home_town\n1,2,a\n"))
 
 
 def test_one_header_does_not_serve_two_columns():

@@ -12,6 +12,9 @@ MAX_SHEET_CELLS = 50_000_000
 # Real tables and models pack about 10 to 1. An archive made to exhaust memory packs 1,000 to 1.
 _FREE_UNPACKED_BYTES = 64 << 20
 _MAX_PACKING_RATIO = 200
+# A sheet or a JSON file stores only its values, but is read as a full rectangle.
+_FREE_CELLS = 4_000_000
+_MAX_CELLS_PER_VALUE = 100
 
 
 def check_width(n_columns: int) -> None:
@@ -21,6 +24,11 @@ def check_width(n_columns: int) -> None:
             f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Each case should be a row; if it is, keep fewer columns."
         )
+
+
+def is_too_sparse(n_cells: int, n_values: int) -> bool:
+    """Return whether a table is so large and so empty that a small file would fill the memory."""
+    return n_cells > _FREE_CELLS + _MAX_CELLS_PER_VALUE * n_values
 
 
 def long_cell_error(place: str) -> WoodlotError:

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from numbers import Integral
 
 import polars as pl
@@ -85,6 +85,32 @@ def match_names(wanted: list[str], headers: list[str]) -> list[str]:
             f"The table has no column {absent[0]!r}, which training had.{advice}{others}", absent
         )
     return matched
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Number the repeats of a name as pandas does, `score`, `score.1`, past any that is taken."""
+    taken, n_seen, distinct = set(names), Counter[str](), []
+    for name in names:
+        numbered = name
+        while n_seen[name] and numbered in taken:
+            numbered = f"{name}.{n_seen[name]}"
+            n_seen[name] += numbered in taken
+        n_seen[name] += 1
+        taken.add(numbered)
+        distinct.append(numbered)
+    return distinct
+
+
+def check_repeats(cells: pl.DataFrame, headers: list[str], needed: Collection[str]) -> None:
+    """Refuse a later table that has two different columns under a header that training had once."""
+    wanted = set(map(_fold, needed))
+    for header, name in zip(headers, cells.columns, strict=True):
+        is_spare = name != header and _fold(header) in wanted and _fold(name) not in wanted
+        if is_spare and (nameless(cells[name]) != nameless(cells[header]).fill_null("")).any():
+            raise WoodlotError(
+                f"Two different columns are named {header!r}, and the model reads one. "
+                "Rename or remove the other."
+            )
 
 
 def _fold(name: str) -> str:

@@ -80,7 +80,7 @@ def iter_tables(
 
     Notices come after the last batch, and count the whole table.
     """
-    with open_source(source, options) as opened:
+    with open_source(source, options, schema.names) as opened:
         conformer = Conformer(opened, schema.columns)
         batches = opened.batches(batch_rows)
         ahead = list(islice(batches, 2))

@@ -1,26 +1,24 @@
-"""CSV and its relatives: their encoding and their separator."""
+"""CSV and its relatives: from bytes to rows of text."""
 
 import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.layout.grid import NumberedRow, Tell, table_batches
+from woodlot.tables.formats.separators import NO_SEPARATOR, SEPARATORS, detect_separator
+from woodlot.tables.layout.grid import HEAD_ROWS, Layout, NumberedRow, Tell
 from woodlot.tables.limits import MAX_CELL_CHARACTERS, MAX_LINE_BYTES, long_cell_error
 from woodlot.tables.options import ReadOptions
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
-_LONG_RUN = re.compile(r'[^,;\t|"\r\n]{200,}')
 _BLOCK_BYTES = 1 << 18
-_SAMPLE_CHARACTERS = 20_000
-_EXCERPT_CHARACTERS, _EXCERPT_LINES = 1_500, 10
 
 
 class DelimitedFile:
@@ -30,29 +28,35 @@ class DelimitedFile:
         self._path, self._options = path, options
         telling_bytes = _scan(path)
         self._encoding = options.encoding or _detect_encoding(telling_bytes)
+        # The limit belongs to the whole process, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         with self._open() as text:
-            sample = text.read(_SAMPLE_CHARACTERS)
-        declared = _SEPARATOR_LINE.match(sample)
+            lines = list(islice(text, 2 * HEAD_ROWS + (options.header_row or 0)))
+        declared = _SEPARATOR_LINE.match(lines[0]) if lines else None
         self._has_separator_line = declared is not None
+        self._is_split = any(separator in line for separator in SEPARATORS for line in lines)
         self.separator = options.separator or (
-            declared[1] if declared else _detect_separator(sample)
+            declared[1] if declared else detect_separator(lines[(options.header_row or 1) - 1 :])
         )
 
-    def batches(self, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
+    def batches(self, layout: Layout, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
         """Yield the table's cells."""
+        if self.separator == NO_SEPARATOR and self._is_split:
+            tell(
+                "It was read as one column, since its header has no separator. "
+                "If it has more, give --separator."
+            )
         if self._options.encoding is None and self._encoding == "windows-1252":
             tell(
                 "It is not UTF-8, and was read as Windows-1252 (cp1252). "
                 "If its letters look wrong, give --encoding."
             )
-        # The limit belongs to the whole process, so it is only ever raised.
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         with self._open() as text:
             if n_skipped := int(self._has_separator_line and not self._options.header_row):
                 text.readline()
                 tell("Skipped line 1, which names the separator.")
             rows = _rows(text, self.separator, n_skipped)
-            yield from table_batches(rows, self._options.header_row, n_rows, tell)
+            yield from layout.batches(rows, n_rows, tell)
 
     @contextmanager
     def _open(self) -> Iterator[IO[str]]:
@@ -114,23 +118,3 @@ def _detect_encoding(raw: bytes) -> str:
             "if it is text, name its encoding with --encoding."
         )
     return encoding.lower()
-
-
-def _detect_separator(sample: str) -> str:
-    if not any(other in sample for other in _SEPARATORS[1:]):
-        return ","
-    import clevercsv
-
-    # The detector's time grows with the square of a cell's length.
-    shortened = _LONG_RUN.sub("x", _both_ends(sample).replace("\0", ""))
-    dialect = clevercsv.Detector().detect(shortened, delimiters=_SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
-
-
-def _both_ends(sample: str) -> str:
-    """Leave out the middle lines: the first have the header, and the last are past any preamble."""
-    lines = sample.split("\n")
-    n_kept = max(_EXCERPT_LINES, len(lines) * _EXCERPT_CHARACTERS // len(sample))
-    head, middle, tail = lines[:n_kept], lines[n_kept:-n_kept], lines[-n_kept:]
-    has_whole_cells = not any("".join(part).count('"') % 2 for part in (head, middle))
-    return "\n".join(head + tail) if middle and has_whole_cells else sample

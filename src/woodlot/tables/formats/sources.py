@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -17,11 +18,14 @@ from typing import IO, Any
 import polars as pl
 
 from woodlot.errors import WoodlotError, notify, suggestion
+from woodlot.parallel import require_polars_threads
 from woodlot.tables.formats.delimited import DelimitedFile
-from woodlot.tables.formats.records import json_batches, parquet_batches
+from woodlot.tables.formats.json_lines import json_batches
+from woodlot.tables.formats.parquet import parquet_batches
+from woodlot.tables.formats.separators import NO_SEPARATOR
 from woodlot.tables.formats.workbooks import sheet_batches
-from woodlot.tables.frames import index_advice, to_frame
-from woodlot.tables.layout.grid import Tell, cut, drop_unnamed_empty
+from woodlot.tables.frames import index_advice, to_cells
+from woodlot.tables.layout.grid import Layout, Tell, cut, drop_unnamed_empty
 from woodlot.tables.limits import check_unpacked
 from woodlot.tables.options import ReadOptions
 
@@ -30,7 +34,7 @@ BATCH_ROWS = 100_000
 _DEFAULTS = ReadOptions()
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -77,12 +81,16 @@ class Source:
 
 @contextmanager
 def open_source(
-    table: Any, options: ReadOptions | None, needed: Collection[str] = ()
+    table: Any, options: ReadOptions | None, needed: Collection[str] | None = None
 ) -> Iterator[Source]:
-    """Open a path, "-" or a frame. An error from inside the block gets the file's name."""
+    """Open a path, "-" or a frame. An error from inside the block gets the file's name.
+
+    `needed` marks a later table, and names the columns that the model reads.
+    """
+    require_polars_threads()
     options = options or _DEFAULTS
     if not isinstance(table, str | os.PathLike):
-        frame = to_frame(table)
+        frame = to_cells(table)
         with index_advice(table):
             yield Source(lambda n_rows, tell: cut(frame, n_rows), options)
         return
@@ -90,7 +98,7 @@ def open_source(
     label = "Standard input" if name == "-" else name or "''"
     with ExitStack() as cleanup:
         try:
-            yield _open_file(_local_copy(name, cleanup), label, options)
+            yield _open_file(_local_copy(name, cleanup), label, options, needed)
         except OSError as error:
             raise WoodlotError(f"{label}: Cannot read it: {error.strerror or error}.") from error
         except WoodlotError as error:
@@ -98,21 +106,23 @@ def open_source(
             raise
 
 
-def _open_file(path: Path, label: str, options: ReadOptions) -> Source:
+def _open_file(
+    path: Path, label: str, options: ReadOptions, needed: Collection[str] | None
+) -> Source:
     start = b"PAR1" if path.is_dir() else _first_bytes(path)
     if not start:
         raise WoodlotError("It is empty. Check that the export finished.")
     if start.startswith(b"PAR1"):
         return Source(lambda n_rows, tell: parquet_batches(path, n_rows), options, label)
+    layout = Layout(options.header_row, needed)
     if start.startswith(_WORKBOOK_STARTS):
-        return Source(
-            lambda n_rows, tell: sheet_batches(path, options, n_rows, tell), options, label, False
-        )
+        return Source(partial(sheet_batches, path, options.sheet, layout), options, label, False)
     endings = {ending.lower() for ending in Path(label).suffixes[-2:]}
     if endings & _JSON_ENDINGS or start.startswith((b'{"', b'[{"')):
         return Source(lambda n_rows, tell: json_batches(path, n_rows), options, label)
     delimited = DelimitedFile(path, options)
-    return Source(delimited.batches, options, label, delimited.separator == ",", is_delimited=True)
+    has_points = delimited.separator in (",", NO_SEPARATOR)
+    return Source(partial(delimited.batches, layout), options, label, has_points, is_delimited=True)
 
 
 def _local_copy(name: str, cleanup: ExitStack) -> Path:

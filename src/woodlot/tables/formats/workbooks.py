@@ -3,80 +3,92 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from string import ascii_uppercase, digits
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import polars as pl
 
-from woodlot.errors import WoodlotError, suggestion
-from woodlot.tables.layout.grid import Tell, table_batches
-from woodlot.tables.limits import MAX_SHEET_CELLS, check_archive
-from woodlot.tables.options import ReadOptions
+from woodlot.errors import WoodlotError, counted, suggestion
+from woodlot.tables.formats.sheet_xml import Region, Survey, address, survey_sheets
+from woodlot.tables.layout.grid import HEAD_ROWS, Layout, Tell
+from woodlot.tables.layout.header_footer import SUM_WORD, Row, filled, find_header
 
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_CELL_ADDRESS = r"""r=["'][A-Z]+[0-9]+"""
+_TOTAL = re.compile(rf"(?i)\b{SUM_WORD}\b")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError)
 
 
 def sheet_batches(
-    path: Path, options: ReadOptions, n_rows: int | None, tell: Tell
+    path: Path, wanted: str | int | None, layout: Layout, n_rows: int | None, tell: Tell
 ) -> Iterator[pl.DataFrame]:
     """Yield the cells of the sheet that was asked for, or of the one that holds a table."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
-        _check_size(path)
+        surveys = survey_sheets(path)
         # From a file object, the format is told by the content and not by the name.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet = _choose_sheet(book, options.sheet, tell)
-            values = sheet.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+
+            def load(name: str) -> Any:
+                surveys.setdefault(name, Survey()).check_size(name)
+                try:
+                    return book.get_sheet_by_name(name, load_merged_cells=True)
+                except MergedCellsNotSupported:
+                    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+            sheet = _choose_sheet(book, load, wanted, tell)
+            rows = sheet.to_python(skip_empty_area=False)
+    except (CalamineError, *_DAMAGE) as error:
         raise WoodlotError(
             f"It cannot be read as a workbook ({error}). If it is a zip archive, unpack it; "
             "otherwise save it again, without a password."
         ) from error
-    rows = ([cell if type(cell) is str else _spell(cell) for cell in row] for row in values)
-    yield from table_batches(enumerate(rows, 1), options.header_row, n_rows, tell)
+    for row in rows:
+        row[:] = [cell if type(cell) is str else _spell(cell) for cell in row]
+    survey = surveys[sheet.name]
+    _clear_formulas(rows, survey.uncomputed, tell)
+    merged = sheet.merged_cell_ranges if survey.merged is None else survey.merged
+    _fill_merged(rows, merged, layout.header_row)
+    # A sheet cannot tell a row without values from an empty line.
+    lines = (row if any(row) or len(row) == 1 else [] for row in rows)
+    yield from layout.batches(enumerate(lines, 1), n_rows, tell)
 
 
-def _check_size(path: Path) -> None:
-    """Refuse a workbook that would exhaust memory: a sheet is loaded as a full rectangle."""
-    if not zipfile.is_zipfile(path):
+def _clear_formulas(rows: list[Row], cells: list[tuple[int, int]], tell: Tell) -> None:
+    for row, column in cells:
+        if row < len(rows) and column < len(rows[row]):
+            rows[row][column] = ""
+    if cells:
+        tell(
+            f"Read {counted(len(cells), 'formula')} with no stored value as empty (first in "
+            f"{address(*cells[0])}). Open the workbook in a spreadsheet program, and save it."
+        )
+
+
+def _fill_merged(rows: list[Row], regions: list[Region], header_row: int | None) -> None:
+    """Give each merged region's value to all its cells, unless it only makes room for a text."""
+    for (top, left), (bottom, _) in regions:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    wide = [region for region in regions if region[1][1] > region[0][1]]
+    if not wide or not any(map(filled, rows[:HEAD_ROWS])):
         return
-    with zipfile.ZipFile(path) as archive:
-        check_archive(archive, path.stat().st_size)
-        for name in archive.namelist():
-            if "worksheets/" not in name or not name.endswith(".xml"):
-                continue
-            width = height = 0
-            with archive.open(name) as sheet:
-                while block := sheet.read(1 << 22):
-                    n_columns, n_rows = _span(block)
-                    width, height = max(width, n_columns), max(height, n_rows)
-            if width * height > MAX_SHEET_CELLS:
-                raise WoodlotError(
-                    f"A sheet spans {height:,} rows by {width:,} columns, and the limit is "
-                    f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
-                )
+    first = find_header(rows[:HEAD_ROWS]) + 1 if header_row is None else header_row
+    header = rows[first - 1] if 0 < first <= len(rows) else ["x"] * len(rows[0])
+    for (top, left), (bottom, right) in wide:
+        for row in rows[max(top, first) : bottom + 1]:
+            # A note or a total's label that runs across columns is no value of theirs.
+            if filled(row) > 1 and left < len(row) and not _TOTAL.search(row[left]):
+                for column in range(left + 1, min(right + 1, len(row))):
+                    row[column] = row[left] if header[column] else ""
 
 
-def _span(xml: bytes) -> tuple[int, int]:
-    """Return the last column and the last row that a stretch of a sheet names."""
-    found = pl.Series([xml.decode("latin-1")]).str.extract_all(_CELL_ADDRESS)[0].str.slice(3)
-    if found.is_empty():
-        return 0, 0
-    letters = found.str.strip_chars_end(digits).unique()
-    rows = found.str.strip_chars_start(ascii_uppercase).str.head(12).cast(pl.Int64)
-    return max(map(_column_number, letters)), rows.to_numpy().max()
-
-
-def _column_number(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters[:8][::-1]))
-
-
-def _choose_sheet(book: Any, wanted: str | int | None, tell: Tell) -> Any:
+def _choose_sheet(
+    book: Any, load: Callable[[str], Any], wanted: str | int | None, tell: Tell
+) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     names = book.sheet_names
@@ -86,9 +98,9 @@ def _choose_sheet(book: Any, wanted: str | int | None, tell: Tell) -> Any:
         if name is None:
             advice = suggestion(str(wanted), names) or f" It has {', '.join(map(repr, names))}."
             raise WoodlotError(f"It has no sheet {wanted!r}.{advice}")
-        return book.get_sheet_by_name(name, load_merged_cells=False)
+        return load(str(name))
     visible = [
-        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        load(sheet.name)
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]

@@ -1,9 +1,11 @@
 """From rows of text to a table: below its titles, above its footnotes, and of one width."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 
+import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError, counted
@@ -11,34 +13,44 @@ from woodlot.tables.layout.header_footer import (
     COMMENT_MARKS,
     UNNAMED,
     Row,
-    column_names,
     count_footer_rows,
     filled,
     find_header,
     is_units_row,
+    tidy_names,
 )
 from woodlot.tables.layout.subtotals import without_subtotals
 from woodlot.tables.limits import check_width
+from woodlot.tables.names import check_repeats, distinct_names
 
 Tell = Callable[[str], None]
 NumberedRow = tuple[int, Row]
 """A row's cells, after the number of its last line."""
 
-_HEAD_ROWS = 100
+HEAD_ROWS = 100
 _TAIL_ROWS = 100
+_ROWS_NEAR_GAP = 5
 # Python strings are handed to Polars while they are still in the processor's cache.
 _CHUNK_CELLS = 10_000
 _FRAME_CELLS = 200_000
 BATCH_CELLS = 4_000_000
 
 
-def table_batches(
-    rows: Iterator[NumberedRow], header_row: int | None, n_rows: int | None, tell: Tell
-) -> Iterator[pl.DataFrame]:
-    """Yield the table among `rows` as text columns, `n_rows` at a time or, for None, whole."""
-    header, first_rows = _read_header(rows, header_row, tell)
-    batches = _Body(header).batches(chain(first_rows, rows), n_rows, tell)
-    yield from without_subtotals(batches, tell)
+@dataclass(frozen=True)
+class Layout:
+    """What is known of a table before its rows are seen."""
+
+    header_row: int | None
+    needed: Collection[str] | None
+    """For a later table, whose every row is to be predicted, the columns that the model reads."""
+
+    def batches(
+        self, rows: Iterator[NumberedRow], n_rows: int | None, tell: Tell
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the table among `rows` as text columns, `n_rows` at a time or, for None, whole."""
+        header, first_rows = _read_header(rows, self.header_row, self.needed is not None, tell)
+        batches = _Body(header, self.needed).batches(chain(first_rows, rows), n_rows, tell)
+        yield from without_subtotals(batches, tell)
 
 
 def cut(cells: pl.DataFrame, n_rows: int | None) -> Iterator[pl.DataFrame]:
@@ -56,11 +68,11 @@ def drop_unnamed_empty(cells: pl.DataFrame, tell: Tell) -> pl.DataFrame:
 
 
 def _read_header(
-    numbered: Iterator[NumberedRow], header_row: int | None, tell: Tell
+    numbered: Iterator[NumberedRow], header_row: int | None, is_later: bool, tell: Tell
 ) -> tuple[Row, list[NumberedRow]]:
     """Return the header, and the rows of data that were read to find it."""
     head = []
-    for line, row in islice(numbered, _HEAD_ROWS + (header_row or 0)):
+    for line, row in islice(numbered, HEAD_ROWS + (header_row or 0)):
         check_width(len(row))
         head.append((line, row))
     lines, rows = [line for line, _ in head], [row for _, row in head]
@@ -78,7 +90,7 @@ def _read_header(
     elif (position := header_row - 1) >= len(rows) or not filled(rows[position]):
         raise WoodlotError(f"Row {header_row:,} is empty, so it is no header. Check --header-row.")
     header, below = rows[position], rows[position + 1 :]
-    if below and is_units_row(below[0], below[1:]):
+    if below and is_units_row(below[0], below[1:], is_later):
         position += 1
         tell(f"Skipped line {lines[position]:,}, which holds units and no data.")
     return header, head[position + 1 :]
@@ -87,8 +99,10 @@ def _read_header(
 class _Body:
     """Collects the cells of data rows, and counts the rows that needed care."""
 
-    def __init__(self, header: Row) -> None:
-        self.header, self.names, self.width = header, column_names(header), len(header)
+    def __init__(self, header: Row, needed: Collection[str] | None) -> None:
+        self.header, self.width, self._needed = header, len(header), needed
+        self._headers = tidy_names(header)
+        self.names = distinct_names(self._headers)
         self.n_rows = self.n_taken = 0
         # Cells move from a list to flat series, row after row, and from those to columns.
         self._cells: list[str] = []
@@ -97,6 +111,8 @@ class _Body:
         self._skipped = self._n_short = self._first_short = self._first_skipped = 0
         self._late_short_rows: deque[int] = deque(maxlen=_TAIL_ROWS)
         self._late_gaps: deque[int] = deque(maxlen=_TAIL_ROWS)
+        # The place and line of a later table's empty rows, which wait to be told from padding.
+        self._empty_rows: deque[tuple[int, int]] = deque()
 
     def batches(
         self, rows: Iterable[NumberedRow], n_rows: int | None, tell: Tell
@@ -113,18 +129,22 @@ class _Body:
                 self._flush()
                 # The last rows wait, since some of them may turn out to be a footer.
                 while batch_rows and self.n_rows - self.n_taken >= batch_rows + _TAIL_ROWS:
-                    yield self._take(batch_rows)
+                    start = self.n_taken
+                    yield from cut(self._with_empty_rows(self._take(batch_rows), start), n_rows)
         yield from cut(self._finish(tell), n_rows)
 
     def _add_irregular(self, row: Row, line: int) -> None:
         """Add, pad, skip or refuse a row."""
         position = self.n_rows + len(self._cells) // self.width
         is_comment = len(row) == 1 < self.width and row[0].startswith(COMMENT_MARKS)
-        is_blank = not any(map(str.strip, row)) and not (self.width == 1 and row)
+        is_blank = not filled(row) and not (self.width == 1 and row)
         if is_blank or is_comment or (row == self.header and self.width > 1):
-            self._skipped += 1
-            self._first_skipped = self._first_skipped or line
             self._late_gaps.append(position)
+            # An empty line is a row only where rows have no separator to show.
+            if is_blank and self._needed is not None and max(len(row), 1) >= self.width:
+                self._empty_rows.append((position, line))
+            else:
+                self._skip(line)
             return
         if len(row) > self.width and filled(row[self.width :]):
             raise WoodlotError(
@@ -137,11 +157,26 @@ class _Body:
             self._late_short_rows.append(position)
         self._cells += row[: self.width] + [""] * (self.width - len(row))
 
+    def _skip(self, line: int) -> None:
+        self._skipped += 1
+        self._first_skipped = min(self._first_skipped or line, line)
+
+    def _with_empty_rows(self, cells: pl.DataFrame, start: int) -> pl.DataFrame:
+        """Put the empty rows back among, and just after, the rows of data from `start` on."""
+        places = []
+        while self._empty_rows and self._empty_rows[0][0] <= start + len(cells):
+            places.append(self._empty_rows.popleft()[0] - start)
+        if not places:
+            return cells
+        return cells.vstack(cells.clear(1))[np.insert(np.arange(len(cells)), places, len(cells))]
+
     def _take(self, n_rows: int) -> pl.DataFrame:
         """Remove and return the first rows."""
         self._split_columns()
         cells = pl.concat(self._frames)
         self._frames, self.n_taken = [cells.slice(n_rows)], self.n_taken + n_rows
+        if self._needed and self.names != self._headers:
+            check_repeats(cells, self._headers, self._needed)
         return cells.head(n_rows)
 
     def _finish(self, tell: Tell) -> pl.DataFrame:
@@ -149,8 +184,21 @@ class _Body:
         self._flush()
         start = self.n_taken
         last = self._take(self.n_rows - start)
-        gaps = {position - start for position in self._late_gaps}
-        n_footer = count_footer_rows(last, gaps, is_whole=start == 0)
+        near_gaps = (gap + step for gap in self._late_gaps for step in range(_ROWS_NEAR_GAP))
+        apart = {position - start for position in chain(near_gaps, self._late_short_rows)}
+        n_footer = count_footer_rows(last, apart, start == 0, self._needed is not None)
+        n_data = self.n_rows - n_footer
+        n_below = sum(position >= n_data for position, _ in self._empty_rows)
+        # Spreadsheets pad a table with empty rows, and editors end a file with an empty line.
+        if n_data and (n_below > 1 or n_footer or self.width == 1):
+            for _ in range(n_below):
+                self._skip(self._empty_rows.pop()[1])
+        if renamed := [
+            new for old, new in zip(self._headers, self.names, strict=True) if new != old
+        ]:
+            tell(
+                f"Numbered {counted(len(renamed), 'repeated column name')} (first {renamed[0]!r})."
+            )
         for row in map(last.row, range(len(last) - n_footer, len(last))):
             text = ", ".join(cell for cell in row if cell)
             tell(f"Skipped a total or note below the table: {text[:60]!r}.")
@@ -159,13 +207,12 @@ class _Body:
                 f"Skipped {counted(self._skipped, 'row')} without data "
                 f"(first in line {self._first_skipped:,})."
             )
-        n_data = self.n_rows - n_footer
         if n_short := self._n_short - sum(row >= n_data for row in self._late_short_rows):
             tell(
                 f"Padded {counted(n_short, 'short row')} with empty cells "
                 f"(first in line {self._first_short:,}). Check that no cell is in the wrong column."
             )
-        return last.head(len(last) - n_footer)
+        return self._with_empty_rows(last.head(len(last) - n_footer), start)
 
     def _flush(self) -> None:
         self._flat.append(pl.Series(self._cells, dtype=pl.String))

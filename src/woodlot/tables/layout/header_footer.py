@@ -1,15 +1,16 @@
 """Recognising the rows around a table that are not data: titles, units, totals and notes.
 
-Each rule asks for positive evidence, since dropping a real row is worse than keeping a note.
+Each rule asks for positive evidence, since dropping a real row is worse than keeping a note. With
+`is_strict`, for a table whose every row is to be predicted, the row must also say what it is.
 """
 
 import math
 import re
 import unicodedata
-from collections import Counter
 
 import polars as pl
 
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError
 from woodlot.tables.names import nameless
 from woodlot.tables.parse.cells import is_blank
@@ -26,13 +27,20 @@ SUM_WORD = (
 )
 SUM_TOLERANCE = 1e-3
 
+_MEAN_TOLERANCE = 0.1
 _MAX_FOOTER_ROWS = 20
 _ROWS_TO_SUM = 100_000
 _FIGURE = re.compile(rf"[-+−(.{CURRENCIES} ]*\d[-+\d\s.,:/'%)eETZ{CURRENCIES}]*")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
-_MEAN_WORD = r"(?:(?:grand|sub|overall)[ -]?)?(?:average|mean)"
-_TOTAL = re.compile(rf"(?i)(?:{SUM_WORD}|{_MEAN_WORD})(?: .{{0,20}})?:?")
-_NOTE = re.compile(r"[*#©†]+ |(?:sources?|notes?)\b.*:|\(?\d+ rows?\b", re.IGNORECASE)
+_TOTAL = re.compile(
+    rf"(?i)(?:{SUM_WORD}|(?P<mean>(?:(?:grand|sub|overall)[ -]?)?(?:average|mean)))"
+    r"(?P<more> .{0,20}[^:])?:?"
+)
+_NOTE = re.compile(r"(?i)[*#©†]+ |(?:data )?(?:sources?|notes?)[ \d]*:|\(?\d+ rows?\b")
+_UNIT = re.compile(
+    rf"[(\[].+[)\]]|[%°{CURRENCIES}].{{0,4}}|(?:[kcmµ]?(?:m[23²³]?|g|[lL]|s|Wh?|Pa|V|mol)"
+    r"|h|min|lbs?|ft|days?|years?|USD|EUR|GBP)(?:/\w+)?"
+)
 
 
 def filled(row: Row) -> int:
@@ -53,9 +61,9 @@ def find_header(rows: list[Row]) -> int:
         row, below = rows[position], [rows[later] for later in candidates[turn + 1 :]]
         if not _is_title(row, below, usual):
             break
-    if not _is_data(row):
+    if not is_data(row):
         return position
-    if turn and not _is_data(rows[candidates[turn - 1]]):
+    if turn and not is_data(rows[candidates[turn - 1]]):
         return candidates[turn - 1]
     raise WoodlotError(
         f"Row {position + 1} holds numbers where the column names should be. Give "
@@ -63,42 +71,43 @@ def find_header(rows: list[Row]) -> int:
     )
 
 
-def column_names(header: Row) -> list[str]:
-    """Return the header's names, tidied, and refuse two that are the same."""
-    names = [
+def tidy_names(header: Row) -> list[str]:
+    """Return the header's names with plain spacing, and a name for each column that has none."""
+    return [
         " ".join(unicodedata.normalize("NFC", cell).split()) or f"{UNNAMED}{position}"
         for position, cell in enumerate(header)
     ]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise WoodlotError(
-            f"{count} columns are named {name!r}. Rename all but one, or check --header-row."
-        )
-    return names
 
 
-def is_units_row(row: Row, below: list[Row]) -> bool:
+def is_units_row(row: Row, below: list[Row], is_strict: bool) -> bool:
     """Return whether `row` has units, such as kg or a dash, over every column of numbers."""
     if len(row) < 2:
         return False
     units: list[str] = []
-    others: list[str] = []
+    others: dict[int, str] = {}
     for position, cell in enumerate(map(str.strip, row)):
-        is_unit = _holds_figures(below, position)
-        if is_unit and (_FIGURE.match(cell) or len(cell) > 20):
+        if not _holds_figures(below, position):
+            others[position] = cell
+        elif _FIGURE.match(cell.lstrip("<>≤≥~=")) or len(cell) > 20:
             return False
-        (units if is_unit else others).append(cell)
-    n_named = sum(not is_blank(unit) and not re.search(r" \d|inf", unit) for unit in units)
-    if any(cell not in ("", "-") for cell in others):
-        seen = {cell for other in below for cell in other}
-        return n_named >= 2 and not seen.intersection(filter(None, others))
-    return n_named > 0 or set(units) - {""} == {"-"}
+        else:
+            units.append(cell)
+    # What later rows hold too, such as ND for "not detected", is a value.
+    seen = {cell.strip() for other in below for cell in other}
+    named = [u for u in units if not (is_blank(u) or u in seen or re.search(r" \d|inf", u))]
+    has_known_unit = any(map(_UNIT.fullmatch, named))
+    if words := set(others.values()) - {"", "-"}:
+        return len(named) >= 2 and not words & seen and (has_known_unit or not is_strict)
+    lacks_a_label = any(not cell and _is_always_filled(below, i) for i, cell in others.items())
+    may_be_units = bool(named) or set(units) - {""} == {"-"}
+    return may_be_units and (has_known_unit or lacks_a_label or not is_strict)
 
 
-def count_footer_rows(cells: pl.DataFrame, gaps: set[int], is_whole: bool) -> int:
+def count_footer_rows(cells: pl.DataFrame, apart: set[int], is_whole: bool, is_strict: bool) -> int:
     """Return how many of the last rows are totals or notes.
 
-    `gaps` has the rows that follow an empty line. `is_whole` says that `cells` is all the table.
+    `apart` has the rows that are short or follow an empty one. `is_whole` says that `cells` is all
+    the table.
     """
     if cells.width < 2:
         return 0
@@ -106,10 +115,12 @@ def count_footer_rows(cells: pl.DataFrame, gaps: set[int], is_whole: bool) -> in
     while n_footer < min(_MAX_FOOTER_ROWS, len(cells) - 2):
         position = len(cells) - n_footer - 1
         row = _tidy_row(cells.row(position))
-        follows_gap = any(0 <= position - gap < 5 for gap in gaps)
         above = cells.head(position).tail(_ROWS_TO_SUM)
         is_all = is_whole and position <= _ROWS_TO_SUM
-        if not (_is_note(row, above, follows_gap) or _is_total(row, above, is_all)):
+        if not (
+            _is_note(row, above, position in apart, is_strict)
+            or _is_total(row, above, is_all, is_strict)
+        ):
             break
         n_footer += 1
     return n_footer
@@ -142,7 +153,7 @@ def _is_title(row: Row, below: list[Row], usual: int) -> bool:
     return has_names and filled(below[0]) > filled(row)
 
 
-def _is_data(row: Row) -> bool:
+def is_data(row: Row) -> bool:
     """Return whether a row is mostly numbers, other than years or 0, 1, 2, ... as names."""
     cells = [cell.strip() for cell in row if cell.strip()]
     figures = [c for c in cells if _FIGURE.fullmatch(c) and not _YEAR.fullmatch(c)]
@@ -157,7 +168,11 @@ def _holds_figures(rows: list[Row], position: int) -> bool:
     return sum(1 if _FIGURE.fullmatch(cell) else -4 for cell in cells if not is_blank(cell)) > 0
 
 
-def _is_note(row: Row, above: pl.DataFrame, follows_gap: bool) -> bool:
+def _is_always_filled(rows: list[Row], position: int) -> bool:
+    return all(filled(row[position : position + 1]) for row in rows[:20] if row)
+
+
+def _is_note(row: Row, above: pl.DataFrame, is_apart: bool, is_strict: bool) -> bool:
     position, text = next(((i, cell) for i, cell in enumerate(row) if cell), (0, ""))
     if filled(row) > 1 + text.endswith(":") or _FIGURE.fullmatch(text) or is_blank(text):
         return False
@@ -165,40 +180,56 @@ def _is_note(row: Row, above: pl.DataFrame, follows_gap: bool) -> bool:
     data = [other for other in tail if filled(other) > 1]
     if position > 1 or 2 * len(data) < len(tail) or any(text == o[position] for o in data):
         return False
+    if _NOTE.match(text) or text.endswith(":"):
+        return True
     n_words = len(text.split())
+    if _holds_figures(data, position):
+        return is_apart or n_words > 2 or not is_strict
+    # A long title with no other value is still a row, unless it is set apart or is a sentence.
     is_wordy = n_words > 1 + 2 * max((len(other[position].split()) for other in data), default=0)
-    is_marked = bool(_NOTE.match(text)) or text.endswith(":") or (follows_gap and n_words > 1)
-    return is_wordy or is_marked or _holds_figures(data, position)
+    return is_wordy and (is_apart or (text.endswith(".") and not is_strict))
 
 
-def _is_total(row: Row, above: pl.DataFrame, is_all: bool) -> bool:
-    words = [
-        (i, cell) for i, cell in enumerate(row) if not (is_blank(cell) or _FIGURE.fullmatch(cell))
-    ]
-    if len(words) > 1 or (words and not _TOTAL.fullmatch(words[0][1])):
-        return False
+def _is_total(row: Row, above: pl.DataFrame, is_all: bool, is_strict: bool) -> bool:
     figures = [position for position, cell in enumerate(row) if _FIGURE.fullmatch(cell)]
+    words = [i for i, cell in enumerate(row) if not (is_blank(cell) or i in figures)]
+    columns = (_numbers(above[:, position], row[position]) for position in figures)
     if not words:
         is_possible = len(above) >= 5 and len(figures) >= 1 + (filled(row) == len(row))
-        return is_possible and all(_is_sum(row[i], above[:, i], is_all, 2) for i in figures)
-    (label_at, label), tail = words[0], _last_rows(above)
-    if any(other[label_at] == label for other in tail):
+        return is_possible and not is_strict and all(_is_sum(*c, is_all, 2) for c in columns)
+    label, tail = _TOTAL.fullmatch(row[words[0]]), _last_rows(above)
+    if len(words) > 1 or not label or any(other[words[0]] == label[0] for other in tail):
         return False
-    # A firm may be called Total, so the rest of the row has to agree with the label.
-    always_filled = [i for i in range(len(row)) if all(other[i] for other in tail[:20])]
-    return (
-        _holds_figures(tail, label_at)
-        or any(not row[position] for position in always_filled)
-        or any(_is_sum(row[position], above[:, position], is_all, 1) for position in figures)
+    # A film or a firm may be called Total, so the rest of the row has to agree with the label.
+    if _holds_figures(tail, words[0]):
+        return True
+    if not figures:
+        return not label["more"] and not is_strict
+    if label["mean"]:
+        return not label["more"] and any(_is_mean(*column) for column in columns)
+    has_gap = any(not cell and _is_always_filled(tail[::-1], i) for i, cell in enumerate(row))
+    may_be_stale = has_gap and not label["more"] and not is_strict
+    return any(
+        _is_sum(total, terms, is_all, 1) or (may_be_stale and (terms < total).all())
+        for total, terms in columns
     )
 
 
-def _is_sum(cell: str, above: pl.Series, is_all: bool, min_terms: int) -> bool:
+def _numbers(above: pl.Series, cell: str) -> tuple[float, Floats]:
+    """Return a cell's number, or NaN, and the numbers above it."""
     values = read_numbers(pl.concat([nameless(above), pl.Series([cell])])).values.cast(pl.Float64)
-    total, terms = values[-1], values.head(-1)
-    if total is None or (terms != 0).sum() < min_terms:
+    return values.to_numpy()[-1], values.head(-1).drop_nulls().to_numpy()
+
+
+def _is_sum(total: float, terms: Floats, is_all: bool, min_terms: int) -> bool:
+    if (terms != 0).sum() < min_terms:
         return False
     if is_all:
         return math.isclose(total, terms.sum(), rel_tol=SUM_TOLERANCE)
     # Only the last rows are at hand, and the total of all must be at least theirs.
-    return bool((terms >= 0).all()) and total >= terms.sum()
+    return bool((terms >= 0).all() and total >= terms.sum())
+
+
+def _is_mean(mean: float, terms: Floats) -> bool:
+    # Within rounding, and near by the column's spread: any year is within 1% of the mean year.
+    return len(terms) > 1 and bool(abs(mean - terms.mean()) <= _MEAN_TOLERANCE * terms.std())
