@@ -121,7 +121,9 @@ def test_a_rare_class_is_judged_by_its_ranking_and_named(tmp_path, capsys, metri
     for text in everywhere(result, capsys):
         assert f"the model's ROC AUC is {result.scores['roc_auc'].mean:.3f}" in text
         assert "not clearly" not in text
+        assert f"fraud is {result.scores['lift'].mean:.1f} times as common" in text
         assert "F1 (class fraud)" in text
+        assert "average precision (class fraud)" in text
 
 
 def test_the_task_is_told_and_names_send_no_escape_codes(tmp_path, capsys):

@@ -50,7 +50,7 @@ def test_no_output_shows_a_value_that_few_rows_hold(tmp_path):
 def test_a_masked_text_keeps_the_part_that_was_mined():
     assert masked("Braund, Mr. Owen Harris", part="Mr") == "•••, Mr. •••"
     assert masked("C85", part="C") == "C•••"
-    assert masked("Ann's 1248CC van", words="engine in CC 1248") == "•••'••• 1248CC •••"
+    assert masked("Ann's 1248CC van", words="engine in CC 1248") == "••• 1248CC •••"
 
 
 def test_ranges_and_levels_are_named_without_rare_values():

@@ -16,6 +16,7 @@ MIN_ROWS = 5
 RARE = "(rare)"
 MASK = "•••"
 _WORD = re.compile(r"\d+|[^\W\d_]+")
+_MASKS = re.compile(rf"""{MASK}(?:[^\w•]*{MASK}[)\]'"]?)+""")
 
 
 def is_common(value: Any, column: pl.Series) -> bool:
@@ -57,7 +58,7 @@ def masked(text: str, part: str = "", words: str = "") -> str:
         return _WORD.sub(lambda word: word[0] if word[0].casefold() in kept else MASK, piece)
 
     before, found, after = text.partition(part) if part else (text, "", "")
-    return re.sub(f"{MASK}( ?{MASK})+", MASK, hide(before) + found + hide(after))
+    return _MASKS.sub(MASK, hide(before) + found + hide(after))
 
 
 def _count_between(ordered: Any, low: Any, high: Any) -> int:

@@ -1,11 +1,20 @@
 """What is shown about each feature: where it came from, some values, and what it gains."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from woodlot.data.privacy import MIN_ROWS, RARE, generalised, in_common_rows, is_common, masked
+from woodlot.data.privacy import (
+    MASK,
+    MIN_ROWS,
+    RARE,
+    generalised,
+    in_common_rows,
+    is_common,
+    masked,
+)
 from woodlot.display import format_label, format_value
 
 _EXAMPLE_QUANTILES = (0.1, 0.5, 0.9)
@@ -59,10 +68,9 @@ def _example_rows(values: pl.Series, cells: list[pl.Series]) -> list[int]:
     n_shown = sum(in_common_rows(column).to_numpy() for column in cells)
     seen = values.to_frame("value").with_row_index("row").with_columns(n_shown=n_shown).drop_nulls()
     first = pl.col("row").get(pl.col("n_shown").arg_max())
-    distinct = seen.group_by("value", maintain_order=True).agg(first, n=pl.len())
-    common = distinct.filter(pl.col("n") >= MIN_ROWS)
-    if common.height >= (1 if values.dtype == pl.String else _N_EXAMPLES):
-        distinct = common
+    distinct = seen.group_by("value", maintain_order=True).agg(first, pl.max("n_shown"), n=pl.len())
+    for wish in (pl.col("n") >= MIN_ROWS, pl.col("n_shown") == pl.max("n_shown")):
+        distinct = kept if (kept := distinct.filter(wish)).height >= _N_EXAMPLES else distinct
     if values.dtype == pl.String or distinct.height <= _N_EXAMPLES:
         shown = distinct.sort("n", descending=True, maintain_order=True).head(_N_EXAMPLES)
     else:
@@ -76,7 +84,9 @@ def _spelled(column: pl.Series, row: int, feature: str, value: Any) -> str:
     if is_common(cell, column):
         text = "(missing)" if cell is None else str(cell)
     elif column.dtype.is_numeric():
-        text = f"≈{format_label(generalised([cell], column)[0])}"
+        [rounded] = generalised([cell], column)
+        is_near = rounded != RARE and math.isclose(rounded, cell, rel_tol=0.1)
+        text = f"≈{format_label(rounded)}" if is_near else MASK
     elif isinstance(value, str):
         text = masked(str(cell), part=value, words=feature)
     else:

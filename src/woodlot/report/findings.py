@@ -124,7 +124,8 @@ def exclusions(run: Run) -> Iterator[Finding]:
         elif each.column not in run.importance or each.minable:
             by_reason.setdefault(each.reason, []).append(each.column)
     for reason, names in list(by_reason.items())[:_MAX_EXCLUSIONS]:
-        yield Finding(phrase("Left out {}", listed(names, 12)), reason, place="summary")
+        evidence = reason if len(names) == 1 else f"For each: {reason[0].lower()}{reason[1:]}"
+        yield Finding(phrase("Left out {}", listed(names, 12)), evidence, place="summary")
     if rest := [name for names in list(by_reason.values())[_MAX_EXCLUSIONS:] for name in names]:
         title = phrase("Also left out {}", listed(rest, 12))
         yield Finding(title, "metrics.json says why.", place="summary")

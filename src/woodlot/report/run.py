@@ -96,12 +96,21 @@ class Run:
         """Whether one class is so common that accuracy says little."""
         return bool(self.class_sizes.max(initial=0) >= _DOMINANT_SHARE * len(self.dataset))
 
+    @property
+    def has_rare_positive(self) -> bool:
+        """Whether the positive class is the small one of two imbalanced classes."""
+        is_binary = self.model.task_ == "binary"
+        return (
+            is_binary and self.is_imbalanced and self.model.positive_ == self.class_sizes.argmin()
+        )
+
     @cached_property
     def headline_metrics(self) -> list[Metric]:
         """Three metrics: the one asked for, or the most familiar that shows what was learned."""
         names = ["accuracy", "roc_auc", "log_loss", "rmse", "mae", "r2"]
         if self.is_imbalanced or (self.clears("roc_auc") and not self.clears("accuracy")):
-            names = ["roc_auc", "average_precision", "lift", "log_loss", "mcc"]
+            ranking = ["average_precision", "lift"] if self.has_rare_positive else []
+            names = ["roc_auc", *ranking, "log_loss", "mcc"]
         if self.model.metric is not None:
             is_misleading = self.metric.name == "accuracy" and "accuracy" not in names
             names.insert(int(is_misleading), self.metric.name)

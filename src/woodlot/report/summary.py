@@ -58,7 +58,7 @@ def verdict(run: Run) -> str:
         sentences.append(phrase(text, guess, figure(ours, constant.mean)))
     if not run.beats_baseline:
         sentences.append(bold("The model is not clearly better than that."))
-    elif run.is_imbalanced and (lift := run.scores.get("lift")):
+    elif (lift := run.scores.get("lift")) and run.has_rare_positive:
         text = "Among the 10% of rows that it ranks highest, {} is {} times as common (the lift)."
         sentences.append(phrase(text, named(run.positive), bold(f"{lift.mean:.1f}")))
     return joined(sentences)
@@ -67,7 +67,7 @@ def verdict(run: Run) -> str:
 def score_table(run: Run) -> list[tuple[str, str, str, str]]:
     """Return the summary's scores, the headline metrics first."""
     names = [metric.name for metric in run.headline_metrics]
-    ranking = ("average_precision", "lift") if run.is_imbalanced else ()
+    ranking = ("average_precision", "lift") if run.has_rare_positive else ()
     names += [name for name in run.scores if name in (*_ALWAYS_SHOWN, *ranking)]
     return score_rows({name: run.scores[name] for name in names}, run.baseline, None, run.positive)
 
