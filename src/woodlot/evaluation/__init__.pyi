@@ -11,9 +11,17 @@ from .curves import LearningCurve as LearningCurve
 from .curves import RocCurve as RocCurve
 from .curves import learning_curve as learning_curve
 from .curves import roc_curve as roc_curve
+from .cutoffs import CostCurve as CostCurve
+from .cutoffs import GainsCurve as GainsCurve
+from .cutoffs import PrecisionRecallCurve as PrecisionRecallCurve
+from .cutoffs import cost_curve as cost_curve
+from .cutoffs import gains_curve as gains_curve
+from .cutoffs import precision_recall_curve as precision_recall_curve
 from .intervals import Score as Score
 from .intervals import corrected_interval as corrected_interval
 from .metrics import METRICS as METRICS
+from .paired import PairedComparison as PairedComparison
+from .subgroups import Subgroups as Subgroups
 from .summary import TableSummary as TableSummary
 from .summary import level_counts as level_counts
 from .summary import summarize as summarize

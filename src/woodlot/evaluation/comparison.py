@@ -11,12 +11,10 @@ from scipy.special import stdtrit
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
-from woodlot.evaluation.intervals import Score, defined_score
+from woodlot.evaluation.intervals import Score, defined_score, gain_verdict
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
-from woodlot.tables import require_column, to_frame
-
-NO_CLEAR_DIFFERENCE = "no clear difference"
+from woodlot.tables import check_row_order, require_column, to_frame
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,15 +51,12 @@ class Comparison(Result):
     @property
     def verdicts(self) -> dict[str, str]:
         """For each model but the reference: "better", "worse" or "no clear difference"."""
-        higher_is_better = METRICS[self.metrics[0]].greater_is_better
-        verdicts = {}
-        for name in self.names[1:]:
-            difference = self.difference(name)
-            direction = "better" if (difference.mean > 0) == higher_is_better else "worse"
-            verdicts[name] = (
-                direction if difference.low > 0 or difference.high < 0 else NO_CLEAR_DIFFERENCE
-            )
-        return verdicts
+        differences = {name: self.difference(name) for name in self.names[1:]}
+        is_loss = not METRICS[self.metrics[0]].greater_is_better
+        return {
+            name: gain_verdict(Score(-d.mean, d.sd, -d.high, -d.low) if is_loss else d)
+            for name, d in differences.items()
+        }
 
     @property
     def verdict(self) -> str:
@@ -132,6 +127,7 @@ def ablate(
 
     A verdict of "worse" means that the model needs the column. `options` are those of `compare`.
     """
+    check_row_order(X, y, *options.values())
     table = to_frame(X)
     if table.width < 2:
         raise WoodlotError("Leaving a column out needs a table of two or more.")

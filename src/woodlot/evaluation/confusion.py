@@ -13,7 +13,7 @@ from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.counts import count_table, cross_counts
 from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.evaluation.result import Result
-from woodlot.tables import to_series
+from woodlot.tables import check_row_order, to_series
 from woodlot.tables.numbering import number_sorted
 
 _YES = {"yes", "y", "true", "t", "1", "1.0", "positive", "pos", "ja", "oui", "si", "sí", "sim"}
@@ -103,6 +103,7 @@ def confusion_matrix(
     actual: Any, predicted: Any, positive: Any = None, classes: Sequence[Any] | None = None
 ) -> ConfusionMatrix:
     """Count each pair of actual and predicted class. See `positive_position` for the default."""
+    check_row_order(actual, predicted)
     columns = [_labels(actual, "actual"), _labels(predicted, "predicted")]
     if len(columns[0]) != len(columns[1]):
         raise WoodlotError(

@@ -13,11 +13,10 @@ from woodlot.arrays import Floats
 from woodlot.data.folds import Rows
 from woodlot.data.target import Target
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.confusion import positive_position
+from woodlot.evaluation.cutoffs import Cutoffs, read_scores
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
-from woodlot.tables import to_series
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +31,7 @@ class RocCurve(Result):
     def of(cls, positive: Any, splits: Iterable[tuple[NDArray[np.bool_], Floats, Any]]) -> Self:
         """Trace each (is positive, score, weights) split that holds rows of both kinds."""
         curves = [
-            _rates(is_positive, score, weights)
+            _rates(Cutoffs.of(positive, is_positive, score, weights))
             for is_positive, score, weights in splits
             if is_positive.any() and not is_positive.all()
         ]
@@ -89,19 +88,8 @@ def roc_curve(actual: Any, probability: Any, positive: Any = None) -> RocCurve:
 
     For a curve per fold, use `cross_validate(...).roc_curve()`.
     """
-    target = Target.of(to_series(actual), "classification")
-    position = positive_position(target.classes, positive)
-    if target.classes is None or position is None:
-        raise WoodlotError("With more than two classes, name the `positive` one.")
-    score = np.asarray(probability, dtype=np.float64)
-    if score.shape != target.values.shape or not np.isfinite(score).all():
-        raise WoodlotError(
-            "Give one finite probability for each row: the positive class's column of "
-            "predict_proba."
-        )
-    return RocCurve.of(
-        target.classes.tolist()[position], [(target.values == position, score, None)]
-    )
+    label, is_positive, score = read_scores(actual, probability, positive)
+    return RocCurve.of(label, [(is_positive, score, None)])
 
 
 def learning_curve(
@@ -135,19 +123,12 @@ def learning_curve(
     return LearningCurve(experiment.metrics[0].name, counts, train, test)
 
 
-def _rates(
-    is_positive: NDArray[np.bool_], score: Floats, weights: Floats | None
-) -> tuple[Floats, Floats]:
+def _rates(points: Cutoffs) -> tuple[Floats, Floats]:
     """Return the false and true positive rates at the origin and wherever the curve bends."""
-    weights = np.ones(len(score)) if weights is None else weights
-    order = np.argsort(-score, kind="stable")
-    order = order[weights[order] != 0]
-    ends = np.append(np.flatnonzero(np.diff(score[order])), len(order) - 1)
-    hits = is_positive[order]
-    false, true = ((weights[order] * side).cumsum()[ends] for side in (~hits, hits))
-    is_kept = np.ones(len(ends), dtype=bool)
-    is_kept[1:-1] = (np.diff(false, 2) != 0) | (np.diff(true, 2) != 0)
-    return np.append(0.0, false[is_kept]) / false[-1], np.append(0.0, true[is_kept]) / true[-1]
+    false, true = points.false_positives, points.true_positives
+    is_kept = np.ones(len(true), dtype=bool)
+    is_kept[2:-1] = (np.diff(false[1:], 2) != 0) | (np.diff(true[1:], 2) != 0)
+    return false[is_kept] / false[-1], true[is_kept] / true[-1]
 
 
 def _growing_order(rows: Rows, target: Target, rng: np.random.Generator) -> Rows:

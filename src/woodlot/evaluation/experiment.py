@@ -17,7 +17,7 @@ from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
 from woodlot.parallel import map_jobs, thread_count
-from woodlot.tables import to_frame, to_series
+from woodlot.tables import check_row_order, to_frame, to_series
 from woodlot.tables.subsets import select_columns as select_columns
 from woodlot.tables.subsets import take_rows as take_rows
 
@@ -73,6 +73,7 @@ class Experiment:
         random_state: int = 0,
     ) -> Self:
         """Check the arguments that `cross_validate` describes, and split the rows."""
+        check_row_order(X, y, groups, times, sample_weight)
         X = X if hasattr(X, "iloc") or isinstance(X, np.ndarray) else to_frame(X)
         target = Target.of(to_series(y), _task(models))
         given = {"groups": groups, "times": times, "sample_weight": sample_weight}

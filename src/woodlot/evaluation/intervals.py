@@ -44,6 +44,11 @@ class Score:
     high: float
 
 
+def gain_verdict(gain: Score) -> str:
+    """Say which side of zero a gain's interval lies on."""
+    return "better" if gain.low > 0 else "worse" if gain.high < 0 else "no clear difference"
+
+
 @dataclass(frozen=True)
 class Replicates:
     """Each scored row's fold, and its unit: rows of one unit are not independent.

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from woodlot.display import format_value, html_summary
+from woodlot.display import format_value, html_summary, printable
 
 MAX_ROWS_SHOWN = 40
 
@@ -21,7 +21,7 @@ class Result:
 
     def __repr__(self) -> str:
         lines, table = self._shown()
-        return "\n".join([*lines, "", *_aligned(table)])
+        return "\n".join([*map(printable, lines), "", *_aligned(table)])
 
     def _repr_html_(self) -> str:
         (title, *lines), table = self._shown()
@@ -37,7 +37,7 @@ class Result:
 def _aligned(table: pl.DataFrame) -> list[str]:
     columns = []
     for column in table:
-        cells = [column.name, *map(format_value, column)]
+        cells = [printable(format_value(cell)) for cell in (column.name, *column)]
         pad = str.rjust if column.dtype.is_numeric() else str.ljust
         columns.append([pad(cell, max(map(len, cells))) for cell in cells])
     return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]

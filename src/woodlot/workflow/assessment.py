@@ -5,23 +5,34 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.auto.estimators import AutoClassifier, AutoModel
 from woodlot.blend.problem import MIN_PROBABILITY
 from woodlot.data.target import class_position
 from woodlot.errors import WoodlotError, counted, no_notices, notify
-from woodlot.evaluation.confusion import ConfusionMatrix
-from woodlot.evaluation.intervals import Score
+from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
+from woodlot.evaluation.intervals import Replicates, Score
+from woodlot.evaluation.metrics import METRICS, Scored, constant_scored, metrics_for
+from woodlot.evaluation.paired import PairedComparison
 from woodlot.evaluation.result import Result
-from woodlot.tables import ReadOptions, Schema, col, iter_tables
-from woodlot.workflow.scoring import Replicates, confusion_of, constant_scored
-from woodlot.workflow.summary import SCORE_HEADER, score_rows
+from woodlot.evaluation.subgroups import Subgroups
+from woodlot.report.groups import MAX_LEVELS, group_rows
+from woodlot.report.summary import SCORE_HEADER, score_rows
+from woodlot.tables import ReadOptions, Schema, find_column, iter_tables, nameless
 from woodlot.workflow.training_file import source_name
+
+MAX_SUBGROUPS = 60
+N_RANGES = 5
 
 
 @dataclass(frozen=True, repr=False)
 class Assessment(Result):
-    """Each metric with its 95% interval, beside the training rows' constant prediction."""
+    """Each metric with its 95% interval, beside the training rows' constant prediction.
+
+    `subgroups` and `comparison` are there if `by` and `against` were given.
+    """
 
     source: str
     n_rows: int
@@ -29,56 +40,138 @@ class Assessment(Result):
     scores: dict[str, Score]
     baseline: dict[str, Score]
     confusion: ConfusionMatrix | None
+    subgroups: Subgroups | None = None
+    comparison: PairedComparison | None = None
 
     @property
     def table(self) -> pl.DataFrame:
-        rows = score_rows(self.scores, self.baseline, self.metric)
+        positive = self.confusion and self.confusion.positive
+        rows = score_rows(self.scores, self.baseline, self.metric, positive)
         return pl.DataFrame(rows, SCORE_HEADER, orient="row")
 
     def describe(self) -> list[str]:
         return [f"Scored on {counted(self.n_rows, 'row')} of {self.source}."]
 
+    @property
+    def details(self) -> list[Result]:
+        """The further results that were asked for."""
+        return [each for each in (self.subgroups, self.comparison) if each is not None]
 
-def evaluate(model: AutoModel, source: Any, *, options: ReadOptions | None = None) -> Assessment:
-    """Score `model` on a path or frame that has the target. Rows without one are left out."""
-    name = model.target_.name
-    answers, batches, n_rows = [], [], 0
-    for _, table in iter_tables(source, Schema((*model.schema_, model.target_)), options):
-        known = table.filter(col(name).is_not_null())
+    def __repr__(self) -> str:
+        return "\n\n".join([super().__repr__(), *map(repr, self.details)])
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + "".join(each._repr_html_() for each in self.details)
+
+
+def evaluate(
+    model: AutoModel,
+    source: Any,
+    *,
+    by: str | None = None,
+    against: AutoModel | None = None,
+    group: str | None = None,
+    options: ReadOptions | None = None,
+) -> Assessment:
+    """Score `model` on a path or frame that has the target. Rows without one are left out.
+
+    `by` names any column of the table, to score each of its levels or ranges. `against` is another
+    model of the same target, to compare with on the same rows. `group` names a column whose rows
+    belong together, such as a patient's visits, so that the intervals count each group once.
+    """
+    if against is not None:
+        _check_comparable(model, against)
+    wanted = [name for name in (by, group) if name is not None]
+    answers, outputs, other_outputs, columns = _predict(model, source, wanted, against, options)
+    classes, truth = _truth(model, answers)
+    scored = _scored(model, outputs, truth, classes)
+    constants = np.tile(model.constant_, (len(truth), 1))
+    baseline = constant_scored(scored, _padded(constants, classes))
+    replicates = Replicates.of([len(truth)], None if group is None else columns[group])
+    metric = METRICS[model.metric_]
+    subgroups = comparison = None
+    if by is not None:
+        limit = MAX_SUBGROUPS if columns[by].dtype == pl.String else MAX_LEVELS
+        names, codes = group_rows(columns[by], limit, N_RANGES)
+        subgroups = Subgroups.of(
+            columns[by].name, names, codes, scored, classes, metric, replicates
+        )
+    if against is not None:
+        other = _aligned(against, np.vstack(other_outputs), scored, classes)
+        metrics = list(dict.fromkeys([metric, *metrics_for(model.task_)]))
+        comparison = PairedComparison.of(scored, other, metrics, replicates)
+    return Assessment(
+        source_name(source),
+        len(truth),
+        metric.name,
+        replicates.scores(scored, model.task_),
+        replicates.scores(baseline, model.task_),
+        None if classes is None else confusion_of(scored, classes),
+        subgroups,
+        comparison,
+    )
+
+
+def _check_comparable(model: AutoModel, other: object) -> None:
+    if not isinstance(other, AutoModel) or not hasattr(other, "target_"):
+        raise WoodlotError(
+            f"`against` takes a fitted AutoClassifier or AutoRegressor, not this "
+            f"{type(other).__name__}. For a model file, pass wl.load(path)."
+        )
+    ours, theirs = (
+        f"{each.target_.name!r} as {'a number' if each.task_ == 'regression' else 'a class'}"
+        for each in (model, other)
+    )
+    if ours.casefold() != theirs.casefold():
+        raise WoodlotError(
+            f"One model predicts {ours} and the other {theirs}. Compare models of one target."
+        )
+
+
+def _predict(
+    model: AutoModel,
+    source: Any,
+    wanted: list[str],
+    against: AutoModel | None,
+    options: ReadOptions | None,
+) -> tuple[list[Any], Floats, list[Floats], dict[str, pl.Series]]:
+    """Return the answers, both models' outputs and the `wanted` columns, from one pass."""
+    name, n_rows = model.target_.name, 0
+    spelling = options and ReadOptions(decimal=options.decimal, date_order=options.date_order)
+    answers, outputs, other_outputs = [], [], []
+    parts: dict[str, list[pl.DataFrame]] = {label: [] for label in wanted}
+    for cells, table in iter_tables(source, Schema((*model.schema_, model.target_)), options):
         n_rows += table.height
-        answers += known[name].to_list()
+        is_known = nameless(table[name]).is_not_null()
+        cells, table = cells.filter(is_known), table.filter(is_known)
+        for label, batches in parts.items():
+            header = find_column(cells.columns, label)
+            batches.append((table if header in table else cells)[header].to_frame())
+        answers += table[name].to_list()
         with no_notices():
-            batches.append(model.outputs(known))
+            outputs.append(model.outputs(table))
+        if against is not None and table.height:
+            # It may read other columns, or the same ones as other kinds.
+            other_outputs.append(against.outputs(cells, spelling))
     if not answers:
         raise WoodlotError(f"{source_name(source)}: the target {name!r} is empty in every row.")
     if n_rows > len(answers):
         notify(f"Left out {counted(n_rows - len(answers), 'row')} without a target.")
-    outputs, constant, confusion = np.vstack(batches), model.constant_, None
-    if isinstance(model, AutoClassifier):
-        classes, truth = _class_codes(model, answers)
-        scored = model.scored(outputs, truth, None)
-        unseen = (0, len(classes) - len(constant))
-        proba = np.pad(outputs, ((0, 0), unseen), constant_values=MIN_PROBABILITY)
-        scored = replace(scored, proba=proba)
-        constant = np.pad(constant, unseen, constant_values=MIN_PROBABILITY)
-        confusion = confusion_of(scored, classes)
-    else:
-        scored = model.scored(outputs, np.array(answers, dtype=np.float64), None)
-    baseline = constant_scored(scored, np.tile(constant, (len(answers), 1)))
-    replicates = Replicates.of([len(answers)])
-    scores, base = (replicates.scores(each, model.task_) for each in (scored, baseline))
-    return Assessment(source_name(source), len(answers), model.metric_, scores, base, confusion)
+    columns = {}
+    for label, batches in parts.items():
+        column = pl.concat(batches, how="vertical_relaxed")
+        is_typed = column.columns[0] in table
+        columns[label] = (column if is_typed else Schema.settle(column, spelling)[1]).to_series()
+    return answers, np.vstack(outputs), other_outputs, columns
 
 
-def _class_codes(model: AutoClassifier, answers: list[Any]) -> tuple[list[Any], Any]:
+def _truth(model: AutoModel, answers: list[Any]) -> tuple[list[Any] | None, NDArray[Any]]:
     """A class that training never saw comes after the others, and its rows count as errors."""
+    if not isinstance(model, AutoClassifier):
+        return None, np.array(answers, dtype=np.float64)
     classes, codes = model.classes_.tolist(), {}
     for label in dict.fromkeys(answers):
-        try:
-            codes[label] = class_position(model.classes_, label)
-        except WoodlotError:
-            codes[label] = len(classes)
-            classes.append(label)
+        codes[label] = _position(classes, label)
         if len(classes) > 2 * len(model.classes_) + 10:
             raise WoodlotError(
                 f"The target {model.target_.name!r} has many classes that training did not, such "
@@ -88,3 +181,43 @@ def _class_codes(model: AutoClassifier, answers: list[Any]) -> tuple[list[Any], 
     if n_unseen := int((truth >= len(model.classes_)).sum()):
         notify(f"Counted as errors: {counted(n_unseen, 'row')} of a class that training never saw.")
     return classes, truth
+
+
+def _position(classes: list[Any], label: Any) -> int:
+    """Find `label` among `classes`, however it is spelled, or else add it to them."""
+    try:
+        return class_position(np.array(classes, dtype=object), label)
+    except WoodlotError:
+        classes.append(label)
+        return len(classes) - 1
+
+
+def _padded(outputs: Floats, classes: list[Any] | None) -> Floats:
+    n_unseen = len(classes) - outputs.shape[1] if classes else 0
+    return np.pad(outputs, ((0, 0), (0, n_unseen)), constant_values=MIN_PROBABILITY)
+
+
+def _scored(
+    model: AutoModel, outputs: Floats, truth: NDArray[Any], classes: list[Any] | None
+) -> Scored:
+    scored = model.scored(outputs, truth, None)
+    return replace(scored, proba=_padded(outputs, classes)) if classes else scored
+
+
+def _aligned(
+    other: AutoModel, outputs: Floats, scored: Scored, classes: list[Any] | None
+) -> Scored:
+    """Return the other model's predictions in the classes, and positive class, of `scored`."""
+    predicted = other.scored(outputs, scored.truth, None).predicted
+    if classes is None:
+        return replace(scored, predicted=predicted)
+    known = list(classes)
+    positions = np.array([_position(known, label) for label in other.classes_.tolist()])
+    if (positions >= len(classes)).all():
+        raise WoodlotError(
+            f"The other model has classes such as {known[-1]!r}, and none like {known[0]!r}. "
+            "Compare models of one target."
+        )
+    proba = np.full((len(outputs), len(known)), MIN_PROBABILITY)
+    proba[:, positions] = outputs
+    return replace(scored, predicted=positions[predicted], proba=proba)

@@ -1,17 +1,39 @@
 """`woodlot evaluate`."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.files import load_model
-from woodlot.cli.options import ModelFile, TableFile, reads_tables
+from woodlot.cli.options import ModelFile, TableFile, reads_tables, text_option
 
 
 @reads_tables
-def evaluate(model: ModelFile, file: TableFile, options: Any = None) -> None:
+def evaluate(
+    model: ModelFile,
+    file: TableFile,
+    by: Annotated[
+        str | None, text_option("COLUMN", "Also score each subgroup of a column.")
+    ] = None,
+    against: Annotated[
+        str | None, text_option("MODEL", "Also compare with another model on the same rows.")
+    ] = None,
+    group: Annotated[
+        str | None, text_option("COLUMN", "Rows that share this are not independent.")
+    ] = None,
+    options: Any = None,
+) -> None:
     """Score a model on a table that holds the answers."""
-    assessment = woodlot.workflow.evaluate(load_model(model), file, options=options)
+    other = None if against is None else load_model(against)
+    assessment = woodlot.workflow.evaluate(
+        load_model(model), file, by=by, against=other, group=group, options=options
+    )
     terminal.say(assessment.describe()[0], "bold")
     terminal.show_frame(assessment.table)
     terminal.show_confusion(assessment.confusion)
+    for result in assessment.details:
+        title, explanation = result.describe()
+        terminal.say()
+        terminal.say(title, "bold")
+        terminal.say(explanation)
+        terminal.show_frame(result.table, n_left=2)
