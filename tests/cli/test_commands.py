@@ -67,7 +67,8 @@ def test_the_commands_that_use_a_model(woodlot):
     table = pl.read_parquet("out.parquet")
     assert table.columns == ["id", "price", "price_low", "price_high"]
     assert table.select(pl.col("price").is_between("price_low", "price_high").all()).item()
-    assert "RMSE" in woodlot(f"evaluate {files}")[1]
+    scores = woodlot(f"evaluate {files} --by town --against run/model.woodlot --group id")[1]
+    assert all(part in scores for part in ("RMSE", "calibration_gap", "no clear difference"))
     assert AWKWARD in woodlot(f"explain {files} --row 120")[1]
     assert woodlot(f"features {files}")[1].startswith(f"id,{AWKWARD},town")
     assert "It is an id" in woodlot("inspect homes.csv --target price")[1]
