@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime
 
 import pandas as pd
 import polars as pl
@@ -43,22 +43,14 @@ def test_spellings_give_the_same_dates(table, cells, repeats):
         "2024-01-31 17:30",
         "2024-01-31T17:30:00",
         "2024-01-31T17:30:00.000Z",
-        "2024-01-31T23:00:00+05:30",
-        "2024-01-31T12:30:00-0500",
+        "2024-01-31T17:30:00+05:30",
+        "2024-01-31T17:30:00-0500",
         "1/31/2024 5:30 PM",
         "Wed, 31 Jan 2024 17:30:00 GMT",
     ],
 )
-def test_times_are_kept_and_offsets_become_utc(table, cell, repeats):
+def test_times_are_on_the_local_clock(table, cell, repeats):
     assert set(read_table(table(at=[cell] * repeats))["at"]) == {datetime(2024, 1, 31, 17, 30)}
-
-
-def test_frames_with_a_time_zone_become_utc_too():
-    moment = datetime(2024, 1, 31, 23, tzinfo=timezone(timedelta(hours=5)))
-    aware = pl.Series("at", [moment]).dt.convert_time_zone("Asia/Tokyo").to_frame()
-
-    for frame in (aware, pd.DataFrame({"at": [moment]}), {"at": moment}):
-        assert read_table(frame).item() == moment.astimezone(UTC).replace(tzinfo=None)
 
 
 def test_two_digit_years_are_told_and_follow_the_training_years(table, notices):
@@ -192,3 +184,46 @@ def test_serial_numbers_at_training_stay_numbers_and_are_told(file, notices):
     assert read_table(file("order_date,price\n45322,45322\n")).row(0) == (45322, 45322)
     [notice] = notices
     assert "'order_date'" in notice
+
+
+def test_quarters_are_their_first_day_in_a_frame_and_its_csv(file):
+    frame = pd.DataFrame({"quarter": pd.period_range("2023Q4", periods=2, freq="Q"), "n": [1, 2]})
+
+    for source in (frame, file(frame.to_csv(index=False))):
+        assert read_table(source)["quarter"].to_list() == [
+            datetime(2023, 10, 1),
+            datetime(2024, 1, 1),
+        ]
+
+
+def test_dates_that_mean_never_are_kept_and_do_not_move_the_century(table):
+    cells = ["0001-01-01", "2024-01-31", "9999-12-31"]
+    schema, typed = Schema.settle(table(ends=cells))
+
+    assert typed["ends"].to_list() == [datetime.min, JAN_31, datetime(9999, 12, 31)]
+    assert schema.conform(table(ends=["31/01/24"]))["ends"][0] == JAN_31
+    assert read_table({"end_date": [20240131, 99991231]})["end_date"].equals(typed["ends"][1:])
+
+
+NOVEMBER = [f"{day:02}/11/2023" for day in range(1, 11)]
+
+
+@pytest.mark.parametrize(
+    "cells", [NOVEMBER * 2, [*NOVEMBER, "20/11/2023", "21/11/2023"]], ids=["ambiguous", "shown"]
+)
+def test_a_typo_does_not_turn_its_neighbours_round(table, cells):
+    schema, _ = Schema.settle(table(day=["31/01/2024"], other=["31/01/2024"]))
+    n_cells = len(cells) + 1
+
+    later = schema.conform(table(day=[*cells, "11/13/2023"], other=["01/11/2023"] * n_cells))
+
+    assert set(later["day"].dt.month()) == set(later["other"].dt.month()) == {11}
+
+
+def test_too_few_cells_against_training_are_named(table):
+    schema, _ = Schema.settle(table(day=["31/01/2024"]))
+
+    with pytest.raises(WoodlotError, match=r"'11/13/2023' has the month first.*--date-order"):
+        schema.conform(table(day=[*NOVEMBER, "11/13/2023"]))
+    changed = schema.conform(table(day=[*NOVEMBER, "11/13/2023", "11/14/2023", "11/15/2023"]))
+    assert changed["day"][0] == datetime(2023, 1, 11)

@@ -78,8 +78,7 @@ def test_a_categorical_target_keeps_its_type_and_a_feature_stays_a_category(labe
 
     for y in (frame, frame["y"]):
         assert to_series(y).equals(pl.Series("y", labels), check_dtypes=True, check_names=True)
-    if labels[0] != "1":
-        assert Schema.settle(frame)[0]["y"].kind == "category"
+    assert Schema.settle(frame)[0]["y"].kind == "category"
 
 
 def test_a_name_in_place_of_values_gets_advice():

@@ -18,7 +18,14 @@ def test_na_and_none_among_text_are_levels(table):
 
 @pytest.mark.parametrize(
     ("usual", "other"),
-    [("Male", " male "), ("TRUE", "true"), ("1", "1.0"), ("Yes", "YES."), ("No", "no")],
+    [
+        ("Male", " male "),
+        ("TRUE", "true"),
+        ("1", "1.0"),
+        ("Yes", "YES."),
+        ("No", "no"),
+        ("McDonald", "MCDONALD"),
+    ],
 )
 def test_spellings_merge_into_the_commonest(table, notices, usual, other):
     typed = read_table(table(x=[other] * 4 + [usual] * 6 + ["else"] * 9))
@@ -33,7 +40,16 @@ def test_unicode_forms_are_one_in_levels_and_in_text(table):
     assert typed.drop("key").rows() == [("Zoë", "Zoë A"), ("Zoë", "B")]
 
 
-@pytest.mark.parametrize("codes", [["a", "A"], ["Aa", "AA", "aa"], ["01", "001"], ["aB3x", "Ab3X"]])
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["a", "A"],
+        ["Aa", "AA", "aa"],
+        ["01", "001"],
+        ["aB3x", "Ab3X"],
+        ["AABBCC", "AaBbCc", "aabbcc"],
+    ],
+)
 def test_frequent_codes_stay_apart(table, codes):
     schema, typed = Schema.settle(table(x=codes * 5))
 
@@ -95,6 +111,7 @@ def test_curly_quotes_are_straightened_only_if_training_had_none():
 def test_a_declared_category_of_numbers_stays_one():
     frames = [
         pd.DataFrame({"x": pd.Categorical([1, 2, 1, None])}),
+        pd.DataFrame({"x": pd.Categorical(["1", "2", "1", None])}),
         pl.DataFrame({"x": pl.Series(["1", "2", "1", None], dtype=pl.Categorical)}),
     ]
     for frame in frames:

@@ -1,8 +1,10 @@
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 from woodlot import WoodlotError, read_table
-from woodlot.tables import Schema
+from woodlot.tables import Column, Schema
 
 SPELLINGS = [
     (["12", "12.0", "7.6e1", " 5 ", "１２", "+3"], [12, 12, 76, 5, 12, 3]),
@@ -24,7 +26,6 @@ SPELLINGS = [
 ]
 
 
-# Short and long columns take different routes.
 @pytest.mark.parametrize("repeats", [1, 40])
 @pytest.mark.parametrize(("cells", "numbers"), SPELLINGS)
 def test_numbers_are_read_at_training_and_later(table, cells, numbers, repeats):
@@ -149,11 +150,11 @@ def test_labels_are_spelled_as_the_user_had_them(table, labels):
     assert schema["y"].spell(typed["y"]).cast(pl.String).to_list() == labels
 
 
-def test_whole_numbers_with_a_point_do_not_settle_a_thousands_point(file):
+def test_after_whole_numbers_a_lone_mark_groups_thousands(file):
     schema, _ = Schema.settle(file("spent,key\n109.0,a\n1889.0,b\n"))
 
-    with pytest.raises(WoodlotError, match="--decimal"):
-        schema.conform(file("spent;key\n109;a\n1.889;b\n"))
+    for cell in ("1.889", "1,889"):
+        assert schema.conform(file(f"spent;key\n109;a\n{cell};b\n"))["spent"][1] == 1889
 
 
 def test_a_point_that_means_missing_is_no_evidence(table):
@@ -195,3 +196,158 @@ def test_stored_fractions_are_the_trained_percentages(file, workbook, notices):
     schema.conform({"x": [15]})
     schema.conform(file("x,y\n0.5,1\n"))
     assert ["% sign" in notice for notice in notices] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$67,349 ", "$0"], [67349, 0]),
+        (["£1,200", "£3,450"], [1200, 3450]),
+        (["€12,500", "€9,999"], [12500, 9999]),
+        (["950", "1,250", "12,345"], [950, 1250, 12345]),
+        (["$3.459", "$23.125"], [3.459, 23.125]),
+    ],
+)
+def test_thousands_that_a_person_sees_at_a_glance_are_read(table, cells, numbers):
+    schema, typed = Schema.settle(table(x=cells))
+
+    assert typed["x"].to_list() == numbers
+    assert schema.conform(table(x=cells[:1]))["x"][0] == numbers[0]
+
+
+@pytest.mark.parametrize("cells", [["1,859 €", "1,729 €"], ["2", "1,250"], ["12,345", "45,000"]])
+def test_three_decimals_that_may_be_real_are_not_guessed(table, cells):
+    with pytest.raises(WoodlotError, match="--decimal"):
+        read_table(table(x=cells))
+
+
+@pytest.mark.parametrize(
+    ("trained", "usual", "typo", "number"),
+    [
+        (["1,234.5"], "1,234", "12,5", 1234),
+        (["1.234,5"], "1.234", "12.5", 1234),
+        ([1.5], "1.234", "12,5", 1.234),
+    ],
+)
+def test_a_typo_does_not_rescale_its_neighbours(table, trained, usual, typo, number):
+    schema, _ = Schema.settle({"x": trained})
+
+    assert schema.conform(table(x=[usual] * 30 + [typo]))["x"].to_list() == [number] * 30 + [12.5]
+    with pytest.raises(WoodlotError, match=f"'{typo}' has a decimal"):
+        schema.conform(table(x=[usual] * 5 + [typo]))
+
+
+def test_a_word_among_python_floats_does_not_rescale_them():
+    schema, _ = Schema.settle({"x": ["1.234,5"]})
+
+    assert schema.conform({"x": [1.234, 2.345, "?"]})["x"].to_list() == [1.234, 2.345, None]
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["038.9", "38.9", "401.1"],
+        ["250.0", "250.00", "250.01"],
+        ["3.1", "3.9", "3.10", "3.11"],
+        ["1E2", "10E1", "2E1"],
+        ["20-", "25-", "30-"],
+        [str(900_000_000_000_000_000 + n) for n in range(5)],
+        [*map(str, range(400, 460)), "V57", "E885"],
+        [*map(str, range(1, 23))] * 2 + ["X", "Y"],
+    ],
+)
+def test_codes_that_numbers_would_merge_stay_apart(table, codes):
+    schema, typed = Schema.settle(table(x=codes * 10))
+
+    assert typed["x"].to_list() == codes * 10
+    assert schema.conform(table(x=codes))["x"].to_list() == codes
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.5", "1.50", "2.25", "3"],
+        ["$9.9", "$9.90", "$4.2"],
+        [f"{n}.9{zero}" for n in range(1, 9) for zero in ("", "0")],
+        ["12", "12.0", "7", "0.0", "0.00"],
+        ["007.5", "012.3"],
+        ["12-", "30", "7-"],
+    ],
+)
+def test_one_amount_in_two_formats_stays_a_number(table, cells):
+    numbers = [-float(cell[:-1]) if "-" in cell else float(cell.strip("$")) for cell in cells]
+
+    assert read_table(table(x=cells * 10))["x"].to_list() == numbers * 10
+
+
+def test_long_keys_stay_apart_in_a_frame_and_nanoseconds_stay_numbers():
+    keys = [2**60 + n for n in range(5)] * 3
+    nanoseconds = [1_700_000_000_000_000_001 + n * 10**9 for n in range(15)]
+
+    typed = read_table(pd.DataFrame({"key": keys, "tick": nanoseconds}))
+
+    assert typed["key"].to_list() == list(map(str, keys))
+    assert typed["tick"].to_list() == nanoseconds
+
+
+def test_a_recurring_word_among_measurements_is_still_a_stray(table):
+    cells = [f"{n / 7:.2f}" for n in range(200)] + ["ND"] * 6
+
+    assert read_table(table(x=cells))["x"].null_count() == 6
+
+
+def test_recurring_bounds_keep_their_ends(table):
+    schema, typed = Schema.settle(table(x=[*map(str, range(1, 200)), *["<0.5", ">200"] * 3]))
+
+    assert typed["x"][-2:].to_list() == [0.5, 200]
+    assert schema.conform(table(x=["< 0.5"]))["x"][0] == 0.5
+
+
+def test_the_two_infinities_lie_beyond_the_other_numbers(table):
+    numbers = [0.0, 10.0, np.inf, -np.inf, np.nan] * 4
+    for source in ({"x": numbers}, table(x=list(map(str, numbers)))):
+        schema, typed = Schema.settle(source)
+
+        assert typed["x"].to_list() == [0, 10, 11, -1, None] * 4
+        assert schema.select(["x"]).conform({"x": ["-Infinity", "Inf"]})["x"].to_list() == [-1, 11]
+
+
+def test_a_narrow_float_is_the_decimal_that_it_prints_as():
+    singles = np.array([0.1, 19.99], np.float32)
+    narrow, typed = Schema.settle({"x": singles})
+    wide, _ = Schema.settle({"x": [0.1, 19.99]})
+
+    assert typed["x"].to_list() == [0.1, 19.99]
+    assert narrow.conform({"x": singles.astype(float)}).equals(typed)
+    for later in (singles, list(singles), pd.Series(singles, dtype="Float32")):
+        assert wide.conform({"x": later}).equals(typed)
+
+
+def test_a_column_saved_before_floats_had_a_width_takes_them_exactly():
+    singles = np.array([0.1], np.float32)
+
+    assert Schema((Column("x", "number"),)).conform({"x": singles}).item() == float(singles[0])
+
+
+@pytest.mark.parametrize(
+    ("cell", "seconds"),
+    [
+        ("2 days 07:33:20", 200_000),
+        ("-1 days +22:58:19.500000", -3_700.5),
+        ("1 day, 0:00:01", 86_401),
+        ("P2DT7H33M20S", 200_000),
+        ("-PT1H1M40.5S", -3_700.5),
+        ("55:33:20", 200_000),
+    ],
+)
+def test_durations_are_seconds(table, cell, seconds):
+    trained, _ = Schema.settle({"x": pd.to_timedelta([1], unit="s")})
+
+    assert read_table(table(x=[cell]))["x"][0] == trained.conform(table(x=[cell])).item() == seconds
+
+
+def test_whole_days_are_counted_in_days(table):
+    schema, typed = Schema.settle(table(x=["1 day", "30 days"]))
+
+    assert typed["x"].to_list() == [1, 30]
+    assert schema.select(["x"]).conform({"x": pd.to_timedelta([36], unit="h")}).item() == 1.5

@@ -24,9 +24,9 @@ def test_batches_add_up_to_the_table(tmp_path, ending):
     assert streamed(tmp_path / f"table{ending}", Schema.settle(table)[0]).equals(table)
 
 
-def test_the_last_row_can_settle_the_spelling_of_the_first(file):
+def test_the_last_rows_can_settle_the_spelling_of_the_first(file):
     schema, _ = Schema.settle({"day": ["31/01/2024"], "n": ["1,234.5"]})
-    path = file("day;n\n" + "01/02/2024;1,234\n" * 500 + "01/31/2024;2,5\n")
+    path = file("day;n\n" + "01/02/2024;1,234\n" * 500 + "01/31/2024;2,5\n" * 5)
 
     typed = streamed(path, schema)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from woodlot import WoodlotError
 from woodlot.tables import Schema, read_source
 
 WEIGHTS = [f"{kilos} kg" for kilos in range(50, 90)]
@@ -69,3 +70,65 @@ def test_a_target_of_whole_numbers_never_becomes_dates():
     seconds = [1_700_000_000, 1_800_000_000]
 
     assert Schema.settle({"time": seconds}, target="time")[1]["time"].to_list() == seconds
+
+
+@pytest.mark.parametrize(
+    ("labels", "word", "is_class"),
+    [
+        (["yes", "no"], "NA", False),
+        (["YES", "NO"], "NA", False),
+        (["True", "False"], "None", False),
+        (["cat", "dog", "eel"], "unknown", False),
+        (["0", "1", "2+"], "n/a", False),
+        (["+", "-"], "NULL", False),
+        (["EU", "AS"], "NA", True),
+        (["Mild", "Severe"], "None", True),
+        (["present"], "missing", True),
+    ],
+)
+def test_a_missing_value_word_is_unknown_unless_the_classes_explain_it(
+    table, notices, labels, word, is_class
+):
+    assert read(table(y=[*labels, word] * 9)) == [*labels, word if is_class else None] * 9
+    assert any(repr(word) in notice for notice in notices)
+
+
+def test_a_later_unknown_outcome_is_no_class(table):
+    schema, _ = Schema.settle(table(y=["yes", "no"] * 9), target="y")
+
+    assert schema.conform(table(y=["NA", "yes"]))["y"].to_list() == [None, "yes"]
+
+
+STEPS = range(10, 50)
+
+
+@pytest.mark.parametrize(
+    ("usual", "scale", "others"),
+    [
+        ("{}.5K", 1_000, {"1.3M": 1_300_000}),
+        ("€{}.5k", 1_000, {"€950": 950, "€2 million": 2_000_000}),
+        ("{}.5", 1, {"1.1K": 1_100}),
+        ("{}.5", 1, dict.fromkeys(["<1.0", "< 1", "≤1"], 1) | {">99": 99, "100+": 100}),
+        ("{}.5 mg", 1, {"<1 mg": 1}),
+        ("{}.5m", 1, {"12": 12}),
+        ("{}.5K", 1, {}),
+        ("{}:30", 60, {"1:02:03": 3_723}),
+        ("0:{}:30", 60, {"1 day, 0:00:00": 86_400}),
+    ],
+)
+def test_amounts_in_any_notation_keep_every_row(table, usual, scale, others):
+    source = table(y=[*map(usual.format, STEPS), *others])
+    schema, typed = Schema.settle(source, target="y")
+
+    assert typed["y"].to_list() == [(step + 0.5) * scale for step in STEPS] + [*others.values()]
+    assert schema.conform(source).equals(typed)
+
+
+def test_a_few_bands_are_classes(table):
+    for bands in (["<50K", ">50K"], ["1K", "10K", "1M"], ["0", "1", "2", "3+"]):
+        assert read(table(y=bands * 20)) == bands * 20
+
+
+def test_amounts_in_a_second_unit_are_not_left_out(table):
+    with pytest.raises(WoodlotError, match=r"'MB'.*'1.2 GB'"):
+        read(table(y=[f"{size} MB" for size in range(900, 990)] + ["1.2 GB", "3 GB"]))

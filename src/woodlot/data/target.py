@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from woodlot.errors import WoodlotError, counted, notify, suggestion
 from woodlot.tables import nameless
 from woodlot.tables.numbering import number_sorted
+from woodlot.tables.parse.numbers import largest_size
 
 Task = Literal["binary", "multiclass", "regression"]
 TaskChoice = Task | Literal["classification"]
@@ -20,6 +21,7 @@ _MIN_ROWS_PER_CODED_CLASS = 5
 # The largest value of a count is seldom in more than this share of the rows, or a handful.
 _TAIL_SHARE = 0.04
 _FEW_CLASSES = 10
+_LARGEST_AMOUNT = 1e150
 
 
 class TaskGuess(NamedTuple):
@@ -166,6 +168,11 @@ def _amounts(y: pl.Series, name: str) -> NDArray[np.float64]:
         )
     if amounts.min() == amounts.max():
         raise WoodlotError(f"The target {name!r} is always {y[0]!r}, so there is nothing to learn.")
+    if largest_size(amounts) > _LARGEST_AMOUNT:
+        raise WoodlotError(
+            f"The target {name!r} has values beyond {_LARGEST_AMOUNT:g}, whose squares overflow. "
+            "Divide it by a constant, or take its logarithm."
+        )
     return amounts.to_numpy(writable=True)
 
 

@@ -3,7 +3,8 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from itertools import combinations
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
+from woodlot.parallel import require_polars_threads
 from woodlot.tables.names import MissingColumn
 from woodlot.tables.objects import series_from_objects, unboxed, without_nan
+from woodlot.tables.parse.zones import DATE, find_zone, with_zone
 
 
 def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
@@ -29,6 +32,7 @@ def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
 
 def to_cells(X: Any) -> pl.DataFrame:
     """Like `to_frame`, but keep a column of lists or records, since it may never be used."""
+    require_polars_threads()
     if isinstance(X, pl.DataFrame):
         return X
     if isinstance(X, pl.LazyFrame):
@@ -44,7 +48,10 @@ def to_cells(X: Any) -> pl.DataFrame:
         names = dict.fromkeys(name for row in X for name in row)
         return _from_columns(names, ([row.get(name) for row in X] for name in names))
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
-        return pl.DataFrame(X)
+        try:
+            return pl.DataFrame(X)
+        except pl.exceptions.ComputeError:  # Polars refuses a zone such as +05:30.
+            return to_cells(X.to_pydict())
     if hasattr(X, "toarray"):
         raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
     return _from_rows(X)
@@ -180,17 +187,34 @@ def _from_array(name: str, array: np.ndarray) -> pl.Series:
 
 
 def _from_pandas_extension(name: str, column: Any) -> pl.Series:
-    if getattr(column.dtype, "storage", None) == "pyarrow":
+    dtype = column.dtype
+    if dtype.kind == "M" and getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None):
+        return _from_pandas_zoned(name, column)
+    if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(name, column.array.__arrow_array__())
-    if column.dtype.name == "category":
+    if dtype.name == "category":
         levels = _pandas_levels(name, column)
-        if levels.dtype.is_numeric():
+        if levels.dtype.is_numeric() or levels.dtype == pl.String:
             # Its owner declared it a category, so it must not turn into a number again.
             levels = levels.cast(pl.String).cast(pl.Categorical)
         return levels.gather(_pandas_codes(column))
-    if getattr(column.dtype, "tz", None) is not None:
-        return _to_column(name, column.dt.tz_convert(None))
+    if dtype.name == "Float32":
+        return without_nan(pl.Series(name, column.to_numpy(np.float32, na_value=np.nan)))
     return series_from_objects(name, column.to_numpy(dtype=object, na_value=None).tolist())
+
+
+def _from_pandas_zoned(name: str, column: Any) -> pl.Series:
+    instants = _to_column(name, column.dt.tz_convert(None)).cast(DATE)
+    zone = column.dt.tz
+    fixed = zone.utcoffset(None)
+    if fixed is not None and not fixed.seconds % 3_600:
+        zone = f"Etc/GMT{-fixed // timedelta(hours=1):+}" if fixed else "UTC"
+    with suppress(pl.exceptions.ComputeError):
+        return with_zone(instants, str(zone))
+    # Polars knows a zone by its name alone, and +05:30 has none.
+    local = _to_column(name, column.dt.tz_localize(None)).cast(DATE)
+    zone = find_zone(local.alias(""), (local.to_physical() - instants.to_physical()).alias(""))
+    return with_zone(instants, zone) if zone else series_from_objects(name, column.tolist())
 
 
 def _pandas_levels(name: str, column: Any) -> pl.Series:

@@ -1,8 +1,9 @@
 """A column of Python objects as a Polars series of one type."""
 
 import math
+import re
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +12,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 
+_THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NONE = {type(None)}
 
 
@@ -39,12 +41,23 @@ def series_from_objects(name: str, values: Sequence[Any]) -> pl.Series:
         if not whole.has_nulls() or whole.null_count() == values.count(None):
             return whole
     elif bool not in types and all(issubclass(kind, Real) for kind in types):
-        return pl.Series(name, _as(float, values, types), pl.Float64)
+        dtype = pl.Float32 if types == {np.float32} else pl.Float64
+        return pl.Series(name, _as(float, values, types), dtype)
+    if types and all(issubclass(kind, timedelta) for kind in types):
+        return pl.Series(name, values, pl.Duration("us"))
     if types <= {date, datetime} and not any(getattr(value, "tzinfo", None) for value in values):
         return pl.Series(name, values, pl.Datetime("us"), strict=False)
     if any(issubclass(kind, dict | list | set | tuple | np.ndarray) for kind in types):
         return pl.Series(name, values, pl.Object)
+    if 2 * sum(isinstance(value, Real) for value in values) >= len(values) - values.count(None):
+        values = [spell_float(value) if isinstance(value, float) else value for value in values]
     return pl.Series(name, _as(str, values, types), pl.String)
+
+
+def spell_float(value: float) -> str:
+    """Spell a number that stands among text, so that 1.234 cannot be taken for a thousand."""
+    text = str(value)
+    return f"{text}0" if _THREE_DECIMALS.fullmatch(text) else text
 
 
 def unboxed(column: pl.Series) -> pl.Series:

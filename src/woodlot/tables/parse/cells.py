@@ -38,14 +38,24 @@ class Parsed:
     style: str = ""
     """The style in which `values` has the ambiguous cells."""
     votes: Counter[str] = field(default_factory=Counter)
+    witnesses: dict[str, str] = field(default_factory=dict)
+    """A cell that votes for each style."""
     ambiguous: str | None = None
     """One ambiguous cell."""
+    n_ambiguous: int = 0
+    offsets: pl.Series | None = None
+    """Of dates, each cell's offset from UTC, if any has one. `values` is on the local clock."""
     signs: str = ""
     """The notable signs among the cells: for numbers any of `.,%` and currency symbols.
 
     For dates, the languages that their month names may be in, if not English."""
     remarks: list[str] = field(default_factory=list)
     """Assumptions that the user should hear of, each to follow the column's name."""
+
+
+def votes_needed(n_ambiguous: int) -> float:
+    """Return how many cells it takes to overturn the expected style of so many ambiguous ones."""
+    return min(n_ambiguous, max(3, n_ambiguous / 100))
 
 
 def matches(cells: pl.Series, pattern: re.Pattern[str]) -> pl.Series:

@@ -5,13 +5,14 @@ is cut in two, and each distinct half is read once, in Python.
 """
 
 import re
-from collections import Counter
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import polars as pl
 
 from woodlot.tables.parse.cells import (
+    NO_ROWS,
     Parsed,
     distinct,
     first_match,
@@ -21,8 +22,8 @@ from woodlot.tables.parse.cells import (
     unread_rows,
 )
 from woodlot.tables.parse.months import day_shape, names_month, number_months, split_day
+from woodlot.tables.parse.zones import DATE, split_zone
 
-DATE = pl.Datetime("us")
 FIRST_SHORT_YEAR = 1940
 
 _SECOND = 1_000_000
@@ -60,16 +61,18 @@ _WHOLE_MONTHS = [
         rf"(?P<m>\d\d|\d(?=/))[-/]{_FULL_YEAR}",
     )
 ]
+_QUARTER = re.compile(rf"{_FULL_YEAR}[- ]?q(?P<q>[1-4])")
 _UNIX_TIME = re.compile(r"^ *[0-9]{9,13}(?:\.[0-9]+)? *$")
 # From 1973 to 2099. So the ranges of seconds, milliseconds and 20240131 do not meet.
 _UNIX_SECONDS = (1e8, 4.1e9)
-_PACKED_DAY = re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)")
+_PACKED_DAY = re.compile(r"(?P<y>(?:19|20)\d\d|9999)(?P<m>\d\d)(?P<d>\d\d)")
 _THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
 _CLOCK = re.compile(
     r"(?:, ?|t)?(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?"
+    r" ?(?:z|utc|gmt)? ?(?:[+-]\d\d:?(?:\d\d)?)?"
 )
+_ZONE = re.compile(r"(?i)(?:([+-])(\d\d):?(\d\d)?|z|utc|gmt)$")
 _CLOCK_PART = r"(?:,?\s+|T)[0-9]{1,2}:[0-9]{2}.*$"
 _ISO = re.compile(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _ISO_CLOCK = re.compile(r"([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
@@ -83,15 +86,14 @@ def read_dates(
     numbers_too: bool = False,
     languages: str = "",
 ) -> Parsed:
-    """Read text as datetimes; those with an offset become UTC.
+    """Read text as datetimes on the local clock.
 
     `order` is that of ambiguous cells, by default the votes'. Two-digit years fall in the century
     from `first_year`. With `numbers_too`, spreadsheet serial numbers, 20240131 and Unix times in
     seconds or milliseconds are dates. `languages` are those of training's month names.
     """
-    values = _read_iso(cells)
-    if values is not None and not len(unread := unread_rows(cells, values)):
-        return Parsed(values, unread, order or "dmy")
+    if (parsed := _read_iso(cells)) and not len(parsed.unread):
+        return replace(parsed, style=order or "dmy")
 
     text, unix_times = cells.str.strip_chars(), None
     if numbers_too and first_match(text, _UNIX_TIME) is not None:
@@ -105,23 +107,27 @@ def read_dates(
     readings = {day: reader.read(day) for day in distinct(days)}
     unread_days = [day for day, ways in readings.items() if not ways]
     readings |= reader.read_other_languages(unread_days, languages)
-    order = order or ("mdy" if reader.votes["mdy"] > reader.votes["dmy"] else "dmy")
+    parsed = _count_votes(days, readings)
+    order = order or ("mdy" if parsed.votes["mdy"] > parsed.votes["dmy"] else "dmy")
     chosen = {
         day: ways.get(order, next(iter(ways.values()))) for day, ways in readings.items() if ways
     }
     moments = recode(days, chosen, pl.Int64)
     if clocks is not None:
         moments += map_distinct(clocks, _read_clock, pl.Int64)
+        if first_match(clocks, _ZONE) is not None:
+            parsed.offsets = map_distinct(clocks, _read_offset, pl.Int64)
     values = (moments if unix_times is None else moments.fill_null(unix_times)).cast(DATE)
-    remarks = list(reader.remarks.values())
-    return Parsed(
-        values,
-        unread_rows(cells, values),
-        order,
-        reader.votes,
-        reader.ambiguous,
-        reader.languages,
-        remarks,
+    if unix_times is not None:
+        in_utc = unix_times * 0
+        parsed.offsets = in_utc if parsed.offsets is None else in_utc.fill_null(parsed.offsets)
+    return replace(
+        parsed,
+        values=values,
+        unread=unread_rows(cells, values),
+        style=order,
+        signs=reader.languages,
+        remarks=list(reader.remarks.values()),
     )
 
 
@@ -143,27 +149,42 @@ def year_range(values: pl.Series) -> list[int]:
 
 
 def as_dates(values: pl.Series) -> pl.Series:
-    """Return a Date or Datetime column in microseconds and UTC, without a time zone."""
-    if values.dtype == DATE:
-        return values
-    if getattr(values.dtype, "time_zone", None):
-        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return values.cast(DATE, strict=False)
+    """Return a Date or Datetime column in microseconds on its local clock, without a time zone."""
+    return split_zone(values)[0]
 
 
-def _read_iso(cells: pl.Series) -> pl.Series | None:
+def _read_iso(cells: pl.Series) -> Parsed | None:
     """Read an ISO 8601 column with Polars' parser, in the format of its first date."""
     example = first_match(cells, _ISO)
     if example is None:
         return None
-    form = "%Y-%m-%d"
+    form, text, offsets = "%Y-%m-%d", cells, None
     if clock := _ISO_CLOCK.fullmatch(example[10:]):
         seconds = {0: "", 3: ":%S"}.get(len(clock[2] or ""), ":%S%.f")
-        zone = {None: "", "Z": "Z"}.get(clock[3], "%z")
-        form += f"{clock[1]}%H:%M{seconds}{zone}"
-    values = as_dates(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False))
+        form += f"{clock[1]}%H:%M{seconds}"
+        if width := len(clock[3] or ""):
+            zones = cells.str.tail(width)
+            whole = {zone: _read_offset(zone) for zone in distinct(zones) if _ZONE.fullmatch(zone)}
+            offsets = recode(zones, whole, pl.Int64)
+            text = cells.str.head(-width).set(offsets.is_null(), None)
+    values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
     # Polars would take 13-02-24 for a day in the year 13.
-    return values if values.count() and year_range(values)[0] >= 1000 else None
+    if not values.count() or year_range(values)[0] < 1000:
+        return None
+    return Parsed(values, unread_rows(cells, values), offsets=offsets)
+
+
+def _count_votes(days: pl.Series, readings: dict[str, dict[str, int]]) -> Parsed:
+    """Return what the cells show of the column's order; the values are left to the caller."""
+    parsed = Parsed(days, NO_ROWS)
+    for (day, ways), count in zip(readings.items(), days.drop_nulls().unique_counts(), strict=True):
+        if len(set(ways.values())) == 2:
+            parsed.ambiguous = parsed.ambiguous or day
+            parsed.n_ambiguous += count
+        elif len(ways) == 1 and (order := next(iter(ways))) in ("dmy", "mdy"):
+            parsed.votes[order] += count
+            parsed.witnesses.setdefault(order, day)
+    return parsed
 
 
 def _read_unix_times(text: pl.Series) -> pl.Series:
@@ -179,12 +200,10 @@ def _read_unix_times(text: pl.Series) -> pl.Series:
 
 
 class _DayReader:
-    """Reads days as microseconds since 1970, and keeps what they show of the column's order."""
+    """Reads days as microseconds since 1970, and keeps what it assumed."""
 
     def __init__(self, order: str | None, first_year: int, numbers_too: bool) -> None:
         self.order, self.first_year, self.numbers_too = order, first_year, numbers_too
-        self.votes: Counter[str] = Counter()
-        self.ambiguous: str | None = None
         self.remarks: dict[str, str] = {}
         self.languages = ""
 
@@ -192,7 +211,7 @@ class _DayReader:
         """Return the day in each order in which it is one; under "" if order plays no part."""
         text = " ".join(cell.lower().split())
         if parts := _THREE_NUMBERS.fullmatch(text):
-            return self._read_three_numbers(cell, *parts.groups())
+            return self._read_three_numbers(*parts.groups())
         if self.numbers_too and _SERIAL.fullmatch(text):
             self.remarks.setdefault(
                 "serial", f"holds spreadsheet serial numbers such as {cell}, read as dates"
@@ -205,6 +224,8 @@ class _DayReader:
         for pattern in _WHOLE_MONTHS:
             if parts := pattern.fullmatch(text):
                 return self._ways({"": (parts["y"], parts["m"], "1")})
+        if parts := _QUARTER.fullmatch(text):
+            return self._ways({"": (parts["y"], str(3 * int(parts["q"]) - 2), "1")})
         return {}
 
     def read_other_languages(self, cells: list[str], trained: str) -> dict[str, dict[str, int]]:
@@ -223,17 +244,12 @@ class _DayReader:
             self.remarks["months"] = f"has dates such as {example!r}, read as {day}"
         return readings
 
-    def _read_three_numbers(self, cell: str, a: str, mark: str, b: str, c: str) -> dict[str, int]:
+    def _read_three_numbers(self, a: str, mark: str, b: str, c: str) -> dict[str, int]:
         if mark == "." and len(a + b + c) < 6:
             return {}  # 1.2.10 is a version.
         if self.order == "ymd" and len(a) == len(c) == 2:
             return self._ways({"ymd": (a, b, c)})
-        ways = self._ways({"dmy": (c, b, a), "mdy": (c, a, b)})
-        if len(ways) == 1:
-            self.votes.update(ways.keys())
-        elif len(set(ways.values())) == 2:
-            self.ambiguous = self.ambiguous or cell
-        return ways
+        return self._ways({"dmy": (c, b, a), "mdy": (c, a, b)})
 
     def _ways(self, candidates: dict[str, tuple[str, str, str]]) -> dict[str, int]:
         ways = {}
@@ -251,15 +267,23 @@ class _DayReader:
 
 
 def _read_clock(cell: str) -> int | None:
-    """Return the microseconds from midnight UTC, or None if this is no time of day."""
+    """Return the microseconds from midnight, or None if this is no time of day."""
     parts = _CLOCK.fullmatch(" ".join(cell.lower().split()) or "0:00")
     if parts is None:
         return None
-    hour, minute, second, zone_hour, zone_minute = (int(parts[i] or 0) for i in (1, 2, 3, 7, 8))
+    hour, minute, second = (int(parts[i] or 0) for i in (1, 2, 3))
     if hour > (12 if parts[5] else 24) or minute > 59 or second > 60:
         return None
     if parts[5]:
         hour = hour % 12 + 12 * (parts[5] == "p")
-    offset = (zone_hour * 60 + zone_minute) * (-1 if parts[6] == "-" else 1)
     fraction = int((parts[4] or "")[:6].ljust(6, "0"))
-    return ((hour * 60 + minute - offset) * 60 + second) * _SECOND + fraction
+    return ((hour * 60 + minute) * 60 + second) * _SECOND + fraction
+
+
+def _read_offset(text: str) -> int | None:
+    """Return the offset from UTC that `text` ends with, in microseconds, or None."""
+    parts = _ZONE.search(text)
+    if parts is None:
+        return None
+    minutes = int(parts[2] or 0) * 60 + int(parts[3] or 0)
+    return (-minutes if parts[1] == "-" else minutes) * 60 * _SECOND

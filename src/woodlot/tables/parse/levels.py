@@ -19,6 +19,7 @@ _STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": 
 _STRAIGHTEN = str.maketrans(_STRAIGHT)
 _CURLY = re.compile(f"[{''.join(_STRAIGHT)}]")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
+_HUMP = re.compile("[a-z][A-Z]")
 _DIGITS = re.compile(r"^[0-9]+$")
 _NOT_DIGITS = re.compile(r"[^0-9]")
 _RESPELLINGS = [
@@ -79,14 +80,23 @@ def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
     groups = defaultdict(list)
     for key, spelling in zip(keys, spellings, strict=True):
         groups[key].append(spelling)
-    # One pair of frequent codes shows that this column tells its rare codes apart too.
-    has_codes = any(
-        _are_two_codes(first, other) and counts[other] >= max(3, counts[first] / 10)
-        for first, *others in groups.values()
-        for other in others
+    # One pair of frequent codes shows that this column tells its other codes apart too.
+    code_length = max(
+        (
+            len(other)
+            for first, *others in groups.values()
+            for other in others
+            if counts[other] >= max(3, counts[first] / 10) and _are_two_codes(first, other)
+        ),
+        default=0,
     )
+
+    def stays_apart(first: str, other: str) -> bool:
+        is_like_the_codes = len(other) <= code_length and first.lower() == other.lower()
+        return bool(code_length) and (is_like_the_codes or _are_two_codes(first, other))
+
     return {
-        spelling: spelling if has_codes and _are_two_codes(group[0], spelling) else group[0]
+        spelling: spelling if stays_apart(group[0], spelling) else group[0]
         for group in groups.values()
         for spelling in group
     }
@@ -126,11 +136,16 @@ def _are_two_codes(first: str, other: str) -> bool:
     """Return whether case or padding may be all that tells these apart: a and A, 01 and 001."""
     if first.isdigit() and other.isdigit():
         return first.isascii() and other.isascii()
+    if _DECIMAL.fullmatch(first) and _DECIMAL.fullmatch(other):
+        return True
     if first.lower() != other.lower():
         return False
-    is_short = len(first) <= 2 and first.lower() not in ("no", "ok")
-    return is_short or not any(map(_is_cased_as_a_word, (first, other)))
+    if len(first) <= 2:
+        return first.lower() not in ("no", "ok")
+    odd = [text for text in (first, other) if not _is_cased_as_a_word(text)]
+    # McDonald and iPhone are words, with one capital inside.
+    return len(odd) == 2 or any(len(text) <= 4 or len(_HUMP.findall(text)) > 1 for text in odd)
 
 
 def _is_cased_as_a_word(text: str) -> bool:
-    return " " in text or text in (text.lower(), text.upper(), text.capitalize())
+    return " " in text or text in (text.lower(), text.upper(), text.capitalize(), text.title())

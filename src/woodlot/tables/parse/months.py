@@ -99,7 +99,9 @@ def number_months(words: Iterable[str], trained: str) -> tuple[dict[str, int], s
     n_known = Counter(language for word in words for language in months.get(word, ()))
     most = max(n_known.values(), default=0)
     likeliest = [language for language, count in n_known.items() if count == most]
-    likeliest = [code for code in trained.split() if n_known[code] == most] or likeliest
+    # One odd word does not outvote training.
+    enough = most - 1 if most > 1 else most
+    likeliest = [code for code in trained.split() if n_known[code] >= enough] or likeliest
     numbers = {}
     for word in words:
         if word in months:

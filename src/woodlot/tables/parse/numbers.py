@@ -6,10 +6,21 @@ from collections import Counter
 
 import polars as pl
 
-from woodlot.tables.parse.cells import HEAD, Parsed, first_match, first_of, unread_rows
+from woodlot.tables.parse.cells import (
+    HEAD,
+    Parsed,
+    first_match,
+    first_of,
+    matches,
+    unread_rows,
+    votes_needed,
+)
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
+
+_POINT_CURRENCIES = "$£¥₹₩₪฿₱₦"
+_INFINITY = re.compile(r"(?i)^\s*[+−-]?(?:inf|infinity|∞)\s*$")
 
 _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-%$()"} | {
     "−": "-",
@@ -67,11 +78,34 @@ def is_number(cell: str) -> bool:
     return bool(re.match(_WITH_POINT, text) or re.match(_WITH_COMMA, text))
 
 
-def without_unit(cells: pl.Series, unit: str) -> pl.Series:
-    """Take `unit` off the end of the cells that have it after a digit."""
-    if not unit:
-        return cells
-    return cells.str.replace(rf"(?i)([0-9])\s*{pl.escape_regex(unit)}\s*$", "${1}")
+def groups_thousands(cells: pl.Series, mark: str) -> bool:
+    """Return whether the `mark` of cells such as `1,250`, on which none votes, groups thousands.
+
+    Money has no third decimal, but for unit prices such as `1,859 €` and `$23.125`. And whoever
+    pads 1.25 to `1,250` does not write `950` without decimals.
+    """
+
+    def has(pattern: str) -> bool:
+        return bool(cells.str.contains(pattern).any())
+
+    if has(f"[{_POINT_CURRENCIES}]"):
+        return mark == ","
+    if has(f"[{CURRENCIES}]") and has(f"[0-9]{{2}}[{mark}][0-9]"):
+        return True
+    return has(f"[{mark}][0-9]{{2}}0") and has("^[^0-9]*[1-9][0-9]{2}[^0-9]*$")
+
+
+def infinite_signs(cells: pl.Series) -> pl.Series:
+    """Return 1 for each cell that is infinity, -1 for minus infinity, and else 0."""
+    text = cells.cast(pl.String)
+    is_infinite = matches(text, _INFINITY).cast(pl.Int8)
+    return is_infinite * (1 - 2 * text.str.contains("[-−]").cast(pl.Int8).fill_null(0))
+
+
+def as_printed(values: pl.Series, bits: int) -> pl.Series:
+    """Round to floats of fewer `bits`, and return the shortest decimals of those, as in a CSV."""
+    narrow = values.cast(getattr(pl, f"Float{bits}"))
+    return finite(narrow.cast(pl.String).cast(pl.Float64)).fill_null(values.cast(pl.Float64))
 
 
 def finite(values: pl.Series) -> pl.Series:
@@ -93,13 +127,13 @@ def whole_numbers(values: pl.Series, cells: pl.Series) -> pl.Series:
     whole = values.cast(pl.Int64, strict=False)
     if not whole.cast(pl.Float64).equals(values):
         return values
-    if largest_size(whole) < _EXACT_IN_FLOAT:
+    if largest_size(whole) < EXACT_IN_FLOAT:
         return whole
     if cells.dtype.is_float():
         return values
     # A float has already rounded these, so go back to their digits.
     exact = cells.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
-    is_large = values.abs() >= _EXACT_IN_FLOAT
+    is_large = values.abs() >= EXACT_IN_FLOAT
     return values if (exact.is_null() & is_large).any() else exact.zip_with(is_large, whole)
 
 
@@ -112,18 +146,28 @@ def _read_plain(cells: pl.Series, pointed: pl.Series, mark: str) -> Parsed | Non
     values = finite(pointed.cast(pl.Float64, strict=False))
     if len(unread := unread_rows(cells, values)):
         return None
-    example = first_match(pointed, _PLAIN_DECIMAL)
-    if example is None:
+    if first_match(pointed, _PLAIN_DECIMAL) is None:
         return Parsed(values, unread, mark)
-    if first_match(pointed, _PLAIN_PROOF) is None:
-        return Parsed(values, unread, mark, ambiguous=example.replace(".", mark), signs=mark)
-    return Parsed(values, unread, mark, Counter({mark: len(cells)}), signs=mark)
+    parsed = Parsed(values, unread, mark, signs=mark)
+    # Most columns show their mark so often that their first cells settle it.
+    proves = matches(pointed.head(max(HEAD, len(cells) // 20)), _PLAIN_PROOF)
+    n_votes = len(cells)
+    if proves.sum() < votes_needed(len(cells)):
+        proves = matches(pointed, _PLAIN_PROOF)
+        is_ambiguous = matches(pointed, _PLAIN_DECIMAL) & ~proves
+        n_votes, parsed.n_ambiguous = int(proves.sum()), int(is_ambiguous.sum())
+        parsed.ambiguous = first_of(cells, is_ambiguous)
+    if witness := first_of(cells, proves):
+        parsed.votes[mark], parsed.witnesses[mark] = n_votes, witness
+    return parsed
 
 
 def _read_formatted(cells: pl.Series, mark: str | None) -> Parsed:
     text = cells.str.replace_many(_LOOK_ALIKES)
     point, comma = text.str.contains(_WITH_POINT), text.str.contains(_WITH_COMMA)
-    votes = +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
+    voters = {".": point & ~comma, ",": comma & ~point}
+    votes = +Counter({style: int(votes.sum()) for style, votes in voters.items()})
+    witnesses = {style: str(first_of(cells, voters[style])) for style in votes}
     mark = mark or ("," if votes[","] > votes["."] else ".")
     readable = text.filter(point | comma)
     joined = readable.str.join().item()
@@ -131,8 +175,10 @@ def _read_formatted(cells: pl.Series, mark: str | None) -> Parsed:
 
     by_comma = comma if mark == "," else comma & ~point
     values = _to_floats(text.set(~(point | comma).fill_null(True), None), by_comma, signs)
-    ambiguous = first_of(cells, point & comma & text.str.contains("[.,]"))
-    return Parsed(values, unread_rows(cells, values), mark, votes, ambiguous, signs)
+    is_ambiguous = point & comma & text.str.contains("[.,]")
+    ambiguous = first_of(cells, is_ambiguous), int(is_ambiguous.sum())
+    unread = unread_rows(cells, values)
+    return Parsed(values, unread, mark, votes, witnesses, *ambiguous, signs=signs)
 
 
 def _to_floats(text: pl.Series, by_comma: pl.Series, signs: str) -> pl.Series:

@@ -6,9 +6,11 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from woodlot.tables.parse.amounts import Notation
 from woodlot.tables.parse.cells import is_blank
 from woodlot.tables.parse.dates import FIRST_SHORT_YEAR
 from woodlot.tables.parse.levels import find_level, index_levels
+from woodlot.tables.parse.zones import DATE
 
 Kind = Literal["number", "category", "text", "date"]
 
@@ -30,8 +32,15 @@ class Column:
         style: The decimal mark or date order of its text, if that showed one.
         signs: Which of `.,%` and the currency symbols its numbers were written with. For
             dates, the languages that their month names may be in, if not English.
-        unit: What followed each number of a target such as `71 kg`, or "".
+        unit: What followed each number, as in `3 days` or a target's `71 kg`, or "".
         first_year: The start of the century in which two-digit years fall.
+        notation: How else than plainly its values are written; see `read_amounts`. "clock" is
+            for text such as `05:30:00`.
+        float_bits: The width of its floats. Later numbers are rounded to it, and a narrow float
+            is the decimal that it prints as. 0 takes every float exactly as it is.
+        infinities: The numbers that stand for -inf and inf; empty if those are missing.
+        zone: The time zone to whose clock a time with an offset is moved; "" to leave it.
+        offset: The one offset that its times had, in microseconds. Times with it are not moved.
     """
 
     name: str
@@ -46,6 +55,11 @@ class Column:
     signs: str = field(default="", repr=False)
     unit: str = field(default="", repr=False)
     first_year: int = field(default=FIRST_SHORT_YEAR, repr=False)
+    notation: Notation = field(default="", repr=False)
+    float_bits: int = field(default=0, repr=False)
+    infinities: tuple[float, ...] = field(default=(), repr=False)
+    zone: str = field(default="UTC", repr=False)
+    offset: int | None = field(default=None, repr=False)
 
     @cached_property
     def level_set(self) -> frozenset[str]:
@@ -63,6 +77,13 @@ class Column:
         # An unseen NA is the blank that training had: pandas turns one into the other.
         return level or (text if self.complete or not is_blank(text) else None)
 
+    def instants(self, values: pl.Series) -> pl.Series:
+        """Return this column's typed dates in UTC, to compare them with those of another zone."""
+        if self.offset is not None or not self.zone:
+            return (values.to_physical() - (self.offset or 0)).cast(DATE)
+        zoned = values.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        return zoned.to_physical().cast(DATE).fill_null(values)
+
     def spell(self, values: pl.Series) -> pl.Series:
         """Return class labels for writing: `1.0`, not `1`, where training spelled them so."""
         return values.cast(pl.Float64) if self.whole and self.signs == self.style == "." else values
@@ -71,6 +92,8 @@ class Column:
         """Refuse settings that no training table can have given."""
         if self.kind not in get_args(Kind) or not 0 <= self.code_width <= 1_000:
             raise ValueError(f"column {self.name!r} has impossible settings")
-        texts = (self.name, self.signs, self.unit, *self.levels)
+        if self.float_bits not in (0, 16, 32, 64) or len(self.infinities) not in (0, 2):
+            raise ValueError(f"column {self.name!r} has impossible numbers")
+        texts = (self.name, self.signs, self.unit, self.zone, *self.levels)
         if not all(isinstance(text, str) for text in texts):
             raise ValueError(f"column {self.name!r} has a name or level that is not text")

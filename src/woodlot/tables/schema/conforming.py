@@ -9,6 +9,7 @@ from woodlot.errors import WoodlotError
 from woodlot.tables.formats.sources import Source
 from woodlot.tables.names import match_names
 from woodlot.tables.parse.cells import NO_ROWS, as_text, distinct, matches, respell
+from woodlot.tables.parse.durations import as_clock
 from woodlot.tables.parse.levels import pad_codes, straighten, tidy
 from woodlot.tables.parse.numbers import CURRENCIES, largest_size, whole_numbers
 from woodlot.tables.schema.column import Column
@@ -16,6 +17,7 @@ from woodlot.tables.schema.conversion import Conversion, Draft, assemble, map_co
 
 # Fewer cells than this say nothing about their whole column.
 _TELLING_ROWS = 5
+_TRUTH_VALUES = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 _PERCENT = re.compile("[%％]")
 
 
@@ -52,29 +54,31 @@ class Conformer(Conversion):
         by_name = dict(zip(cells.columns, cells.get_columns(), strict=True))
         headers = match_names([column.name for column in columns], list(by_name))
         pairs = zip(columns, map(by_name.__getitem__, headers), strict=True)
-        return self.observe(map_columns(lambda pair: self._draft(*pair), pairs, len(cells)))
+        drafts = map_columns(lambda pair: self._draft(*pair), pairs, len(cells))
+        return drafts if self._has_seen_all else self.observe(drafts)
 
     def _draft(self, column: Column, raw: pl.Series) -> Draft:
         cells = plain(raw)
         dtype = cells.dtype
         if column.kind in ("category", "text"):
-            return Draft(column, as_text(cells))
-        if column.kind == "number" and (dtype.is_numeric() or dtype == pl.Boolean):
+            return Draft(column, as_clock(cells) if column.notation == "clock" else as_text(cells))
+        if column.kind == "number" and (dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration)):
             return Draft(column, cells)
         if column.kind == "date" and dtype in (pl.Date, pl.Datetime):
             return Draft(column, cells)
         cells = as_text(cells)
+        if column.whole and column.largest == 1:
+            cells = cells.replace(_TRUTH_VALUES)
         return Draft(column, cells, self.parse(column, cells, self.spelling.given(column.kind)))
 
     def _look_ahead(self, ambiguous: list[Column]) -> None:
-        """Spelling is settled from a whole column, so read on until later rows show it."""
+        """Spelling belongs to a whole column, so read all rows if those so far leave it open."""
         if all(map(self.spelling.shown, ambiguous)):
             return
         voters = [column for column in self._columns if column.kind in ("number", "date")]
+        self.spelling = self.new_spelling()
         for cells in self.source.batches(quiet=True):
             self._draft_all(voters, cells)
-            if all(map(self.spelling.shown, ambiguous)):
-                return
         self._has_seen_all = True
 
     def _conform(self, draft: Draft) -> pl.Series:
@@ -87,7 +91,7 @@ class Conformer(Conversion):
             values = values if column.curly or values is cells else straighten(values)
             values = pad_codes(values, column.code_width)
         else:
-            parsed = self.finish(draft)
+            parsed = self.finish(column, cells, self.resolve(draft))
             values, unread = parsed.values, parsed.unread
             if len(unread) >= _TELLING_ROWS and self.source.is_file and not values.count():
                 raise self._another_kind(column, cells, unread[0])
@@ -96,6 +100,12 @@ class Conformer(Conversion):
                 if "%" in column.signs:
                     self._check_percentages(column, values, cells, parsed.signs)
                 values = self._numbers(column, values, cells)
+            elif not column.zone and parsed.offsets is not None and not parsed.offsets.ne(0).any():
+                self.findings.remark(
+                    column,
+                    "has times in UTC. They are taken for the local clock, since training showed "
+                    "no single time zone",
+                )
         n_missing = values.null_count()
         if n_missing < len(values):
             self.findings.has_values.add(column.name)

@@ -12,10 +12,13 @@ from woodlot.tables.formats.sources import Source
 from woodlot.tables.frames import frame_of
 from woodlot.tables.names import nameless
 from woodlot.tables.objects import unboxed
+from woodlot.tables.parse.amounts import in_unit, read_amounts
 from woodlot.tables.parse.cells import NO_ROWS, Parsed
-from woodlot.tables.parse.dates import as_dates, read_dates
+from woodlot.tables.parse.dates import read_dates
+from woodlot.tables.parse.durations import as_seconds
 from woodlot.tables.parse.months import naming_column
-from woodlot.tables.parse.numbers import finite, read_numbers, without_unit
+from woodlot.tables.parse.numbers import as_printed, finite, infinite_signs
+from woodlot.tables.parse.zones import split_zone, to_zone
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.spelling import Spelling
@@ -35,13 +38,17 @@ class Draft(NamedTuple):
 
 
 class Conversion:
-    """The typing of one table, in two steps: draft every column, and then finish each."""
+    """The typing of one table, in steps: draft every column, and then resolve and finish each."""
 
     reads_serial_dates = False
 
     def __init__(self, source: Source) -> None:
         self.source, self.findings = source, Findings()
-        self.spelling = Spelling(source.options, source.point_is_usual, self.findings.remark)
+        self.spelling = self.new_spelling()
+
+    def new_spelling(self) -> Spelling:
+        """Return the table's spelling before any row is seen."""
+        return Spelling(self.source.options, self.source.point_is_usual, self.findings.remark)
 
     def observe(self, drafts: list[Draft]) -> list[Draft]:
         """Note what the drafts show of the table's spelling."""
@@ -53,7 +60,7 @@ class Conversion:
     def parse(self, column: Column, cells: pl.Series, style: str | None) -> Parsed:
         """Read text as the numbers or dates of `column`."""
         if column.kind == "number":
-            return read_numbers(without_unit(cells, column.unit), style)
+            return read_amounts(cells, style, column.notation, column.unit)
         # No cell votes for the year first, so only the user or training can say that it is.
         style = style or ("ymd" if column.style == "ymd" else None)
         with naming_column(column.name):
@@ -65,33 +72,47 @@ class Conversion:
                 languages=column.signs,
             )
 
-    def finish(self, draft: Draft) -> Parsed:
-        """Return numbers or dates in the table's style, and count the cells that are neither."""
+    def resolve(self, draft: Draft) -> Parsed:
+        """Return numbers or dates, with the ambiguous ones in the table's style."""
         column, cells, parsed = draft
         if parsed is None:
-            parsed = _from_typed(column, cells)
-        elif (
-            parsed.ambiguous
-            and (style := self.spelling.choose(column, parsed.ambiguous)) != parsed.style
-        ):
-            parsed = replace(self.parse(column, cells, style), ambiguous=parsed.ambiguous)
+            return _from_typed(column, cells)
+        if parsed.ambiguous is None:
+            return parsed
+        style = self.spelling.choose(column, cells, parsed.ambiguous)
+        if style == parsed.style:
+            return parsed
+        return replace(self.parse(column, cells, style), ambiguous=parsed.ambiguous)
+
+    def finish(self, column: Column, cells: pl.Series, parsed: Parsed) -> Parsed:
+        """Give the values the column's zone, precision and infinities, and note what is amiss."""
+        values, unread = parsed.values, parsed.unread
+        if parsed.offsets is not None and column.zone:
+            values = to_zone(values, parsed.offsets, column.zone, column.offset)
+        if column.float_bits in (16, 32):
+            values = as_printed(values, column.float_bits)
+        elif column.float_bits and cells.dtype == pl.Float32:
+            values = as_printed(values, 32)
+        if column.infinities and len(unread):
+            signs, values = infinite_signs(cells.gather(unread)), values.cast(pl.Float64).clone()
+            for sign, number in zip((-1, 1), column.infinities, strict=True):
+                values.scatter(unread.filter(signs == sign), number)
+            unread = unread.filter(signs == 0)
         for remark in parsed.remarks:
             self.findings.remark(column, remark)
         if "%" in parsed.signs and "%" not in column.signs:
             self.findings.remark(column, "has percentages; 15% is read as 0.15")
-        self.findings.count(column, column.kind, parsed.unread, cells)
-        return parsed
+        self.findings.count(column, column.kind, unread, cells)
+        return replace(parsed, values=values, unread=unread)
 
 
 def plain(cells: pl.Series) -> pl.Series:
     """Return a column with one plain value in each cell, or refuse it."""
-    dtype = cells.dtype
-    if dtype.is_nested():
+    if cells.dtype.is_nested():
         raise WoodlotError(
             f"Column {cells.name!r} holds nested lists or records. Flatten it, or drop it."
         )
-    cells = nameless(unboxed(cells))
-    return cells.dt.total_seconds(fractional=True) if dtype == pl.Duration else cells
+    return nameless(unboxed(cells))
 
 
 def map_columns(
@@ -111,7 +132,12 @@ def assemble(columns: Sequence[Column], typed: Iterable[pl.Series], n_rows: int)
 def _from_typed(column: Column, cells: pl.Series) -> Parsed:
     dtype = cells.dtype
     if column.kind == "date":
-        return Parsed(as_dates(cells), NO_ROWS)
+        local, offsets = split_zone(cells)
+        return Parsed(local, NO_ROWS, offsets=offsets)
+    if dtype == pl.Duration:
+        # Columns with no notation were trained on Polars' seconds, whose last bit may differ.
+        seconds = as_seconds(cells) if column.notation else cells.dt.total_seconds(fractional=True)
+        return Parsed(in_unit(seconds, column.unit), NO_ROWS)
     if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return Parsed(cells.cast(pl.Int64), NO_ROWS)
     floats = cells.cast(pl.Float64)

@@ -1,21 +1,31 @@
 """Typing a training table, and keeping what later tables will need to be read alike."""
 
+import sys
 from dataclasses import replace
+from datetime import datetime
 
 import polars as pl
 
 from woodlot.tables.formats.sources import Source
 from woodlot.tables.limits import check_width
-from woodlot.tables.parse.cells import as_text, respell
+from woodlot.tables.parse.cells import Parsed, as_text, first_of, respell
 from woodlot.tables.parse.dates import FIRST_SHORT_YEAR, year_range
+from woodlot.tables.parse.durations import as_clock
 from woodlot.tables.parse.levels import code_width, has_curly, merge_spellings, tidy
 from woodlot.tables.parse.months import naming_column
-from woodlot.tables.parse.numbers import largest_size, whole_numbers
+from woodlot.tables.parse.numbers import (
+    EXACT_IN_FLOAT,
+    as_printed,
+    infinite_signs,
+    largest_size,
+    whole_numbers,
+)
+from woodlot.tables.parse.zones import find_zone
+from woodlot.tables.schema.codes import REPEATED, is_category
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.conversion import Conversion, Draft, assemble, map_columns, plain
 from woodlot.tables.schema.kinds import (
     count_levels,
-    is_category,
     may_be_serial_dates,
     read_if_dates,
     read_if_typed,
@@ -23,6 +33,7 @@ from woodlot.tables.schema.kinds import (
 from woodlot.tables.schema.targets import TargetRole
 
 _MERGES_LISTED = 5
+_USUAL_DATES = datetime(1800, 1, 2), datetime(2098, 12, 31)
 
 
 class TypeInference(Conversion):
@@ -42,59 +53,110 @@ class TypeInference(Conversion):
         return columns, assemble(columns, (values for _, values in inferred), len(cells))
 
     def _draft(self, raw: pl.Series) -> Draft:
-        cells = plain(raw)
-        if cells.dtype == pl.UInt64 and (cells >= 2**63).any():
-            cells = as_text(cells)
-        if cells.dtype.is_numeric():
-            return Draft(Column(raw.name, "number"), cells)
-        if cells.dtype in (pl.Date, pl.Datetime):
-            return Draft(Column(raw.name, "date"), cells)
-        options, cells = self.source.options, as_text(cells)
-        is_declared = raw.dtype in (pl.Categorical, pl.Enum, pl.Binary)
-        with naming_column(raw.name):
-            typed = (
-                None if is_declared else read_if_typed(cells, options.decimal, options.date_order)
-            )
-        kind, parsed = typed or ("text", None)
-        draft = Draft(Column(raw.name, kind), cells, parsed)
-        if self._target and self._target.name == raw.name and not is_declared:
-            return self._target.redraft(draft, options)
+        cells, name = plain(raw), raw.name
+        dtype = cells.dtype
+        is_declared = dtype in (pl.Categorical, pl.Enum, pl.Binary)
+        # Whole numbers that a float would round may be codes, which their digits will show.
+        if dtype.is_float() or (dtype.is_numeric() and largest_size(cells) < EXACT_IN_FLOAT):
+            bits = int(str(dtype).removeprefix("Float")) if dtype.is_float() else 64
+            return Draft(Column(name, "number", float_bits=bits), cells)
+        if dtype == pl.Duration:
+            return Draft(Column(name, "number", notation="duration"), cells)
+        if dtype in (pl.Date, pl.Datetime):
+            return Draft(Column(name, "date"), cells)
+        cells = as_clock(cells) if dtype == pl.Time else as_text(cells)
+        column, parsed = Column(name, "text"), None
+        if not is_declared:
+            with naming_column(name):
+                column, parsed = read_if_typed(name, cells, self.source.options)
+        draft = Draft(column, cells, parsed)
+        if self._target and self._target.name == name:
+            return self._target.redraft(draft, is_declared, self)
         return draft
 
     def _infer(self, draft: Draft) -> tuple[Column, pl.Series]:
         column, cells, _ = draft
         if column.kind == "text":
+            cells = as_clock(cells) if column.notation == "clock" else cells
             column, values = self._words(column, cells)
-        else:
-            parsed = self.finish(draft)
-            values = parsed.values
-            if draft.parsed is not None:
-                style = parsed.style if parsed.ambiguous else self.spelling.shown(column)
-                column = replace(column, style=style, signs=parsed.signs)
-        if column.kind == "number" and values.count():
-            column, values = self._numbers(column, whole_numbers(values, cells))
-        if column.kind == "date" and values.count():
-            first, last = year_range(values)
-            column = replace(column, first_year=max(min(first, FIRST_SHORT_YEAR), last - 99))
+            # In a later file too, a missing-value word among classes is an unknown outcome.
+            is_complete = not values.has_nulls() and not self._is_target(column)
+            return replace(column, complete=is_complete), values.rechunk()
+        parsed = self.resolve(draft)
+        if draft.parsed is not None:
+            style = parsed.style if parsed.ambiguous else self.spelling.shown(column)
+            column = replace(column, style=style, signs=parsed.signs)
+        elif cells.dtype.is_float():
+            column = replace(column, style=".")
+        read = self._numbers if column.kind == "number" else self._dates
+        column, values = read(column, cells, parsed)
         return replace(column, complete=not values.has_nulls()), values.rechunk()
 
-    def _numbers(self, column: Column, values: pl.Series) -> tuple[Column, pl.Series]:
-        is_target = self._target is not None and self._target.name == column.name
+    def _is_target(self, column: Column) -> bool:
+        return self._target is not None and self._target.name == column.name
+
+    def _dates(self, column: Column, cells: pl.Series, parsed: Parsed) -> tuple[Column, pl.Series]:
+        zone, offset = getattr(cells.dtype, "time_zone", None) or "", None
+        # A zone that is a bare offset says no more than text does.
+        if parsed.offsets is not None and (not zone or zone.startswith("Etc/")):
+            zone, seen = find_zone(parsed.values, parsed.offsets), parsed.offsets.drop_nulls()
+            offset = seen[0] if seen.n_unique() == 1 else None
+        column = replace(column, zone=zone, offset=offset)
+        values = self.finish(column, cells, parsed).values
+        # 0001-01-01 and 9999-12-31 mean "always" and "never", and say nothing of the century.
+        usual = values.filter(values.is_between(*_USUAL_DATES))
+        if len(usual):
+            first, last = year_range(usual)
+            column = replace(column, first_year=max(min(first, FIRST_SHORT_YEAR), last - 99))
+        return column, values
+
+    def _numbers(
+        self, column: Column, cells: pl.Series, parsed: Parsed
+    ) -> tuple[Column, pl.Series]:
+        column = replace(column, float_bits=column.float_bits or 64)
+        if len(parsed.unread) and not self._is_target(column):
+            column = self._with_infinities(column, cells, parsed)
+        values = self.finish(column, cells, parsed).values
+        if not values.count():
+            return column, values
+        values = whole_numbers(values, cells)
         if column.unit:
             self.findings.remark(column, f"is read as numbers, without the unit {column.unit!r}")
-        may_be_dates = values.dtype == pl.Int64 and not is_target
+        elif column.notation == "duration" and cells.dtype == pl.String:
+            example = first_of(cells, values.is_not_null()), values.drop_nulls()[0]
+            self.findings.remark(column, "has durations; {!r} is {:,} seconds".format(*example))
+        may_be_dates = values.dtype == pl.Int64 and not (self._is_target(column) or column.notation)
         if may_be_dates and (found := read_if_dates(column.name, values)):
             dates, form = found
-            example = values.drop_nulls()[0]
-            self.findings.remark(column, f"has numbers such as {example}, read as dates: {form}")
-            return Column(column.name, "date"), dates
-        if self.source.is_file and may_be_serial_dates(column.name, values):
+            number = values.drop_nulls()[0]
+            self.findings.remark(column, f"has numbers such as {number}, read as dates: {form}")
+            return self._dates(Column(column.name, "date"), cells, dates)
+        if self.source.is_file and may_be_dates and may_be_serial_dates(column.name, values):
             self.findings.remark(
                 column,
                 "is read as numbers. If they are a spreadsheet's serial numbers, "
                 "format the column as dates and save it again",
             )
         return replace(column, whole=values.dtype == pl.Int64, largest=largest_size(values)), values
+
+    def _with_infinities(self, column: Column, cells: pl.Series, parsed: Parsed) -> Column:
+        """Place infinities beyond the other numbers, if as missing they would merge with others."""
+        signs, values = infinite_signs(cells.gather(parsed.unread)), parsed.values
+        n_infinite = int(signs.abs().sum())
+        has_both = {-1, 1} <= set(signs)
+        joins_blanks = REPEATED <= n_infinite < values.null_count()
+        if not values.count() or not (has_both or joins_blanks):
+            return column
+        finite = values.drop_nulls().to_numpy()
+        if column.float_bits < 64:
+            finite = as_printed(values.drop_nulls(), column.float_bits).to_numpy()
+        low, high = float(finite.min()), float(finite.max())
+        step = (high / 10 - low / 10) or abs(high) or 1.0
+        low, high = max(low - step, -sys.float_info.max), min(high + step, sys.float_info.max)
+        self.findings.remark(
+            column, f"has infinities, read as {low:.6g} and {high:.6g}: beyond its other numbers"
+        )
+        return replace(column, infinities=(low, high))
 
     def _words(self, column: Column, cells: pl.Series) -> tuple[Column, pl.Series]:
         """Return a column that is neither numbers nor dates as a category or as text."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from woodlot.errors import notify
 from woodlot.tables.parse.levels import UNTIDY
+from woodlot.tables.parse.numbers import EXACT_IN_FLOAT
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.tables.schema.column import Column
 
@@ -21,7 +22,6 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _NAIVE_ISO = re.compile(
     r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?"
 )
-_EXACT_IN_FLOAT = 2**53
 
 
 def conform_ordinary(row: Mapping[str, Any], columns: Sequence[Column]) -> list[Any] | None:
@@ -58,11 +58,13 @@ def _number(column: Column, cell: Any) -> float:
         may_group = column.whole or column.style == ","
         if not parts or (may_group and len(parts[1] or "") == 4):
             raise ValueError
-    elif type(cell) not in _NUMBER_TYPES or not -_EXACT_IN_FLOAT < cell < _EXACT_IN_FLOAT:
+    elif type(cell) not in _NUMBER_TYPES or not -EXACT_IN_FLOAT < cell < EXACT_IN_FLOAT:
         raise ValueError
     if "%" in column.signs and abs(float(cell)) > 2 * column.largest:
         raise ValueError
-    return float(cell)
+    if column.float_bits == 16:
+        raise ValueError
+    return float(str(np.float32(float(cell)))) if column.float_bits == 32 else float(cell)
 
 
 def _date(column: Column, cell: Any) -> datetime:
@@ -77,7 +79,7 @@ def _date(column: Column, cell: Any) -> datetime:
 
 def _text(column: Column, cell: Any) -> str:
     text = str(cell) if type(cell) in (int, bool) else cell
-    if type(text) is not str or UNTIDY.search(text):
+    if type(text) is not str or UNTIDY.search(text) or (column.notation and "." in text):
         raise ValueError
     is_code = column.code_width and text.isascii() and text.isdigit()
     return text.zfill(column.code_width) if is_code else text

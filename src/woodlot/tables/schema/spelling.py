@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+import polars as pl
+
 from woodlot.errors import WoodlotError
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.parse.cells import Parsed
+from woodlot.tables.parse.cells import Parsed, votes_needed
+from woodlot.tables.parse.numbers import groups_thousands
 from woodlot.tables.schema.column import Column
 
 _MEANINGS = {
@@ -17,10 +20,11 @@ _MEANINGS = {
 }
 _QUESTIONS = {
     "number": "has a decimal or a thousands mark. Say which is the decimal mark with "
-    "--decimal . or --decimal , (in Python, read_table's decimal).",
+    "--decimal . or --decimal , (in Python, decimal=).",
     "date": "has the day or the month first. Say which with "
-    "--date-order dmy or --date-order mdy (in Python, read_table's date_order).",
+    "--date-order dmy or --date-order mdy (in Python, date_order=).",
 }
+_OUTNUMBERS_A_TYPO = 20
 
 
 class Spelling:
@@ -36,6 +40,8 @@ class Spelling:
         self._options, self._point_is_usual, self._remark = options, point_is_usual, remark
         self._votes: dict[str, Counter[str]] = defaultdict(Counter)
         self._voters: dict[str, Column] = {}
+        self._witnesses: dict[str, dict[str, str]] = defaultdict(dict)
+        self._n_ambiguous: Counter[str] = Counter()
 
     def given(self, kind: str) -> str | None:
         """Return the style that the user has given for this kind of column."""
@@ -43,38 +49,61 @@ class Spelling:
 
     def observe(self, column: Column, parsed: Parsed) -> None:
         """Count the cells of `column` that can be read in only one style."""
+        self._n_ambiguous[column.name] += parsed.n_ambiguous
         if parsed.votes:
             self._votes[column.name].update(parsed.votes)
+            self._witnesses[column.name] = parsed.witnesses | self._witnesses[column.name]
             self._voters[column.name] = column
 
     def shown(self, column: Column) -> str | None:
         """Return the style that the user gave or that the column's own cells all but agree on."""
-        votes = self._votes.get(column.name)
+        votes = self._votes_but_a_typo(column)
         if self.given(column.kind) or not votes:
             return self.given(column.kind)
         style, count = votes.most_common(1)[0]
+        is_change = column.style not in (None, style)
+        if is_change and count < votes_needed(self._n_ambiguous[column.name]):
+            return None
         return style if count >= 0.9 * votes.total() else None
 
-    def choose(self, column: Column, ambiguous: str) -> str:
-        """Return the style of `column`, which holds the ambiguous cell `ambiguous`."""
-        style = self.shown(column)
-        is_mixed = len(self._votes.get(column.name, ())) > 1
-        if style is not None and (self.given(column.kind) or not is_mixed):
+    def choose(self, column: Column, cells: pl.Series, ambiguous: str) -> str:
+        """Return the style of `column`, whose `cells` include the cell `ambiguous`."""
+        style, votes = self.shown(column), self._votes_but_a_typo(column)
+        if style is not None and (self.given(column.kind) or len(votes) == 1):
             return style
         reason = "as in most of its cells"
-        if not is_mixed:
-            style, reason = self._infer(column, ambiguous)
-        if style is None:
-            raise WoodlotError(
-                f"Column {column.name!r} {'mixes two spellings' if is_mixed else 'is ambiguous'}: "
-                f"nothing shows whether {ambiguous!r} {_QUESTIONS[column.kind]}"
-            )
+        if len(votes) < 2:
+            style, reason = self._infer(column, cells, ambiguous)
+        if style is None or (len(votes) == 1 and style not in votes):
+            raise self._refusal(column, ambiguous)
         if style != "." or "," in ambiguous or column.whole:
             meaning = _MEANINGS[style]
             self._remark(column, f"has values such as {ambiguous!r}, read with {meaning}, {reason}")
         return style
 
-    def _infer(self, column: Column, ambiguous: str) -> tuple[str | None, str]:
+    def _votes_but_a_typo(self, column: Column) -> Counter[str]:
+        """Leave out a lone vote against the expected style, if other cells outnumber it."""
+        votes = self._votes.get(column.name, Counter())
+        is_usual = column.kind == "number" and self._point_is_usual
+        expected = column.style or ("." if is_usual else None)
+        if expected is None or votes.total() - votes[expected] != 1:
+            return votes
+        is_typo = votes[expected] > 1 or self._n_ambiguous[column.name] >= _OUTNUMBERS_A_TYPO
+        return +Counter({expected: votes[expected]}) if is_typo else votes
+
+    def _refusal(self, column: Column, ambiguous: str) -> WoodlotError:
+        witnesses = self._witnesses.get(column.name, {})
+        seen = [f"{cell!r} has {_MEANINGS[style]}" for style, cell in witnesses.items()]
+        if seen and column.style:
+            seen.append(f"training had {_MEANINGS[column.style]}")
+        problem = "mixes two spellings" if len(seen) > 1 else "is ambiguous"
+        evidence = f" ({', '.join(seen)})" if seen else ""
+        return WoodlotError(
+            f"Column {column.name!r} {problem}{evidence}: "
+            f"nothing shows whether {ambiguous!r} {_QUESTIONS[column.kind]}"
+        )
+
+    def _infer(self, column: Column, cells: pl.Series, ambiguous: str) -> tuple[str | None, str]:
         others = [
             (style, other.style)
             for other in self._voters.values()
@@ -92,5 +121,12 @@ class Spelling:
         styles = changed or {style for style, _ in others}
         if len(styles) == 1:
             return styles.pop(), "as in the other columns"
-        is_usual = column.kind == "number" and mark == "." and self._point_is_usual
-        return "." if is_usual else None, ""
+        if column.kind != "number":
+            return None, ""
+        if mark == "." and self._point_is_usual:
+            return ".", "as is usual"
+        other_mark = "." if mark == "," else ","
+        if column.whole and column.largest >= 1_000:
+            return other_mark, "since training had only whole numbers"
+        is_grouped = groups_thousands(cells, mark)
+        return other_mark if is_grouped else None, "since they look like thousands"

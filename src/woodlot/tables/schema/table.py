@@ -75,14 +75,24 @@ class Schema:
         return Schema(tuple(self[name] for name in names))
 
     def spelled_like(self, original: "Schema") -> "Schema":
-        """Return this schema with the decimal marks and date orders of `original`.
+        """Return this schema with what `original` knows of how its file spelled the values.
 
-        A schema that was settled on a typed frame has not seen how the file spelled its values.
+        A schema that was inferred from a typed frame has not seen that.
         """
+        spelling = (
+            "style",
+            "signs",
+            "unit",
+            "notation",
+            "float_bits",
+            "infinities",
+            "zone",
+            "offset",
+        )
         known = original._by_name
         return Schema(
             tuple(
-                replace(column, style=known[column.name].style, signs=known[column.name].signs)
+                replace(column, **{name: getattr(known[column.name], name) for name in spelling})
                 if column.name in known
                 else column
                 for column in self.columns

@@ -1,19 +1,32 @@
-"""Reading the column that is to be predicted, where a class must not be lost or respelled."""
+"""Reading the column that is to be predicted, where no class or amount may be lost."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from woodlot.tables.options import ReadOptions
-from woodlot.tables.parse.cells import BLANK_VALUE, Parsed, first_match, matches
-from woodlot.tables.parse.numbers import CURRENCIES, without_unit
+from woodlot.errors import WoodlotError
+from woodlot.tables.parse.amounts import abbreviations, read_amounts, units, without_bounds
+from woodlot.tables.parse.cells import (
+    BLANK_TEXT,
+    BLANK_VALUE,
+    Parsed,
+    distinct,
+    first_match,
+    matches,
+)
+from woodlot.tables.parse.numbers import CURRENCIES, is_number
+from woodlot.tables.schema.codes import MAX_GRADES, are_codes, mixes_currencies
 from woodlot.tables.schema.column import Column
-from woodlot.tables.schema.conversion import Draft
-from woodlot.tables.schema.kinds import MAX_GRADES, read_if_typed
+from woodlot.tables.schema.conversion import Conversion, Draft
+from woodlot.tables.schema.kinds import are_spans, is_mostly_read, sample_of
 
+# Up to so many repeated values such as <1, 10K or 0:30:00 name bands.
+_MAX_BANDS = 10
 _PLUS_OR_PERCENT = re.compile(r"^ *\+|%")
-_UNIT = r"^\s*[+−-]?[0-9.,'\s]*[0-9]\s*([\p{L}°][^0-9]*?[23]?)\s*$"
+_YES_OR_NO = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+_REGION = re.compile(r"(?!NO|OK)[A-Z]{2}|EMEA|APAC|LATAM")
 
 
 @dataclass(frozen=True)
@@ -23,26 +36,29 @@ class TargetRole:
     name: str
     task: str | None = None
 
-    def redraft(self, draft: Draft, options: ReadOptions) -> Draft:
+    def redraft(self, draft: Draft, is_declared: bool, table: Conversion) -> Draft:
         """Revise the draft of a target that came as text, which was made as for a feature."""
         column, cells, parsed = draft
-        filled = cells.set(matches(cells, BLANK_VALUE), None)
-        n_distinct = filled.drop_nulls().n_unique()
-        is_few = n_distinct <= min(MAX_GRADES, max(2, filled.count() / 2))
-        may_be_classes = is_few and self.task != "regression"
-        if parsed is not None:
-            if may_be_classes and self._says_more(cells, parsed, n_distinct):
-                return Draft(Column(column.name, "text"), filled)
-        elif not may_be_classes and self.task in (None, "regression") and (unit := _unit(filled)):
-            typed = read_if_typed(without_unit(cells, unit), options.decimal, options.date_order)
-            if typed is not None and typed[0] == "number":
-                return Draft(Column(column.name, "number", unit=unit), cells, typed[1])
-        return draft
+        filled = cells.filter(~matches(cells, BLANK_VALUE)).drop_nulls()
+        n_distinct = filled.n_unique()
+        is_few = self.task != "regression" and n_distinct <= min(
+            MAX_GRADES, max(2, len(filled) / 2)
+        )
+        is_plain = parsed is not None and not (column.notation or len(parsed.unread))
+        if parsed is not None and is_plain:
+            if not (is_few and self._says_more(cells, parsed, n_distinct)):
+                return draft
+        elif self.task in (None, "regression") and not is_declared:
+            amounts = self._as_amounts(cells, filled, table)
+            is_notation = amounts and amounts.column.notation and not amounts.column.unit
+            if amounts and (not is_few or (is_notation and n_distinct > _MAX_BANDS)):
+                return amounts
+        if parsed is not None and not is_few:
+            return draft
+        return Draft(Column(column.name, "text"), _without_unknowns(column, cells, table))
 
     def _says_more(self, cells: pl.Series, parsed: Parsed, n_distinct: int) -> bool:
-        """Return whether a few labels would lose a class or their spelling by being parsed."""
-        if len(parsed.unread):
-            return True
+        """Return whether a few labels would lose their spelling by being parsed."""
         if parsed.values.drop_nulls().n_unique() < n_distinct:
             return False  # As text, +1 and 1 would be two classes.
         if first_match(cells, _PLUS_OR_PERCENT) is not None:
@@ -52,12 +68,81 @@ class TargetRole:
         must_be_classes = self.task is not None or n_distinct <= 2
         return must_be_classes and (is_money or parsed.values.dtype == pl.Datetime)
 
+    def _as_amounts(self, cells: pl.Series, filled: pl.Series, table: Conversion) -> Draft | None:
+        """Return the cells as numbers, in the first notation that reads all but a few strays."""
+        for column in _notations(Column(self.name, "number"), filled):
+            parsed = read_amounts(cells, table.source.options.decimal, column.notation, column.unit)
+            if not is_mostly_read(parsed, cells) or mixes_currencies(parsed):
+                continue
+            is_bare = column.notation in ("", "bounded") and not column.unit
+            if self.task is None and is_bare and are_codes(without_bounds(cells), parsed):
+                return None
+            if column.unit:
+                _check_one_unit(column, cells.gather(parsed.unread))
+            return Draft(column, cells, parsed)
+        return None
 
-def _unit(filled: pl.Series) -> str:
-    """Return the unit that follows the number in all cells but a few strays, or ""."""
-    units = filled.str.extract(_UNIT).drop_nulls()
-    if units.is_empty():
-        return ""
-    unit: str = units.mode().sort()[0]
-    n_alike = (units.str.to_lowercase() == unit.lower()).sum()
-    return unit if n_alike >= 0.95 * filled.count() else ""
+
+def _notations(column: Column, filled: pl.Series) -> Iterator[Column]:
+    """Yield the ways in which cells that are not blank may be amounts, the likeliest first."""
+    bare = without_bounds(filled)
+    column = column if bare.equals(filled) else replace(column, notation="bounded")
+    found = units(bare).drop_nulls()
+    unit: str = found.mode().sort()[0] if len(found) else ""
+    n_alike = (found.str.to_lowercase() == unit.lower()).sum()
+    has_unit = bool(unit) and n_alike >= 0.95 * len(filled)
+    factors = abbreviations(bare).drop_nulls()
+    # 300K throughout may be kelvins, and 12m or 12mm beside a bare 12 is a length.
+    is_one_unit = factors.n_unique() == 1 and (n_alike == len(filled) or unit in ("m", "mm", "t"))
+    if 2 * len(factors) > len(found) and not (has_unit and is_one_unit):
+        yield replace(column, notation="abbreviated")
+    if has_unit and unit != "days":
+        yield replace(column, unit=unit)
+    if are_spans(sample_of(filled)):
+        yield replace(column, notation="duration", unit="days" if has_unit else "")
+    yield column
+
+
+def _check_one_unit(column: Column, strays: pl.Series) -> None:
+    """Refuse to leave out the `1.2 GB` among `850 MB`, which are the extreme values."""
+    others = strays.filter(units(strays).is_not_null())
+    if len(others) > 1:
+        raise WoodlotError(
+            f"The target {column.name!r} is in {column.unit!r}, but {len(others):,} cells have "
+            f"another unit, such as {others[0]!r}. Write all in one unit."
+        )
+
+
+def _without_unknowns(column: Column, labels: pl.Series, table: Conversion) -> pl.Series:
+    """Make the missing-value words among classes null, unless the other classes explain them."""
+    words = distinct(labels.filter(matches(labels, BLANK_VALUE)))
+    if not words:
+        return labels
+    classes = {label.strip() for label in distinct(labels) if label not in words}
+    unknown = []
+    for word in words:
+        if BLANK_TEXT.match(word.strip()):
+            unknown.append(word)
+        elif _is_a_class(word.strip(), classes):
+            table.findings.remark(
+                column, f"has {word!r}, read as a class. Empty it if it is unknown"
+            )
+        else:
+            table.findings.remark(column, f"has {word!r}, read as an unknown outcome, not a class")
+            unknown.append(word)
+    return labels.set(
+        labels.is_in(pl.Series(unknown, dtype=pl.String).implode()).fill_null(False), None
+    )
+
+
+def _is_a_class(word: str, classes: set[str]) -> bool:
+    """Spot `-` beside `+`, `None` beside `Mild` and `Severe`, and `NA` beside `EU`."""
+    if set(word) == {"-"} and classes and any(set(label) == {"+"} for label in classes):
+        return True
+    if word.lower() in ("none", "nil"):
+        are_answers = all(label.lower() in _YES_OR_NO or is_number(label) for label in classes)
+        return len(classes) < 2 or not are_answers
+    if word == "NA" and any(map(_REGION.fullmatch, classes)):
+        return True
+    # Known or unknown, present or missing.
+    return len(classes) == 1 and word.lower() in ("unknown", "missing")
