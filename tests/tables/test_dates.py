@@ -148,11 +148,9 @@ def test_other_date_columns_settle_the_order(table, notices):
 
 
 def test_training_settles_the_order_of_a_single_row(table, notices):
-    schema, typed = Schema.settle(table(day=["31/01/2024", "01/02/2024"]))
-    refitted = Schema.settle(typed)[0].spelled_like(schema)
+    schema, _ = Schema.settle(table(day=["31/01/2024", "01/02/2024"]))
 
-    for known in (schema, refitted):
-        assert known.conform(table(day=["01/02/2024"]))["day"][0] == FEB_1
+    assert schema.conform(table(day=["01/02/2024"]))["day"][0] == FEB_1
     assert "as in training" in notices[0]
     assert schema.conform(table(day=["02/01/2024", "01/31/2024"]))["day"][0] == FEB_1
 

@@ -51,7 +51,6 @@ def test_a_target_becomes_a_series_with_nulls(make):
         (sparse.eye(2).tocsr(), "sparse"),
         (np.ones((2, 2), complex), "Complex"),
         ({"a": [1], "b": [1, 2]}, "differ in length"),
-        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "Two columns are named 'a'"),
         (pd.DataFrame({"a": [{"b": 1}]}), "'a' holds lists or records"),
     ],
 )
@@ -136,3 +135,7 @@ def test_the_same_index_labels_in_another_order_are_refused():
     with pytest.raises(WoodlotError, match=r"index.*y.loc\[X.index\]"):
         check_row_order(X, [0, 1, 2], X["x"].sort_index())
     check_row_order(X, X["x"], X["x"].reset_index(drop=True), X["x"].to_numpy(), None)
+
+
+def test_repeated_names_are_numbered_as_in_a_file():
+    assert to_frame(pd.DataFrame([[1, 2]], columns=["a", "a"])).to_dicts() == [{"a": 1, "a.1": 2}]

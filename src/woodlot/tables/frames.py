@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import combinations
 from typing import Any
@@ -13,9 +13,9 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.parallel import require_polars_threads
-from woodlot.tables.names import MissingColumn
+from woodlot.tables.names import MissingColumn, distinct_names
 from woodlot.tables.objects import series_from_objects, unboxed, without_nan
-from woodlot.tables.parse.zones import DATE, find_zone, with_zone
+from woodlot.tables.parse.zones import DATE, find_zone, is_known, with_zone
 
 
 def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
@@ -48,10 +48,12 @@ def to_cells(X: Any) -> pl.DataFrame:
         names = dict.fromkeys(name for row in X for name in row)
         return _from_columns(names, ([row.get(name) for row in X] for name in names))
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
-        try:
-            return pl.DataFrame(X)
-        except pl.exceptions.ComputeError:  # Polars refuses a zone such as +05:30.
-            return to_cells(X.to_pydict())
+        zones = (
+            getattr(kind, "tz", None) for kind in getattr(getattr(X, "schema", None), "types", ())
+        )
+        return (
+            pl.DataFrame(X) if all(map(is_known, filter(None, zones))) else to_cells(X.to_pydict())
+        )
     if hasattr(X, "toarray"):
         raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
     return _from_rows(X)
@@ -151,10 +153,7 @@ def _from_rows(rows: Any) -> pl.DataFrame:
 
 
 def _from_columns(names: Iterable[object], columns: Iterable[Any]) -> pl.DataFrame:
-    spelled = [str(name) for name in names]
-    if len(set(spelled)) < len(spelled):
-        repeated = Counter(spelled).most_common(1)[0][0]
-        raise WoodlotError(f"Two columns are named {repeated!r}. Rename one of them.")
+    spelled = distinct_names([str(name) for name in names])
     series = [_to_column(name, column) for name, column in zip(spelled, columns, strict=True)]
     if len(set(map(len, series))) > 1:
         raise WoodlotError("The table's columns differ in length. Give each one value per row.")
@@ -209,7 +208,7 @@ def _from_pandas_zoned(name: str, column: Any) -> pl.Series:
     fixed = zone.utcoffset(None)
     if fixed is not None and not fixed.seconds % 3_600:
         zone = f"Etc/GMT{-fixed // timedelta(hours=1):+}" if fixed else "UTC"
-    with suppress(pl.exceptions.ComputeError):
+    if is_known(str(zone)):
         return with_zone(instants, str(zone))
     # Polars knows a zone by its name alone, and +05:30 has none.
     local = _to_column(name, column.dt.tz_localize(None)).cast(DATE)

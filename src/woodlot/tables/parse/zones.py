@@ -4,7 +4,6 @@ An *offset* is the local clock less UTC, in microseconds; null for a cell that g
 """
 
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
 from zoneinfo import available_timezones
@@ -79,11 +78,15 @@ def _offsets_in(zone: str, instants: pl.Series) -> pl.Series:
 
 
 @cache
+def is_known(zone: str) -> bool:
+    """Return whether Polars has the rules of a zone. It checks a name only when it is used."""
+    try:
+        split_zone(with_zone(pl.Series([0]), zone))
+    except pl.exceptions.ComputeError:
+        return False
+    return True
+
+
+@cache
 def _zones() -> list[str]:
-    """Return the system's zones that Polars knows too."""
-    zones = []
-    for zone in sorted(available_timezones()):
-        with suppress(pl.exceptions.ComputeError):
-            with_zone(pl.Series(dtype=DATE), zone)
-            zones.append(zone)
-    return zones
+    return sorted(filter(is_known, available_timezones()))

@@ -1,7 +1,7 @@
 """The kinds of a training table's columns, to which later tables are conformed."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -73,31 +73,6 @@ class Schema:
     def select(self, names: Iterable[str]) -> "Schema":
         """Return the schema of these columns, in this order."""
         return Schema(tuple(self[name] for name in names))
-
-    def spelled_like(self, original: "Schema") -> "Schema":
-        """Return this schema with what `original` knows of how its file spelled the values.
-
-        A schema that was inferred from a typed frame has not seen that.
-        """
-        spelling = (
-            "style",
-            "signs",
-            "unit",
-            "notation",
-            "float_bits",
-            "infinities",
-            "zone",
-            "offset",
-        )
-        known = original._by_name
-        return Schema(
-            tuple(
-                replace(column, **{name: getattr(known[column.name], name) for name in spelling})
-                if column.name in known
-                else column
-                for column in self.columns
-            )
-        )
 
     def check_loaded(self) -> None:
         """Refuse anything but columns with distinct names."""
