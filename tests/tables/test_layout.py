@@ -162,3 +162,14 @@ def test_an_empty_line_is_a_missing_value_in_a_later_file_of_one_column(file):
     schema, _ = Schema.settle({"a": [1, 2, None]})
 
     assert schema.conform(file("a\n1\n\n3\n\n"))["a"].to_list() == [1, None, 3]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_carriage_return_ends_a_row_only_if_it_ends_the_header(file, line_end, encoding):
+    text = line_end.join(["text,n", "one\rtwo,1", '"three\rfour",2', ""])
+
+    assert read_cells(file(text.encode(encoding))).rows() == [
+        ("one\rtwo", "1"),
+        ("three\rfour", "2"),
+    ]
