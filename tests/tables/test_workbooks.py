@@ -72,6 +72,14 @@ def test_a_column_that_is_merged_to_be_wide_is_one_column(path):
     assert read_table(path).to_dicts() == [{"name": "Ann", "n": 1}, {"name": "Bob", "n": 2}]
 
 
+def test_a_row_that_is_merged_to_be_tall_is_one_row(path):
+    with sheet_of(path, [["name", "n"], [], [], ["Bob", 2]]) as sheet:
+        sheet.merge_range("A2:A3", "Ann")
+        sheet.merge_range("B2:B3", 1)
+
+    assert read_table(path).rows() == [("Ann", 1), ("Bob", 2)]
+
+
 @pytest.mark.parametrize("placeholder", ["", 0])
 def test_a_formula_without_a_stored_value_is_empty_and_told(path, notices, placeholder):
     with sheet_of(path, [["n", "twice"], [1], [2]]) as sheet:

@@ -35,7 +35,7 @@ def _split(lines: list[str], separator: str) -> list[Row]:
     with suppress(csv.Error):  # Reading the file names the line.
         rows.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     last_split = max((position for position, row in enumerate(rows) if len(row) > 1), default=0)
-    return rows[: max(last_split + 1, len(rows) - _FOOTER_ROWS)] or [[]]
+    return rows[: max(last_split + 1, len(rows) - min(_FOOTER_ROWS, len(rows) // 3))] or [[]]
 
 
 def _has_titled_table(rows: list[Row]) -> bool:

@@ -71,7 +71,7 @@ def _clear_formulas(rows: list[Row], cells: list[tuple[int, int]], tell: Tell) -
 def _fill_merged(rows: list[Row], regions: list[Region], header_row: int | None) -> None:
     """Give each merged region's value to all its cells, unless it only makes room for a text."""
     for (top, left), (bottom, _) in regions:
-        for row in rows[top + 1 : bottom + 1]:
+        for row in filter(any, rows[top + 1 : bottom + 1]):
             row[left : left + 1] = rows[top][left : left + 1]
     wide = [region for region in regions if region[1][1] > region[0][1]]
     if not wide or not any(map(filled, rows[:HEAD_ROWS])):

@@ -51,7 +51,9 @@ def filled(row: Row) -> int:
 def find_header(rows: list[Row]) -> int:
     """Return the position of the row with the column names, among a file's first rows."""
     # A first row that is as full as any can be spares counting the others' cells.
-    is_full = filled(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith(COMMENT_MARKS)
+    is_full = filled(rows[0]) == max(map(len, rows)) > 1 and not rows[0][0].startswith(
+        COMMENT_MARKS
+    )
     counts = [filled(row) for row in (rows[:1] if is_full else rows)]
     fullest = sorted(counts, reverse=True)
     # The second fullest row, since a single one may have too many fields.
@@ -59,7 +61,7 @@ def find_header(rows: list[Row]) -> int:
     candidates = [position for position, count in enumerate(counts) if count]
     for turn, position in enumerate(candidates):
         row, below = rows[position], [rows[later] for later in candidates[turn + 1 :]]
-        if not _is_title(row, below, usual):
+        if not _is_title(row, below, usual, is_above_gap=position + 1 not in candidates):
             break
     if not is_data(row):
         return position
@@ -81,8 +83,7 @@ def tidy_names(header: Row) -> list[str]:
 
 def is_units_row(row: Row, below: list[Row], is_strict: bool) -> bool:
     """Return whether `row` has units, such as kg or a dash, over every column of numbers."""
-    if len(row) < 2:
-        return False
+    is_strict = is_strict or len(row) < 2
     units: list[str] = []
     others: dict[int, str] = {}
     for position, cell in enumerate(map(str.strip, row)):
@@ -134,9 +135,15 @@ def _last_rows(cells: pl.DataFrame) -> list[Row]:
     return list(map(_tidy_row, cells.tail(99).rows()))
 
 
-def _is_title(row: Row, below: list[Row], usual: int) -> bool:
+def _is_title(row: Row, below: list[Row], usual: int, is_above_gap: bool) -> bool:
     if not below:
         return False
+    if usual == 1 == len(row):
+        # With one column, a title shows only by standing apart from a name over numbers.
+        has_name = not (is_blank(below[0][0]) or _FIGURE.fullmatch(below[0][0]))
+        is_apart = is_above_gap or row[0].startswith(COMMENT_MARKS)
+        if is_apart and has_name and _holds_figures(below[1:][-20:], 0):
+            return True
     if row[0].startswith(COMMENT_MARKS) and len(row) != len(below[-1]):
         return True
     # A header may leave the first column, the row numbers, without a name.
@@ -184,7 +191,7 @@ def _is_note(row: Row, above: pl.DataFrame, is_apart: bool, is_strict: bool) -> 
         return True
     n_words = len(text.split())
     if _holds_figures(data, position):
-        return is_apart or n_words > 2 or not is_strict
+        return is_apart or not is_strict
     # A long title with no other value is still a row, unless it is set apart or is a sentence.
     is_wordy = n_words > 1 + 2 * max((len(other[position].split()) for other in data), default=0)
     return is_wordy and (is_apart or (text.endswith(".") and not is_strict))
