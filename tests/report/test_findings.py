@@ -80,7 +80,7 @@ def test_python_and_the_page_state_the_same_figures_and_findings():
     table = noise(0).with_columns(copy=(pl.col("size") > 0).cast(pl.Int64))
     result = run(table, table["copy"], test=table.with_columns(pl.col("size") + 3), seed=7)
     page = page_text(result)
-    found = [each for each in findings(result.run, CHECKS) if each.place != "page"]
+    found = [each for each in findings(result, CHECKS) if each.place != "page"]
     for text in (str(result), page):
         assert f"accuracy is {result.scores['accuracy'].mean:.3f}" in text
         assert f"gives {result.baseline['accuracy'].mean:.3f}" in text

@@ -75,7 +75,7 @@ def test_two_fits_into_one_folder_do_not_mix(tmp_path, monkeypatch):
     render = page.render_page
 
     def let_the_rival_in(run):
-        if run is first.run:
+        if run is first:
             rival.start()
             rival.join(0.5)
         return render(run)

@@ -83,23 +83,23 @@ def show_run(result: "RunResult") -> None:
     """Print the summary of a fit."""
     from woodlot.report import summary
 
-    run, model = result.run, result.model
-    say(summary.headline(run), "bold")
+    model = result.model
+    say(summary.headline(result), "bold")
     if len(model.blend_.members) > 1:
         members = sorted(model.blend_.members, key=lambda member: -member.weight)
         say(f"Blend: {'; '.join(f'{each.name} {percent(each.weight)}' for each in members)}.")
-    for line in summary.opening(run):
+    for line in summary.opening(result):
         say(line)
-    if run.outer:
-        show_table(summary.SCORE_HEADER, summary.score_table(run))
-        show_confusion(run.confusion)
+    if result.outer:
+        show_table(summary.SCORE_HEADER, summary.score_table(result))
+        show_confusion(result.confusion)
     top = [
         (each.name, ", ".join(sorted(set(each.sources) - {each.name})), percent(each.importance))
         for each in model.features_[:_N_FEATURES_SHOWN]
     ]
     show_table(("top features", "from", "importance"), top, n_left=2)
     say()
-    for line in (summary.mining_note(run), *summary.remarks(run)):
+    for line in (summary.mining_note(result), *summary.remarks(result)):
         say(line)
     say(f"Wrote {', '.join(path.name for path in result.files)} into {result.files[0].parent}")
 

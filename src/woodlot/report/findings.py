@@ -129,10 +129,10 @@ def exclusions(run: Run) -> Iterator[Finding]:
     if rest := [name for names in list(by_reason.values())[_MAX_EXCLUSIONS:] for name in names]:
         title = phrase("Also left out {}", listed(rest, 12))
         yield Finding(title, "metrics.json says why.", place="summary")
-    if run.keep:
+    if run.train.keep:
         evidence = "If a kept column is a leak, the score will not hold on new rows."
         yield Finding(
-            phrase("Kept on request: {}", listed(run.keep)),
+            phrase("Kept on request: {}", listed(run.train.keep)),
             evidence,
             tone="warning",
             place="summary",
@@ -140,9 +140,9 @@ def exclusions(run: Run) -> Iterator[Finding]:
     elif not audit.suspects and not any(each.is_leak for each in audit.excluded):
         evidence = "No column copies the target, is a term of it, or gives it away by being filled."
         yield Finding("No leak was found", evidence, tone="good")
-    if run.n_left_out:
+    if run.train.n_left_out:
         evidence = "A row with no target, or with a weight of 0, teaches nothing."
-        yield Finding(f"Left out {counted(run.n_left_out, 'row')}", evidence)
+        yield Finding(f"Left out {counted(run.train.n_left_out, 'row')}", evidence)
 
 
 def duplicates(run: Run) -> Iterator[Finding]:

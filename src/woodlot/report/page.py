@@ -38,9 +38,9 @@ def render_page(run: Run) -> str:
     sections = [(anchor, heading, _cards(run, makers)) for anchor, heading, makers in SECTIONS]
     target, members = run.dataset.target, run.model.blend_.members
     facts = [
-        PurePath(run.source).name,
-        counted(run.n_rows, "row"),
-        counted(run.cells.width, "column"),
+        PurePath(run.train.name).name,
+        counted(run.dataset.n_rows, "row"),
+        counted(run.train.cells.width, "column"),
         f"{target.n_classes:,} classes" if target.n_classes else "regression",
         f"blend of {len(members)} models" if len(members) > 1 else members[0].name,
     ]

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from woodlot.auto.estimators import AutoModel
 from woodlot.data.dataset import Dataset
 from woodlot.data.privacy import MIN_ROWS, is_common, masked
 from woodlot.data.tabulation import sample_rows
-from woodlot.evaluation.confusion import ConfusionMatrix
+from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Metric
 from woodlot.evaluation.outer_score import OuterScore
@@ -27,29 +28,60 @@ _QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")
 
 
 @dataclass(frozen=True)
+class TrainingRows(Protocol):
+    """What the report needs of a training file."""
+
+    name: str
+    cells: pl.DataFrame
+    dataset: Dataset
+    n_left_out: int
+    keep: list[str]
+    set_aside: list[Exclusion]
+
+
+@dataclass(repr=False)
 class Run:
     """A finished fit. What several findings or parts of the page share is worked out here, once.
 
-    `RunResult` describes the fields that it has too.
+    Attributes:
+        model: Fitted on all rows.
+        train: The training file: its name, cells and dataset.
+        mined: The rows that were mined: all but on a very long table.
+        features: The model's table for those, with target encodings cross-fitted.
+        outer: The score on unseen rows; None with `folds=0`.
+        test: The test table's typed columns, or the first rows of a long one.
+        predictions: One row for each test row, as predictions.csv has them.
+        command: The command line that repeats the run.
     """
 
     model: AutoModel
-    source: str
-    cells: pl.DataFrame
-    """The training rows as their file spells them."""
-    dataset: Dataset
-    n_rows: int
-    n_left_out: int
-    keep: list[str]
-    excluded: list[Exclusion]
+    train: TrainingRows
     mined: Dataset
     features: pl.DataFrame
     outer: OuterScore | None
-    confusion: ConfusionMatrix | None
     test: pl.DataFrame | None
+    predictions: pl.DataFrame | None
     seed: int
     command: str
     notices: list[str]
+
+    @property
+    def dataset(self) -> Dataset:
+        """The typed training rows."""
+        return self.train.dataset
+
+    @property
+    def confusion(self) -> ConfusionMatrix | None:
+        """The confusion matrix on unseen rows."""
+        if self.outer is None or self.model.task_ == "regression":
+            return None
+        return confusion_of(self.outer.scored, self.model.classes_.tolist())
+
+    @property
+    def excluded(self) -> list[Exclusion]:
+        """Every column that is no feature, with the reason."""
+        too_varied = (Exclusion(*item) for item in self.model.miner_.set_aside_.items())
+        return [*self.train.set_aside, *self.model.audit_.excluded, *too_varied]
 
     @property
     def metric(self) -> Metric:
@@ -133,10 +165,10 @@ class Run:
     @cached_property
     def shareable_notices(self) -> list[str]:
         """The notices, with each quoted value masked unless enough training rows hold it."""
-        names = {*self.cells.columns, *self.features.columns}
+        names = {*self.train.cells.columns, *self.features.columns}
 
         def masked_notice(notice: str) -> str:
-            about = [each.cast(pl.String) for each in self.cells if repr(each.name) in notice]
+            about = [each.cast(pl.String) for each in self.train.cells if repr(each.name) in notice]
 
             def mask(quoted: re.Match[str]) -> str:
                 text = quoted[0][1:-1]

@@ -16,8 +16,8 @@ def headline(run: Run) -> str:
     """State the task and the rows that were used."""
     target = run.dataset.target
     task = f"classification into {target.n_classes} classes" if target.n_classes else "regression"
-    left_out = f" ({run.n_left_out:,} more left out)" if run.n_left_out else ""
-    rows = f"{counted(run.n_rows, 'row')} of {run.source}{left_out}"
+    left_out = f" ({run.train.n_left_out:,} more left out)" if run.train.n_left_out else ""
+    rows = f"{counted(run.dataset.n_rows, 'row')} of {run.train.name}{left_out}"
     return f"Predicting {target.name} ({task}) from {rows}."
 
 
