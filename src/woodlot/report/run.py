@@ -27,9 +27,9 @@ _DOMINANT_SHARE = 0.8
 _QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class TrainingRows(Protocol):
-    """What the report needs of a training file."""
+    """What the report needs of a training file. Frozen, so that a frozen class can match it."""
 
     name: str
     cells: pl.DataFrame
