@@ -127,3 +127,11 @@ def test_the_examples_on_the_commands_page_run(woodlot, tmp_path):
     lines = re.findall(r"^woodlot (.*)", page, re.MULTILINE)
     assert len(lines) >= 6
     assert [woodlot(line)[0] for line in lines] == [0] * len(lines)
+
+
+@pytest.mark.parametrize("scale", [1e200, -1e150, 1e-200])
+def test_a_target_beyond_the_range_of_the_scores_is_refused(woodlot, scale):
+    pl.read_csv("homes.csv").with_columns(pl.col("price") * scale).write_csv("homes.csv")
+    status, _, message = woodlot(FIT)
+    assert status == 2
+    assert "from 1e-75 to 1e75" in message
