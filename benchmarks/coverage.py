@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+import woodlot as wl
 from woodlot.evaluation import cross_validate
 from woodlot.evaluation.metrics import Scored, metrics_for
 
@@ -70,14 +71,20 @@ def normal_errors(rng, n_rows):
     return X, 10 + 10 * X[:, 0] + rng.normal(size=n_rows)
 
 
-def coverage(draw, holdout, n_simulations, n_rows=N_ROWS, group_size=1, n_new_rows=N_NEW_ROWS):
+def coverage(
+    draw, holdout, n_simulations, forest=False, n_rows=N_ROWS, group_size=1, n_new_rows=N_NEW_ROWS
+):
     """Return, for each metric, the share of simulations whose interval holds the truth."""
     rng = np.random.default_rng(0)
     covered = Counter()
     for seed in range(n_simulations):
         X, y = draw(rng, n_rows)
         is_classes = y.dtype.kind == "i"
-        model = (Discriminant() if is_classes else LeastSquares()).fit(X, y)
+        model = Discriminant() if is_classes else LeastSquares()
+        if forest:
+            kind = wl.ForestClassifier if is_classes else wl.ForestRegressor
+            model = kind(50, min_samples_leaf=5, n_jobs=1, random_state=seed)
+        model.fit(X, y)
         metrics = metrics_for("binary" if is_classes else "regression")
         folds = 5
         if holdout:
@@ -105,6 +112,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--simulations", type=int, default=400)
     parser.add_argument("--separation", type=float, default=2.0, help="of the classes, in sd")
+    parser.add_argument("--forest", action="store_true", help="in place of the linear models")
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     args = parser.parse_args()
     classes = partial(rare_class, separation=args.separation)
@@ -116,7 +124,7 @@ def main():
     }
     for name, (draw, options) in cases.items():
         for holdout in (False, True) if args.only in name else ():
-            shares = coverage(draw, holdout, args.simulations, **options)
+            shares = coverage(draw, holdout, args.simulations, args.forest, **options)
             cells = ", ".join(f"{metric} {share:.1%}" for metric, share in shares.items())
             print(f"{name}, {'holdout' if holdout else '5 folds'}: {cells}", flush=True)
 

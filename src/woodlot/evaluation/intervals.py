@@ -3,7 +3,7 @@
 It is a Bayesian bootstrap of the held-out predictions: each draw gives every row, or whole group,
 a random weight. A bootstrap knows only the rows that it has, so it would be sure of 12 hits in 12
 and blind to a long tail. Each draw therefore also gets pseudo-rows, which go well in half of the
-draws and badly in the others. For a proportion that is the mid-p binomial interval.
+draws and badly in the others. For a proportion that is close to the mid-p binomial interval.
 """
 
 from collections.abc import Sequence
@@ -29,6 +29,8 @@ _N_RANK_QUANTILES = 50
 _FOLD_VARIANCE = 1.1
 # The unseen error lies this many mean steps of the log tail beyond the largest one seen.
 _TAIL_STEPS = 1.5
+# At full weight, a dozen positives were covered 99% of the time; the cautious end is unchanged.
+_LUCKY_WEIGHT = 0.7
 _UNBOUNDED = (-np.inf, np.inf)
 
 Codes = NDArray[np.intp]
@@ -203,6 +205,7 @@ def _pseudo_classes(scored: Scored, blocks: Codes, is_rival: bool) -> Scored:
     class_weights = np.bincount(scored.truth, scored.weighted(), len(counts))
     typical = np.where(counts, class_weights / counts.clip(1), scored.weighted().mean())
     weights = typical[truth] * _design_effect(scored.truth == rare, blocks)
+    weights[:2] *= _LUCKY_WEIGHT
     return Scored(truth, np.roll(predicted, 2 * is_rival), proba, weights)
 
 
