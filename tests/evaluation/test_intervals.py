@@ -13,7 +13,7 @@ from woodlot.evaluation.intervals import Replicates
 from woodlot.evaluation.metrics import METRICS, Scored
 
 MAE, RECALL = METRICS["mae"], METRICS["recall"]
-SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "interval_coverage.py"))
 
 
 def errors_of(sizes):

@@ -25,7 +25,8 @@ _N_DRAWS = 1_000
 # More units than this share weights, and close scores share a rank, so a draw's cost is bounded.
 _MAX_BLOCKS = 500
 _N_RANK_QUANTILES = 50
-# Folds share training rows, and the returned model is another fit. See benchmarks/coverage.py.
+# Folds share training rows, and the returned model is another fit. This and the next two constants
+# were set on simulations like those of benchmarks/interval_coverage.py.
 _FOLD_VARIANCE = 1.1
 # The unseen error lies this many mean steps of the log tail beyond the largest one seen.
 _TAIL_STEPS = 1.5

@@ -1,6 +1,6 @@
 """How often the 95% interval holds the fitted model's score on new rows.
 
-    python benchmarks/coverage.py
+    python benchmarks/interval_coverage.py
 
 Each simulation draws a table, and scores a cheap model with `cross_validate`: by 5 folds, or on one
 holdout that is as long as the table. The truth is the score, on 50,000 new rows, of the model that
