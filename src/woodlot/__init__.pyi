@@ -14,6 +14,7 @@ from .models.forest import ForestRegressor as ForestRegressor
 from .models.tree import TreeClassifier as TreeClassifier
 from .models.tree import TreeRegressor as TreeRegressor
 from .storage import load as load
+from .storage import load_program as load_program
 from .storage import save as save
 from .tables import ReadOptions as ReadOptions
 from .tables import read_table as read_table

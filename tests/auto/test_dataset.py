@@ -30,7 +30,7 @@ def fitted_models(monkeypatch):
 
 
 def n_levels(model, name):
-    return model.encoder_.n_levels_[model.encoder_.names_.index(name)]
+    return model.program_.encoding.n_levels[model.program_.encoding.names.index(name)]
 
 
 @pytest.mark.parametrize(

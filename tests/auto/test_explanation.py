@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from woodlot import AutoClassifier, AutoRegressor, ForestClassifier, TreeRegressor, WoodlotError
-from woodlot.auto.explanation import explain
+from woodlot import AutoClassifier, AutoRegressor, TreeRegressor, WoodlotError
 from woodlot.features import Expression, Recipe
-from woodlot.models.explanation import explain_trees
+from woodlot.models.explanation import explain
+from woodlot.runtime.program import Program
 
 RNG = np.random.default_rng(0)
 SIZES, KINDS = RNG.integers(1, 100, 300), RNG.choice(["a", "b", "c"], 300)
@@ -57,18 +57,13 @@ def test_contributions_by_source_column_add_up_to_the_prediction(task, kind):
 def test_a_forest_keeps_its_shapley_values_through_calibration():
     model = fitted("multiclass", "forest", mine=False)
     [member] = model.blend_.members
-    plain = ForestClassifier()
-    plain.encoder_, plain.ensemble_, plain.classes_ = (
-        model.encoder_,
-        member.model.ensemble,
-        model.classes_,
-    )
+    plain = Program(model.program_.encoding, member.layers, classes=model.classes_)
     features = model.miner_.transform(TABLE[:9])
 
-    expected = explain_trees(plain, features, "mid").contributions
-    found = explain(model, TABLE[:9], "mid").contributions
+    expected = explain(plain, features, "mid").contributions
+    found = model.explain(TABLE[:9], "mid").contributions
 
-    np.testing.assert_allclose(found, (1 - model.calibration_.smoothing) * expected, atol=1e-9)
+    np.testing.assert_allclose(found, model.program_.layers[-1].factor * expected, atol=1e-9)
 
 
 def test_a_column_that_never_moves_a_feature_gets_none_of_its_credit():
@@ -86,13 +81,13 @@ def test_a_logged_target_is_called_approximate_and_still_adds_up():
     np.testing.assert_allclose(totals(explanation), model.predict(TABLE[:20]))
     assert len(model.explain(TABLE[:0])) == 0
     with pytest.raises(WoodlotError, match="no class 'yes'"):
-        explain(model, TABLE, of="yes")
+        model.explain(TABLE, of="yes")
 
 
 def test_the_printed_account_shows_names_as_typed_and_sums_the_rest():
     X = pl.DataFrame(RNG.normal(size=(200, 20)), [f"<i>[red]{place}" for place in range(20)])
     y = 1e9 + X.to_numpy().sum(axis=1)
-    explanation = explain_trees(TreeRegressor().fit(X, y), X[0, ::-1])
+    explanation = TreeRegressor().fit(X, y).explain(X[0, ::-1])
 
     lines = str(explanation).splitlines()
 

@@ -11,8 +11,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from woodlot.blend import bagged, linear, similarity
 from woodlot.blend.boosted import read_trees, try_boosting
 from woodlot.blend.penalised import fit_logistic
-from woodlot.blend.problem import Problem, Rows, apply_link
+from woodlot.blend.problem import Problem, Rows
 from woodlot.data.folds import make_folds
+from woodlot.runtime.layers import apply_layers, apply_link
 from woodlot.trees import Ensemble
 
 N_LEVELS = np.array([0, 0, 40, 3])
@@ -58,7 +59,7 @@ def test_converted_trees_predict_as_lightgbm_does(trained_with_gaps, min_leaf):
 def test_boosting_sees_small_differences_in_a_huge_target():
     matrix, y = table(600, 0, missing=False)
     model = try_boosting(problem_of(matrix, y + 1e9), BOOSTING, 200).finish()
-    assert np.std(model.raw(matrix, 1)[:, 0] - 1e9 - y) < 0.3
+    assert np.std(apply_layers(model, matrix)[:, 0] - 1e9 - y) < 0.3
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -76,16 +77,17 @@ def test_ridge_matches_scikit_learn(monkeypatch):
     monkeypatch.setattr(linear, "_PENALTIES", (2.0,))
     matrix, y = table(400, 0)
     model = linear.try_linear(problem_of(matrix, y)).finish()
-    design = model.terms.expand(matrix)
+    terms = linear._choose_terms(matrix, problem_of(matrix, y).n_levels, None)
+    design = terms.each(matrix)[:, :, 0]
     expected = Ridge(alpha=2.0).fit(design, y).predict(design).clip(y.min(), y.max())
-    np.testing.assert_allclose(model.raw(matrix, 1)[:, 0], expected, atol=1e-4)
+    np.testing.assert_allclose(apply_layers(model, matrix)[:, 0], expected, atol=1e-4)
 
 
 def test_a_wild_number_counts_no_more_than_a_large_one():
     matrix, y = table(400, 0, missing=False)
     model = linear.try_linear(problem_of(matrix, y + matrix[:, 1])).finish()
     large, wild = np.array([[0, 10, 1, 1], [0, 1e15, 1, 1]])
-    assert model.raw(wild[None], 1) == model.raw(large[None], 1)
+    assert apply_layers(model, wild[None]) == apply_layers(model, large[None])
 
 
 def test_kernel_ridge_matches_scikit_learn(monkeypatch):
@@ -93,16 +95,17 @@ def test_kernel_ridge_matches_scikit_learn(monkeypatch):
     matrix, y = table(200, 0)
     problem = replace(problem_of(matrix, y), importances=np.ones((1, 4)))
     model = similarity.try_similarity(problem).finish()
-    gaps = model.points.T[:, None] - model.points.T
-    squares = np.where(model.space.mismatch > 0, model.space.mismatch * (gaps != 0), gaps**2)
+    points, mismatch = model[0].points.T, model[0].space.mismatch
+    gaps = points[:, None] - points
+    squares = np.where(mismatch > 0, mismatch * (gaps != 0), gaps**2)
     kernel = np.exp(-np.sqrt(squares.sum(axis=2)) / 2)
     oracle = KernelRidge(alpha=0.1, kernel="precomputed").fit(kernel, y - y.mean())
-    np.testing.assert_allclose(model.raw(matrix, 1)[:, 0], oracle.predict(kernel) + y.mean())
+    np.testing.assert_allclose(apply_layers(model, matrix)[:, 0], oracle.predict(kernel) + y.mean())
 
 
 def test_a_forest_keeps_to_its_size_budget(monkeypatch):
     monkeypatch.setattr(bagged, "MAX_FOREST_BYTES", 300_000)
-    ensemble = bagged.try_forest(problem_of(*table(3000, 0)), 20).finish().ensemble
+    ensemble = bagged.try_forest(problem_of(*table(3000, 0)), 20).finish()[0].ensembles[0]
     size = sum(array.nbytes for array in (ensemble.nodes, ensemble.stats, ensemble.values))
     assert 50_000 < size <= 300_000
 
@@ -110,5 +113,5 @@ def test_a_forest_keeps_to_its_size_budget(monkeypatch):
 def test_the_lone_tree_is_pruned_to_the_structure_that_is_there():
     matrix, _ = table(800, 0, missing=False)
     y = (matrix[:, 0] > 0) ^ (np.random.default_rng(1).random(800) < 0.15)
-    tree = bagged.try_tree(problem_of(matrix, y.astype(int), 2)).finish().ensemble.tree(0)
+    tree = bagged.try_tree(problem_of(matrix, y.astype(int), 2)).finish()[0].ensembles[0].tree(0)
     assert tree.feature.tolist() == [0, -1, -1]

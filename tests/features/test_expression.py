@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from woodlot.errors import WoodlotError
 from woodlot.features import Expression
-from woodlot.features.expression import FUNCTIONS
+from woodlot.runtime.sql import FUNCTIONS
 
 TABLE = pl.DataFrame(
     {"a": [1, 2, None, 7], "b": [0.5, 0.0, 3.0, -2.0], "s": ["x y", "", None, "Z"]}
@@ -99,15 +99,6 @@ def test_no_file_is_read(tmp_path):
 def test_refusals_say_why(sql, message):
     with pytest.raises(WoodlotError, match=message):
         apply(sql)
-
-
-def test_a_loaded_expression_is_checked_again():
-    step = Expression("a + 1").fit(TABLE)
-    loaded = Expression("a IN (SELECT 1)")
-    loaded.columns_in_ = step.columns_in_
-
-    with pytest.raises(ValueError, match="Cannot use"):
-        loaded.check_loaded()
 
 
 values = st.sampled_from(

@@ -45,7 +45,7 @@ def test_quantile_bins_match_numpy_and_pandas(values, n_bins):
 
     step = QuantileBins("x", n_bins, labels=False).fit({"x": values})
 
-    np.testing.assert_allclose(step.cuts_, cuts, atol=1e-9)
+    np.testing.assert_allclose(step.learned()[1:, 0], cuts, atol=1e-9)
     expected = pd.cut(later, [-np.inf, *cuts, np.inf], labels=False)
     assert step.transform({"x": [*later, None]})["x bin"].to_list() == [*expected, None]
 

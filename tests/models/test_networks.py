@@ -12,7 +12,7 @@ from woodlot import WoodlotError
 from woodlot.features import Impute
 from woodlot.models import Autoencoder, PretrainedClassifier, PretrainedRegressor
 from woodlot.models.descent import Backpropagation
-from woodlot.models.perceptron import Regimen
+from woodlot.models.perceptron import TrainingSettings
 from woodlot.selection import search_layouts
 
 RNG = np.random.default_rng(0)
@@ -82,7 +82,7 @@ def test_training_follows_scikit_learns_perceptron_epoch_by_epoch(activation, cl
         surprise = -mlp.predict_log_proba(X[held])[np.arange(50), y[held]]
         return np.average(surprise, weights=class_weights[y[held]])
 
-    _, losses = Regimen((5, 3), activation, 0.01, 0.01, max_epochs=8, patience=8).run(
+    _, losses = TrainingSettings((5, 3), activation, 0.01, 0.01, max_epochs=8, patience=8).run(
         X, y, (train, held), np.random.RandomState(0), class_weights=class_weights
     )
 

@@ -11,7 +11,6 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 from woodlot import TreeClassifier, TreeRegressor, WoodlotError, evaluation, report, selection
-from woodlot.models.explanation import explain_trees
 from woodlot.models.networks import ReconstructionErrors
 from woodlot.report.palette import SERIES
 
@@ -53,7 +52,7 @@ def test_names_and_values_show_as_typed_in_every_plot(awkward):
             ),
             levels,
         ),
-        (report.plot_explanation(explain_trees(tree, table[:2]), 1), table.columns),
+        (report.plot_explanation(tree.explain(table[:2]), 1), table.columns),
         (report.plot_tree(tree), ["<script>"]),
     ]
     for figure, names in figures:

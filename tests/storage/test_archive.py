@@ -18,7 +18,9 @@ from sklearn.preprocessing import StandardScaler
 import woodlot as wl
 from woodlot.errors import no_notices
 from woodlot.features import Expression, SelectColumns, Step
+from woodlot.storage import objects as objects_module
 from woodlot.storage.codec import Decoder
+from woodlot.storage.objects import build
 from woodlot.tables import limits
 
 SAVED = Path(__file__).with_name("saved") / "format-1"
@@ -46,7 +48,7 @@ def forge(members, path, **manifest):
     """Write a file whose checksums are right, as someone who means it would."""
     members = {name: data for name, data in members.items() if name != "manifest.json"}
     sums = {name: zlib.crc32(data) for name, data in members.items()}
-    manifest = {"format": "woodlot", "version": 1, "crc32": sums} | manifest
+    manifest = {"format": "woodlot", "version": 2, "crc32": sums} | manifest
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in (members | {"manifest.json": json.dumps(manifest)}).items():
             archive.writestr(name, data)
@@ -60,9 +62,7 @@ def npy(array):
 
 
 def holding(value):
-    step = SelectColumns(["n"])
-    step.held_ = value
-    return step
+    return SelectColumns(value)
 
 
 def test_plain_values_come_back_as_they_were(path):
@@ -77,7 +77,7 @@ def test_plain_values_come_back_as_they_were(path):
 
     wl.save(holding(values), path)
 
-    assert [(type(v), v) for v in wl.load(path).held_] == [(type(v), v) for v in values]
+    assert [(type(v), v) for v in wl.load(path).columns] == [(type(v), v) for v in values]
 
 
 def test_arrays_and_frames_come_back_as_they_were(path):
@@ -87,7 +87,7 @@ def test_arrays_and_frames_come_back_as_they_were(path):
 
     wl.save(holding([frame, *arrays]), path)
 
-    loaded_frame, *loaded = wl.load(path).held_
+    loaded_frame, *loaded = wl.load(path).columns
     assert_frame_equal(loaded_frame, frame)
     for ours, theirs in zip(loaded, arrays, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
@@ -112,7 +112,7 @@ class MyStep(Step):
     [
         (make_pipeline(MyStep(), wl.TreeRegressor()), "MyStep"),
         (make_pipeline(StandardScaler(), wl.TreeRegressor()), "StandardScaler"),
-        (holding(lambda x: x), "<lambda>, which is in SelectColumns.held_"),
+        (holding(lambda x: x), "<lambda>, which is in SelectColumns.columns"),
         (type("ForestClassifier", (wl.ForestClassifier,), {})(), "ForestClassifier"),
     ],
 )
@@ -131,13 +131,13 @@ def test_a_missing_a_cut_and_a_newer_file_get_messages(content, path):
         path.write_bytes(content[:length])
         with pytest.raises(wl.WoodlotError, match="damaged"):
             wl.load(path)
-    with pytest.raises(wl.WoodlotError, match=r"format 2, by a newer woodlot.*Upgrade"):
-        wl.load(forge(unpack(content), path, version=2))
+    with pytest.raises(wl.WoodlotError, match=r"format 3, by a newer woodlot.*Upgrade"):
+        wl.load(forge(unpack(content), path, version=3))
 
 
 def test_an_edit_by_hand_is_noticed(content, path):
     members = unpack(content)
-    members["model.json"] = members["model.json"].replace(b'"a"', b'"z"')
+    members["program.json"] = members["program.json"].replace(b'"a"', b'"z"')
     original = json.loads(members["manifest.json"])["crc32"]
 
     with pytest.raises(wl.WoodlotError, match="changed after it was saved"):
@@ -148,12 +148,12 @@ def test_an_archive_that_swells_is_refused(content, path, monkeypatch):
     monkeypatch.setattr(limits, "_FREE_UNPACKED_BYTES", 1_000)
 
     with pytest.raises(wl.WoodlotError, match="unpacks to more than"):
-        wl.load(forge(unpack(content) | {"model.json": bytes(5 << 20)}, path))
+        wl.load(forge(unpack(content) | {"program.json": bytes(5 << 20)}, path))
 
 
 def test_a_bad_index_is_refused(content, path):
     members = unpack(content)
-    ensemble = json.loads(members["model.json"])["state"]["ensemble_"]["state"]
+    ensemble = json.loads(members["estimator.json"])["ensemble_"]
     name = f"arrays/{ensemble['nodes']['number']}.npy"
     nodes = np.load(io.BytesIO(members[name]))
     nodes[0, 1] += 10_000
@@ -177,30 +177,30 @@ def test_an_array_is_not_trusted(content, path, array, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"Expression"', '"os.system"', "no class of this woodlot"),
-        ('"sql"', '"other"', "lacks 'sql'"),
-        ('"sql"', '"check_loaded":1,"sql"', "may not store 'check_loaded'"),
-        ('"sql"', '"nodes":1,"sql"', "may not store 'nodes'"),
+        ('"Expression"', '"Popen"', "no class of this woodlot"),
+        ('"sql":', '"other":', "missing 1 required .* 'sql'"),
+        ('"function":"sql"', '"function":"eval"', "unknown function 'eval'"),
+        ('"columns_in_"', '"other_"', "Expression.columns_in_ is missing"),
         ("n + 1", "(SELECT 1 FROM read_csv('rows.csv'))", "damaged"),
         ('"n + 1"', "[" * 5_000 + "]" * 5_000, "damaged"),
     ],
     ids=range(6),
 )
 def test_a_forged_model_is_refused(path, old, new, message):
-    wl.save(Expression("n + 1"), path)
-    text = unpack(path.read_bytes())["model.json"].decode()
+    wl.save(Expression("n + 1").fit(TABLE), path)
+    text = unpack(path.read_bytes())["estimator.json"].decode()
 
     with pytest.raises(wl.WoodlotError, match=message):
-        wl.load(forge({"model.json": text.replace(old, new).encode()}, path))
+        wl.load(forge({"estimator.json": text.replace(old, new).encode()}, path))
 
 
-def states(node):
-    """Yield the class and the attributes of each object in a model's JSON."""
-    if isinstance(node, dict) and node.get("$") == "object":
-        yield node["class"], node["state"]
+def objects(node):
+    """Yield the JSON of each object in a program's."""
+    if isinstance(node, dict) and node["$"][0].isupper():
+        yield node
     if isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
-            yield from states(child)
+            yield from objects(child)
 
 
 def damages(value):
@@ -213,21 +213,22 @@ def damages(value):
 
 
 @pytest.mark.parametrize("name", ["auto-regressor", "tree-classifier", "network-classifier"])
-def test_a_model_with_any_attribute_damaged_is_refused_or_predicts(name):
-    members = unpack((SAVED / f"{name}.woodlot").read_bytes())
-    tree, rows = json.loads(members["model.json"]), wl.read_table(SAVED / "rows.csv")
-    decoder = Decoder(lambda number: np.load(io.BytesIO(members[f"arrays/{number}.npy"])))
+def test_a_program_with_any_field_damaged_is_refused_or_predicts(name, path):
+    wl.save(wl.load(SAVED / f"{name}.woodlot"), path)
+    members = unpack(path.read_bytes())
+    tree, rows = json.loads(members["program.json"]), wl.read_table(SAVED / "rows.csv")
+    decoder = Decoder(lambda n: np.load(io.BytesIO(members[f"arrays/{n}.npy"])), build, list)
     n_predicted = 0
-    for state in dict(states(tree)).values():
-        for attribute, value in list(state.items()):
-            for state[attribute] in damages(value):
+    for state in {one["$"]: one for one in objects(tree)}.values():
+        for field, value in list(state.items())[1:]:
+            for state[field] in damages(value):
                 try:
-                    model = decoder.decode_model(tree)
+                    program = decoder.decode(tree)
                 except Exception:  # `load` turns each into a WoodlotError.
                     continue
                 with suppress(wl.WoodlotError), no_notices():
-                    n_predicted += len(model.predict(rows)) == len(rows)
-            state[attribute] = value
+                    n_predicted += len(program.predict(rows)) == len(rows)
+            state[field] = value
 
     assert n_predicted
 
@@ -237,7 +238,7 @@ def test_a_model_with_any_attribute_damaged_is_refused_or_predicts(name):
     [
         ("tree-regressor", '"has_names_"', '"other_"', "MatrixEncoder.has_names_ is missing"),
         ("network-regressor", '"activation":"tanh"}', '"activation":"x"}', "damaged"),
-        ("miner", '"name":"motor"', '"name":"engine"', "FeatureMiner do not fit"),
+        ("miner", '"name":"motor"', '"name":"engine"', "reads a column that nothing makes"),
         ("selectors", '["dropcorrelated",', "[7,", "step 2 of its pipeline"),
     ],
 )
@@ -246,7 +247,36 @@ def test_parts_that_do_not_fit_are_named(path, name, old, new, message):
     members["model.json"] = members["model.json"].replace(old.encode(), new.encode())
 
     with pytest.raises(wl.WoodlotError, match=message):
-        wl.load(forge(members, path))
+        wl.load(forge(members, path, version=1))
+
+
+def test_an_attribute_cannot_stand_in_for_a_method(path):
+    wl.save(Expression("n + 1").fit(TABLE), path)
+    text = unpack(path.read_bytes())["estimator.json"].replace(b'"sql":', b'"inputs":1,"sql":')
+
+    assert wl.load(forge({"estimator.json": text}, path)).inputs() == ["n"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_new_argument_and_a_renamed_private_attribute_leave_files_working(
+    version, path, monkeypatch
+):
+    rows, saved = wl.read_table(SAVED / "rows.csv"), SAVED / "auto-classifier.woodlot"
+    model = wl.load(saved)
+    model._scratch = model.miner_._cache = "of an earlier release"
+    wl.save(model, path)
+
+    def later_init(self, task=None, mine=True, keep=(), encode=None, brand_new="default"):
+        vars(self).update(task=task, mine=mine, keep=keep, encode=encode, brand_new=brand_new)
+        self._renamed_cache = {}
+
+    monkeypatch.setattr(wl.FeatureMiner, "__init__", later_init)
+    monkeypatch.setattr(objects_module, "_arguments", objects_module._arguments.__wrapped__)
+    loaded = wl.load(saved if version == 1 else path)
+
+    assert (loaded.miner_.brand_new, loaded.miner_._renamed_cache) == ("default", {})
+    assert not hasattr(loaded.miner_, "_cache")
+    np.testing.assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
 
 
 def test_unfitted_models_open(path):

@@ -8,9 +8,7 @@ import pytest
 from sklearn.base import BaseEstimator
 
 import woodlot as wl
-from woodlot.storage.attributes import FITTED
 from woodlot.storage.classes import MODULE_OF, class_named, name_of
-from woodlot.storage.coherence import RULES
 
 SAVED = Path(__file__).with_name("saved")
 outputs = runpy.run_path(str(SAVED / "make.py"))["outputs"]
@@ -34,10 +32,44 @@ def test_every_listed_class_exists_where_it_is_listed():
     assert [name_of(class_named(name)) for name in MODULE_OF] == list(MODULE_OF)
 
 
-def test_every_check_names_a_class_that_is_stored_or_a_base_of_one():
-    bases = {base.__name__ for name in MODULE_OF for base in class_named(name).__mro__}
+@pytest.mark.parametrize(
+    "name",
+    ["auto-classifier", "auto-regressor", "forest-classifier", "network-regressor", "selectors"],
+)
+def test_a_program_predicts_as_its_model_does_from_a_frame_a_file_or_a_dict(name, tmp_path):
+    path, rows = SAVED / "format-1" / f"{name}.woodlot", SAVED / "format-1" / "rows.csv"
+    model, table = wl.load(path), wl.read_table(rows)
+    wl.save(model, tmp_path / "again.woodlot")
+    expected = [
+        pytest.approx(v, rel=1e-12) if type(v) is float else v
+        for v in model.predict(table).tolist()
+    ]
 
-    assert {*FITTED, *RULES} <= bases
+    for program in map(wl.load_program, (path, tmp_path / "again.woodlot")):
+        assert program.predict(table).tolist() == expected
+        assert program.predict(rows).tolist() == expected
+        assert [program.predict(row)[0] for row in table.to_dicts()] == expected
+
+
+def test_a_file_without_a_program_says_so():
+    with pytest.raises(wl.WoodlotError, match=r"holds no program.*woodlot.load"):
+        wl.load_program(SAVED / "format-1" / "steps.woodlot")
+
+
+def test_a_program_needs_no_scikit_learn_and_nothing_that_trains(tmp_path):
+    old = SAVED / "format-1" / "auto-classifier.woodlot"
+    wl.save(wl.load(old), tmp_path / "new.woodlot")
+    script = f"""
+import sys, woodlot as wl
+for path in {[str(old), str(tmp_path / "new.woodlot")]!r}:
+    wl.load_program(path).predict({str(old.with_name("rows.csv"))!r})
+print(*sys.modules)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
+
+    packages = ["features", "models", "blend", "mining", "auto", "trees.grow", "trees.boosting"]
+    unwanted = ("sklearn", "pandas", *(f"woodlot.{name}" for name in packages))
+    assert [name for name in ran.stdout.split() if name.startswith(unwanted)] == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Forking with threads is sound only there.")

@@ -17,7 +17,10 @@ def passengers(script, study):
 
 
 def test_the_older_list_of_passengers(passengers):
-    fills = [Impute("Age", how).fit(passengers).fills_["Age"] for how in ("mean", "median", "mode")]
+    fills = [
+        Impute("Age", how).fit(passengers).transform({"Age": None}).item()
+        for how in ("mean", "median", "mode")
+    ]
 
     assert fills == pytest.approx([30.398, 28, 22], abs=5e-4)
     assert (passengers["Age"].null_count(), passengers["Age"].count()) == (557, 756)

@@ -83,8 +83,9 @@ def test_quantile_bins(table, column, n_bins, cuts, counts):
 
     found = level_counts(table, f"{column} bin")
 
-    np.testing.assert_allclose(step.cuts_, cuts, rtol=1e-12)
-    assert [found[level] for level in step.levels_] == counts
+    starts, levels = step.learned()
+    np.testing.assert_allclose(starts[1:], cuts, atol=1e-12)
+    assert [found[level] for level in levels] == counts
     assert found.get(None, 0) == (177 if column == "Age" else 0)
 
 

@@ -27,7 +27,8 @@ def test_correlations(script, study):
 
     pairs = correlations(filler.fit_transform(script(2).stack(study)), complete_rows=True)
 
-    assert filler.fills_ == {"Fare": pytest.approx(33.2954793, abs=5e-8), "Embarked": "S"}
+    fills = filler.transform({"Fare": None, "Embarked": None}).row(0)
+    assert fills == (pytest.approx(33.2954793, abs=5e-8), "S")
     assert pairs.n_rows == 1046
     assert pairs["Pclass", "Age"] == pytest.approx(-0.40810623, abs=5e-9)
     assert pairs["Age", "Fare"] == pytest.approx(0.17822909, abs=5e-9)

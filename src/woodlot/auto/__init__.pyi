@@ -1,5 +1,4 @@
 from .estimators import AutoClassifier as AutoClassifier
 from .estimators import AutoModel as AutoModel
 from .estimators import AutoRegressor as AutoRegressor
-from .explanation import Explanation as Explanation
 from .miner import FeatureMiner as FeatureMiner

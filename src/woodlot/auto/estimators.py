@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, get_args
+from dataclasses import replace
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -13,40 +13,30 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.arrays import Floats
-from woodlot.audit.strength import source_shares
+from woodlot.auto.importance import FeatureImportance, rank_features
 from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.miner import FeatureMiner
-from woodlot.blend.calibration import Calibration, ErrorBands, Stretch, choose_leanings
+from woodlot.blend.calibration import (
+    calibrate_probabilities,
+    choose_decision_weights,
+    conformal_intervals,
+    recalibrate_linearly,
+)
 from woodlot.blend.lineup import ModelChoice
 from woodlot.budget import Budget, check_time_limit
 from woodlot.data.dataset import Dataset
-from woodlot.data.target import TaskChoice
+from woodlot.data.target import Task, TaskChoice
 from woodlot.display import html_summary
-from woodlot.errors import WoodlotError, counted, no_notices
+from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
-from woodlot.tables import ReadOptions, Schema, check_row_order
-
-if TYPE_CHECKING:
-    from woodlot.auto.explanation import Explanation
+from woodlot.models.explanation import Explanation, explain
+from woodlot.models.matrix import require_positions
+from woodlot.runtime.layers import Blend, Clip, Layer, Link, apply_layers
+from woodlot.runtime.program import Program
+from woodlot.tables import Column, ReadOptions, Schema, check_row_order
 
 _MINING_TIME_SHARE = 0.35
-
-
-@dataclass(frozen=True)
-class FeatureImportance:
-    """A column of the model's table, the raw columns that it came from, and how much it matters.
-
-    `importance` is the feature's share of the forest's out-of-bag permutation importance, and
-    `sd` that share's standard error. For a lone tree it is the share of the drop in impurity.
-    """
-
-    name: str
-    sources: tuple[str, ...]
-    shares: tuple[float, ...]
-    """Each source's part in the feature."""
-    importance: float
-    sd: float
 
 
 class AutoModel(BaseEstimator):
@@ -65,8 +55,8 @@ class AutoModel(BaseEstimator):
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03 that could be either.
 
     Attributes:
+        program_: All that predicts, as data.
         miner_: The fitted `FeatureMiner`; `schema_`, `audit_` and `recipe_` are its own.
-        blend_: The members that were kept, with their weights.
         leaderboard_: Every learner's score on held-out training rows, and the blend's.
         features_: A `FeatureImportance` for each feature, the most important first.
         constant_: The training rows' class shares or mean, which is the baseline's prediction.
@@ -75,6 +65,17 @@ class AutoModel(BaseEstimator):
 
     _task: TaskChoice
     _default_metric: str
+    program_: Program
+    miner_: FeatureMiner
+    task_: Task
+    metric_: str
+    constant_: Floats
+    n_rows_: int
+    n_features_in_: int
+    feature_names_in_: NDArray[Any]
+    features_: list[FeatureImportance]
+    id_column_: str | None
+    leaderboard_: pl.DataFrame
 
     def __init__(
         self,
@@ -140,16 +141,25 @@ class AutoModel(BaseEstimator):
             date_order=self.date_order,
         )
         learned = learn(dataset, miner, self.model, metric, budget)
-        self.miner_, self.encoder_, self.blend_ = miner, learned.encoder, learned.blend
-        self.task_, self.metric_ = dataset.target.task, metric.name
-        self.target_ = dataset.target_column
+        self.miner_, self.task_, self.metric_ = miner, dataset.target.task, metric.name
         self.constant_ = dataset.constant()
         self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
         self.feature_names_in_ = np.array(dataset.table.columns, dtype=object)
-        self.features_ = _rank_features(learned, miner)
+        self.features_ = rank_features(learned, miner)
         self.id_column_ = dataset.id_column or miner.audit_.id_column
         tested = learned.dataset.take(learned.problem.tested)
-        self._calibrate(learned.held_out, tested, metric)
+        read_options = {"decimal": self.decimal, "date_order": self.date_order}
+        program = Program(
+            # The schema tells of unseen levels, in the user's own names.
+            replace(learned.encoder.encoding, tells=False),
+            (learned.blend,),
+            miner.schema_,
+            tuple(miner.recipe_.operations_),
+            target=dataset.target_column,
+            shares={f.name: dict(zip(f.sources, f.shares, strict=True)) for f in self.features_},
+            read_options={name: one for name, one in read_options.items() if one is not None},
+        )
+        self.program_ = self._calibrated(program, learned.held_out, tested, metric)
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
         return learned
 
@@ -165,6 +175,16 @@ class AutoModel(BaseEstimator):
             )
         check_target(dataset.target, metric.name)
         return metric
+
+    @property
+    def blend_(self) -> Blend:
+        """The members that were kept, with their weights."""
+        return cast(Blend, self.program_.layers[0])
+
+    @property
+    def target_(self) -> Column:
+        """The training target's name and spelling."""
+        return cast(Column, self.program_.target)
 
     @property
     def schema_(self) -> Schema:
@@ -189,36 +209,31 @@ class AutoModel(BaseEstimator):
                 totals[name] = totals.get(name, 0.0) + share * feature.importance
         return totals
 
-    def explain(self, rows: Any, of: Any = None) -> "Explanation":
+    def explain(self, rows: Any, of: Any = None) -> Explanation:
         """Return each source column's contribution to the prediction for each of `rows`.
 
         `of` names the class whose probability is explained.
         """
-        from woodlot.auto.explanation import explain
-
         check_is_fitted(self)
-        return explain(self, rows, of)
+        return explain(self.program_, self.program_.conform(rows), of, self.n_jobs)
 
     def outputs(self, X: Any, options: ReadOptions | None = None) -> Floats:
-        """Return class probabilities, or amounts in one column, for a path or frame."""
+        """Return class probabilities, or values in one column, for a path or frame."""
         check_is_fitted(self)
-        return self.outputs_from_features(self.miner_.transform(X, options))
+        require_positions(X, self.n_features_in_, type(self).__name__)
+        return self.program_.outputs(X, options, self.n_jobs)
 
     def outputs_from_features(self, features: pl.DataFrame) -> Floats:
         """Like `outputs`, for a table that `miner_` has already transformed."""
-        with no_notices():  # The schema has told of unseen levels, in the user's own names.
-            matrix = self.encoder_.transform(features)
-        return self.finish(self.blend_.predict(matrix, self.n_jobs))
-
-    def finish(self, blended: Floats) -> Floats:
-        """Turn the blend's output into the model's."""
-        raise NotImplementedError
+        return self.program_.apply(self.program_.matrix(features.to_dict()), self.n_jobs)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         """Put `outputs` beside the truth, for the metrics."""
         raise NotImplementedError
 
-    def _calibrate(self, held_out: Floats, tested: Dataset, metric: Metric) -> None:
+    def _calibrated(
+        self, program: Program, held_out: Floats, tested: Dataset, metric: Metric
+    ) -> Program:
         raise NotImplementedError
 
     def _leaderboard(self, learned: Learned, tested: Dataset, metric: Metric) -> pl.DataFrame:
@@ -228,9 +243,9 @@ class AutoModel(BaseEstimator):
         ]
         if len(entries) > 1:
             entries.append(("blend", learned.held_out, 1.0))
-        truth = tested.target.values, tested.weights
+        truth, finishing = (tested.target.values, tested.weights), self.program_.layers[1:]
         rows = [
-            (name, metric.score(self.scored(self.finish(held_out), *truth)), weight)
+            (name, metric.score(self.scored(apply_layers(finishing, held_out), *truth)), weight)
             for name, held_out, weight in entries
         ]
         board = pl.DataFrame(rows, schema=["member", metric.name, "weight"], orient="row")
@@ -245,7 +260,7 @@ class AutoModel(BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _repr_html_(self) -> str:
-        if not hasattr(self, "blend_"):
+        if not hasattr(self, "program_"):
             return html_summary(repr(self), ["Not fitted yet."])
         members = ", ".join(f"{each.name} {each.weight:.0%}" for each in self.blend_.members)
         lines = [f"Predicts {self.target_.name} from {counted(self.n_rows_, 'row')}: {members}."]
@@ -302,18 +317,26 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         return self.outputs(X)
 
     @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of the probabilities."""
+        return cast(NDArray[Any], self.program_.classes)
+
+    @property
+    def positive_(self) -> int | None:
+        """The position in `classes_` of the positive class, if there is one."""
+        return self.program_.positive
+
+    @property
     def threshold_(self) -> float:
         """With two classes, the probability of the positive one above which it is predicted."""
-        if len(self.classes_) != 2:
+        weights = self.program_.decision_weights
+        if weights is None or len(weights) != 2:
             raise AttributeError("Only a model of two classes has a threshold.")
-        return float(1 - self.leanings_[self.positive_] / self.leanings_.sum())
+        return float(1 - weights[self.positive_] / weights.sum())
 
     def decide(self, proba: Floats) -> NDArray[np.intp]:
         """Return the position in `classes_` that the model predicts at these probabilities."""
-        return (proba * self.leanings_).argmax(axis=1)
-
-    def finish(self, blended: Floats) -> Floats:
-        return self.calibration_.apply(blended)
+        return self.program_.decide(proba)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         return Scored(truth, self.decide(outputs), outputs, weights, self.positive_)
@@ -322,65 +345,53 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         positive_position(dataset.target.classes, self.positive)
         return super().check_settings(dataset)
 
-    def _calibrate(self, held_out: Floats, tested: Dataset, metric: Metric) -> None:
-        assert tested.target.classes is not None
-        self.classes_ = tested.target.classes
-        self.positive_ = positive_position(self.classes_, self.positive)
-        y, weights = tested.target.values, tested.unit_weights
+    def _calibrated(
+        self, program: Program, held_out: Floats, tested: Dataset, metric: Metric
+    ) -> Program:
+        classes, y, weights = tested.target.classes, tested.target.values, tested.unit_weights
+        positive = positive_position(classes, self.positive)
         # A forest's or tree's calibration is linear, which keeps its explanations exact.
-        self.calibration_ = Calibration.fit(
-            held_out, y, weights, self.constant_, bend=self.model == "auto"
+        layers = calibrate_probabilities(held_out, y, weights, self.constant_, self.model == "auto")
+        scored = Scored(y, y, apply_layers(layers, held_out), weights, positive)
+        return replace(
+            program,
+            layers=(*program.layers, *layers),
+            classes=classes,
+            positive=positive,
+            decision_weights=choose_decision_weights(scored, self.constant_, metric),
         )
-        scored = Scored(y, y, self.finish(held_out), weights, self.positive_)
-        self.leanings_ = choose_leanings(scored, self.constant_, metric)
 
 
 class AutoRegressor(RegressorMixin, AutoModel):
-    """Predicts an amount from a raw table, with prediction intervals. See `AutoModel`."""
+    """Predicts a number from a raw table, with prediction intervals. See `AutoModel`."""
 
     _task = "regression"
     _default_metric = "rmse"
 
     def predict(self, X: Any) -> Floats:
-        """Return an amount for each row of a path or frame."""
+        """Return a value for each row of a path or frame."""
         return self.outputs(X)[:, 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
-        """Return each row's low and high end; about `coverage` of new amounts lie between."""
-        predicted = self.predict(X)
-        return self.bands_.around(predicted, coverage)
-
-    def finish(self, blended: Floats) -> Floats:
-        amounts = np.expm1(blended) if self.metric_ == "rmsle" else self.stretch_.apply(blended)
-        return amounts if self.floor_ is None else np.maximum(amounts, self.floor_)
+        """Return each row's low and high end; about `coverage` of new values lie between."""
+        check_is_fitted(self)
+        return self.program_.around(self.predict(X), coverage)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         return Scored(truth, outputs[:, 0], weights=weights)
 
-    def _calibrate(self, held_out: Floats, tested: Dataset, metric: Metric) -> None:
-        # A count or a price that is never below zero is not predicted to be.
-        y = tested.target.values
-        self.floor_ = 0.0 if y.min() >= 0 else None
-        self.stretch_ = Stretch()
+    def _calibrated(
+        self, program: Program, held_out: Floats, tested: Dataset, metric: Metric
+    ) -> Program:
+        y, weights = tested.target.values, tested.unit_weights
+        layers: list[Layer] = []
+        if metric.name == "rmsle":
+            layers.append(Link("log1p"))
         # Forward in time, the folds' bias comes from a drift that the final model has seen.
-        if metric.name != "rmsle" and self.model != "tree" and tested.times is None:
-            self.stretch_ = Stretch.fit(
-                held_out[:, 0], y, tested.unit_weights, metric.name == "mae"
-            )
-        self.bands_ = ErrorBands.fit(self.finish(held_out)[:, 0], y)
-
-
-def _rank_features(learned: Learned, miner: FeatureMiner) -> list[FeatureImportance]:
-    estimates = next(iter(learned.results.values())).importances
-    assert estimates is not None
-    means = estimates.sum(axis=0).clip(0)
-    spreads = np.sqrt(((estimates - estimates.mean(axis=0)) ** 2).sum(axis=0))
-    total = means.sum() or 1.0
-    ranked = []
-    for feature, mean, sd in zip(learned.features, means / total, spreads / total, strict=True):
-        sources = miner.sources_[feature.name]
-        shares = source_shares(feature, [learned.dataset.table[name] for name in sources])
-        ranked.append(
-            FeatureImportance(feature.name, sources, tuple(shares), float(mean), float(sd))
-        )
-    return sorted(ranked, key=lambda feature: -feature.importance)
+        elif self.model != "tree" and tested.times is None:
+            layers.append(recalibrate_linearly(held_out[:, 0], y, weights, metric.name == "mae"))
+        # A count or a price that is never below zero is not predicted to be.
+        if y.min() >= 0:
+            layers.append(Clip(low=0.0))
+        intervals = conformal_intervals(apply_layers(layers, held_out)[:, 0], y)
+        return replace(program, layers=(*program.layers, *layers), intervals=intervals)

@@ -14,7 +14,7 @@ from woodlot.arrays import Floats
 from woodlot.auto.miner import FeatureMiner
 from woodlot.blend.lineup import ModelChoice, lineup
 from woodlot.blend.problem import OutOfFold, Problem, Rows
-from woodlot.blend.weighting import Blend, fit_blend
+from woodlot.blend.weighting import fit_blend
 from woodlot.budget import Budget
 from woodlot.data import sampling
 from woodlot.data.dataset import Dataset, Loaders
@@ -24,6 +24,7 @@ from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.evaluation.metrics import Metric
 from woodlot.models.matrix import MatrixEncoder
 from woodlot.parallel import one_blas_thread
+from woodlot.runtime.layers import Blend
 
 MAX_PARTS = 25
 """A hundred trees draw no more rows than these hold. Rows beyond them are not learned from."""
@@ -107,7 +108,7 @@ def _encode(
     miner: FeatureMiner, encoder: MatrixEncoder, metric: str, unit_weight: float, part: Dataset
 ) -> Rows:
     with no_notices():
-        return _rows(encoder.transform(miner.transform(part.table)), part, metric, unit_weight)
+        return _rows(encoder.transform(miner.features_of(part.table)), part, metric, unit_weight)
 
 
 def _more_rows(

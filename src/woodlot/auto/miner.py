@@ -13,18 +13,21 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot import mining
-from woodlot.audit.checks import audit, find_suspects
+from woodlot.audit.checks import Audit, audit, find_suspects
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
 from woodlot.data.target import Target, TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import NoUsableColumn, WoodlotError, notify
-from woodlot.features.base import as_names, require_choice, typed, without
+from woodlot.features.base import as_names, require_choice, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
 from woodlot.mining.evidence import MinedFeature, describe
 from woodlot.mining.training_rows import Restorer, TrainingRows
-from woodlot.models.matrix import has_names, require_width
+from woodlot.models.dense import DenseEncoder
+from woodlot.models.matrix import MatrixEncoder, require_positions
+from woodlot.runtime.operations import needs, run
+from woodlot.runtime.slots import Columns, typed
 from woodlot.tables import (
     ReadOptions,
     Schema,
@@ -75,6 +78,17 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     sources_ : for each output column, the raw columns that it comes from
     schema_ : the raw columns that `transform` needs
     """
+
+    features_: list[MinedFeature]
+    proposed_: list[str]
+    recipe_: Recipe
+    audit_: Audit
+    set_aside_: dict[str, str]
+    sources_: dict[str, tuple[str, ...]]
+    schema_: Schema
+    n_features_in_: int
+    encoder_: MatrixEncoder | DenseEncoder | None
+    training_rows_: TrainingRows | None
 
     def __init__(
         self,
@@ -171,7 +185,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = self.recipe_.fit_with(raw, training, y)
         self.sources_ = {name: tuple(sources) for name, sources in self.recipe_.sources_.items()}
         self._require_columns()
-        table = self._finished(table)
+        table = self._finished(table.to_dict())
         needed = {*self.recipe_.inputs_, *self.sources_}
         self.schema_ = schema.select(name for name in schema.names if name in needed)
         self.n_features_in_ = raw.width
@@ -185,10 +199,9 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return the model's table for new rows, given as a path or a frame."""
         check_is_fitted(self)
-        if not has_names(X) and len(shape := np.shape(X[:1] if isinstance(X, list) else X)) == 2:
-            require_width(shape[1], self.n_features_in_, type(self).__name__)
+        require_positions(X, self.n_features_in_, type(self).__name__)
         raw = self.schema_.conform(X, options or self._read_options())
-        return self._handed_over(self._derive(raw), X)
+        return self._handed_over(self.features_of(raw), X)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose "pandas" frames, with text as categories, or "polars" ones, the "default"."""
@@ -209,7 +222,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
         def export(raw: pl.DataFrame, labelled: Any = True) -> pl.DataFrame:
             raw = pl.DataFrame([raw[name] for name in self.schema_.names])
-            table = self._derive(raw)
+            table = self.features_of(raw)
             return restorer.restore(raw, table, np.asarray(labelled)) if restorer else table
 
         return export
@@ -223,6 +236,11 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _read_options(self, **options: Any) -> ReadOptions:
         options = {"decimal": self.decimal, "date_order": self.date_order} | options
         return ReadOptions(**options)
+
+    def check_loaded(self) -> None:
+        """Refuse a recipe that does not fit the schema."""
+        if not set(needs(self.recipe_.operations_, self.sources_)) <= set(self.schema_.names):
+            raise ValueError("its miner reads a column that nothing makes")
 
     def _given_recipe(self, raw: pl.DataFrame, target: Target | None) -> Recipe:
         if self.recipe is None:
@@ -245,8 +263,9 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 "To use a column anyway, name it in keep (--keep)."
             )
 
-    def _derive(self, raw: pl.DataFrame) -> pl.DataFrame:
-        return self._finished(self.recipe_.extend(raw))
+    def features_of(self, raw: pl.DataFrame) -> pl.DataFrame:
+        """Like `transform`, for a table that already conforms to `schema_`."""
+        return self._finished(run(self.recipe_.operations_, raw.to_dict()))
 
     def _handed_over(self, table: pl.DataFrame, X: Any) -> pl.DataFrame:
         if self.encoder_ is not None:
@@ -270,8 +289,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                     suspects += self.sources_[name]
             self.audit_ = replace(self.audit_, suspects=suspects)
 
-    def _finished(self, table: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame([typed(table.get_column(name)) for name in self.sources_])
+    def _finished(self, columns: Columns) -> pl.DataFrame:
+        return pl.DataFrame({name: typed(columns[name]) for name in self.sources_})
 
     def _record(self, raw: pl.DataFrame, table: pl.DataFrame, gains: dict[str, float]) -> None:
         """Gather the evidence, and leave in the recipe only what its reader needs."""

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.blend.problem import Link, OutOfFold, Problem, Rows
+from woodlot.blend.problem import OutOfFold, Problem, Rows
 from woodlot.budget import Cost
 from woodlot.parallel import map_parts
+from woodlot.runtime.layers import Trees
 from woodlot.trees import Ensemble
 from woodlot.trees.binning import bin_matrix
 from woodlot.trees.growth import Plan, Settings, grow_forest
@@ -26,18 +27,6 @@ _PROBE_TREES = 12
 _PROBE_ROWS = 20_000
 _LEAF_SIZES = (1, 2, 4, 8, 16, 32)
 _MAX_TREE_DEPTH = 8
-
-
-@dataclass
-class TreeAverage:
-    """A forest or a lone tree, whose leaves hold class shares or amounts."""
-
-    ensemble: Ensemble
-    link: Link = "identity"
-
-    def raw(self, matrix: Floats, n_jobs: int | None) -> Floats:
-        """Return the mean over the trees."""
-        return self.ensemble.predict(matrix, n_jobs)
 
 
 @dataclass(frozen=True)
@@ -116,12 +105,12 @@ def try_forest(
         plan = binned.plan(settings)
         own = ensemble = binned.grow(plan, trees, 3 * each)
     if random_cuts:
-        return OutOfFold(held_out, lambda: TreeAverage(ensemble))
+        return OutOfFold(held_out, lambda: (Trees((ensemble,)),))
     rows = problem.rows
     rises = permutation_importances(
         own, rows.matrix, rows.y, rows.weights, plan.bag, problem.n_jobs
     )
-    return OutOfFold(held_out, lambda: TreeAverage(ensemble), rises)
+    return OutOfFold(held_out, lambda: (Trees((ensemble,)),), rises)
 
 
 def _least_leaf(problem: Problem, n_trees: int) -> int:
@@ -246,5 +235,5 @@ def try_tree(problem: Problem) -> OutOfFold:
     choice = int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
     ensemble = pruned(-1, cps[choice])
     return OutOfFold(
-        options[choice], lambda: TreeAverage(ensemble), ensemble.impurity_importances()[None]
+        options[choice], lambda: (Trees((ensemble,)),), ensemble.impurity_importances()[None]
     )

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.blend.problem import Link, OutOfFold, Problem, Rows, apply_link, class_link
+from woodlot.blend.problem import OutOfFold, Problem, Rows, class_link
 from woodlot.budget import Cost
 from woodlot.parallel import map_threads, thread_count
+from woodlot.runtime.layers import LinkName, Trees, apply_link, linked
 from woodlot.trees import Ensemble, Tree
 
 _ROUNDS_A_CHECK = 10
@@ -20,22 +21,8 @@ _MIN_IMPROVEMENT = 2e-4
 _REFIT_ROUNDS = 1.2
 
 
-@dataclass
-class BoostedTrees:
-    """One summed ensemble for each raw score."""
-
-    ensembles: list[Ensemble]
-    offset: float
-    link: Link
-
-    def raw(self, matrix: Floats, n_jobs: int | None) -> Floats:
-        """Return the scores before the link."""
-        scores = [ensemble.predict(matrix, n_jobs) for ensemble in self.ensembles]
-        return np.hstack(scores) + self.offset
-
-
 def try_boosting(
-    problem: Problem, settings: Mapping[str, Any], max_rounds: int, link: Link = "identity"
+    problem: Problem, settings: Mapping[str, Any], max_rounds: int, link: LinkName = "identity"
 ) -> OutOfFold:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
@@ -54,7 +41,7 @@ def try_boosting(
     rounds, held_out, seconds_to_finish = _boost(runs, problem, objective, max_rounds, refits)
     gains = np.array([run.booster.feature_importance("gain", rounds) for run in runs])
 
-    def finish() -> BoostedTrees:
+    def finish() -> Trees:
         if not refits:
             return objective.convert(runs[0].booster, rounds, problem.n_levels)
         import lightgbm
@@ -64,8 +51,8 @@ def try_boosting(
 
     if problem.more_rows:
         model, held_out = _boost_further(finish(), held_out, problem, objective, params, max_rounds)
-        return OutOfFold(held_out, lambda: model, gains)
-    return OutOfFold(held_out, finish, gains, seconds_to_finish)
+        return OutOfFold(held_out, lambda: linked(objective.link, model), gains)
+    return OutOfFold(held_out, lambda: linked(objective.link, finish()), gains, seconds_to_finish)
 
 
 @dataclass(frozen=True)
@@ -73,12 +60,12 @@ class _Objective:
     """LightGBM holds labels as float32, so amounts go in as (y - centre) / scale."""
 
     name: str
-    link: Link
+    link: LinkName
     centre: float = 0.0
     scale: float = 1.0
 
     @classmethod
-    def of(cls, problem: Problem, link: Link) -> "_Objective":
+    def of(cls, problem: Problem, link: LinkName) -> "_Objective":
         if problem.n_classes:
             name = "binary" if problem.n_classes == 2 else "multiclass"
             return cls(name, class_link(problem.n_classes))
@@ -113,7 +100,7 @@ class _Objective:
         """Return a and b such that our raw score is a * LightGBM's + b."""
         return (1.0, float(np.log(self.scale))) if self.link == "log" else (self.scale, self.centre)
 
-    def convert(self, booster: Any, rounds: int | None, n_levels: NDArray[Any]) -> BoostedTrees:
+    def convert(self, booster: Any, rounds: int | None, n_levels: NDArray[Any]) -> Trees:
         factor, offset = self.raw_terms()
         n_scores = booster.num_model_per_iteration()
         trees = list(read_trees(booster.model_to_string(rounds), factor))
@@ -121,7 +108,7 @@ class _Objective:
             Ensemble.from_trees(trees[score::n_scores], n_levels, average=False)
             for score in range(n_scores)
         ]
-        return BoostedTrees(ensembles, offset, self.link)
+        return Trees(tuple(ensembles), offset)
 
 
 class _Run:
@@ -193,20 +180,20 @@ def _boost(
 
 
 def _boost_further(
-    model: BoostedTrees,
+    model: Trees,
     held_out: Floats,
     problem: Problem,
     objective: _Objective,
     params: dict[str, Any],
     max_rounds: int,
-) -> tuple[BoostedTrees, Floats]:
+) -> tuple[Trees, Floats]:
     """Go on boosting on each further part of a large table, for as long as that helps."""
     factor, offset = objective.raw_terms()
     tested = problem.rows.take(problem.tested)
     rounds_a_part = max(max_rounds // len(problem.more_rows), _ROUNDS_A_CHECK)
 
     def resumed(rows: Rows, reference: Any = None) -> Any:
-        start = ((model.raw(rows.matrix, problem.n_jobs) - offset) / factor).ravel("F")
+        start = ((model.apply(rows.matrix, problem.n_jobs) - offset) / factor).ravel("F")
         return objective.dataset(
             rows, problem.n_levels, params, init_score=start, reference=reference
         )
@@ -226,8 +213,8 @@ def _boost_further(
             break
         more = objective.convert(run.booster, rounds, problem.n_levels)
         pairs = zip(model.ensembles, more.ensembles, strict=True)
-        model = BoostedTrees([Ensemble.merge(list(pair)) for pair in pairs], offset, model.link)
-        held_out = apply_link(model.raw(tested.matrix, problem.n_jobs), model.link)
+        model = Trees(tuple(Ensemble.merge(pair) for pair in pairs), offset)
+        held_out = apply_link(model.apply(tested.matrix, problem.n_jobs), objective.link)
         part_seconds = time.monotonic() - started
     return model, held_out
 

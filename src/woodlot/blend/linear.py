@@ -1,6 +1,5 @@
 """An additive model: a linear spline for each number and an indicator for each common level."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ from woodlot.arrays import Floats
 from woodlot.blend.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.blend.problem import (
     Declined,
-    Link,
     OutOfFold,
+    Predictor,
     Problem,
     class_link,
-    require_shapes,
 )
 from woodlot.budget import Cost
-from woodlot.trees.jit import kernel
+from woodlot.runtime.layers import Clip, LinkName, linked
+from woodlot.runtime.piecewise import Curves, Piecewise
 
 _N_SEGMENTS = 4
 _MAX_TERMS = 900
@@ -27,78 +26,6 @@ _BLOCK_ROWS = 1024
 # A trend goes on for this many times the training period, and then stays level.
 _TREND_SPANS = 2
 _PENALTIES = (30.0, 8.0, 2.0, 0.5, 0.1)
-
-
-@dataclass
-class Terms:
-    """The model's inputs, each made from one column.
-
-    A term with a width rises from 0 to `scale` between `start` and `start + width` and is flat
-    beyond, so a wild number counts as no more than a large one. A term without is `scale` where
-    the column equals `start`. Either is `if_missing` where the column is missing.
-    """
-
-    column: NDArray[np.int64]
-    start: Floats
-    width: Floats
-    scale: Floats
-    if_missing: Floats
-
-    def expand(self, matrix: Floats) -> Floats:
-        """Return one column a term."""
-        values = np.ascontiguousarray(matrix.T[self.column], np.float64)
-        shapes = np.array([self.start, self.width, self.scale, self.if_missing], np.float64)
-        _shape_terms(values, shapes)
-        return values.T
-
-
-@kernel
-def _shape_terms(values: Floats, shapes: Floats) -> None:
-    """Overwrite each row of `values`, a copy of a term's column, with the term."""
-    for term in range(len(values)):
-        start, width, scale = shapes[0, term], shapes[1, term], shapes[2, term]
-        own, if_missing = values[term], shapes[3, term]
-        for row in range(len(own)):
-            past = own[row] - start
-            rise = min(max(past, 0.0), width) / width if width > 0 else 1.0 * (past == 0)
-            own[row] = rise * scale if past == past else if_missing
-
-
-@dataclass
-class LinearModel:
-    """`raw` is `intercept` plus the centred terms times `coefficients`."""
-
-    terms: Terms
-    centre: Floats
-    coefficients: Floats
-    intercept: Floats
-    limits: tuple[float, float]
-    """The raw score is held within these, so that a wild row stays near the training targets."""
-    link: Link
-
-    def raw(self, matrix: Floats, n_jobs: int | None) -> Floats:
-        """Return the scores before the link."""
-        scores = np.empty((len(matrix), len(self.intercept)))
-        for start in range(0, len(matrix), _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
-            scores[block] = (self.terms.expand(matrix[block]) - self.centre) @ self.coefficients
-        return (scores + self.intercept).clip(*self.limits)
-
-    def contributions(self, matrix: Floats) -> tuple[Floats, Floats]:
-        """Return the base scores, and what each column adds to them: (rows, columns, scores)."""
-        by_term = (self.terms.expand(matrix) - self.centre)[:, :, None] * self.coefficients
-        by_column = np.zeros((*matrix.shape, len(self.intercept)))
-        np.add.at(by_column.swapaxes(0, 1), self.terms.column, by_term.swapaxes(0, 1))
-        return self.intercept, by_column
-
-    def check_loaded(self) -> None:
-        """Refuse arrays that do not belong together."""
-        each = (len(self.terms.column),)
-        require_shapes(
-            **{name: (array, each) for name, array in vars(self.terms).items()},
-            centre=(self.centre, each),
-            coefficients=(self.coefficients, each + self.intercept.shape),
-        )
 
 
 def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) -> OutOfFold:
@@ -111,21 +38,25 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
     order = rng.permutation(len(rows.y))
     clock = _clock_column(problem) if trend else None
     terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels, clock)
-    used = np.sort(order[: _MAX_CELLS // len(terms.column) // max(problem.n_classes // 4, 1)])
+    used = np.sort(order[: _MAX_CELLS // len(terms.columns) // max(problem.n_classes // 4, 1)])
     if not problem.n_classes:
-        problem.budget.require(Cost.GRAM_PRODUCT * len(used) * len(terms.column) ** 2)
-    design = np.empty((len(used), len(terms.column)), dtype=np.float32)
+        problem.budget.require(Cost.GRAM_PRODUCT * len(used) * len(terms.columns) ** 2)
+    design = np.empty((len(used), len(terms.columns)), dtype=np.float32)
     for start in range(0, len(used), _BLOCK_ROWS):
         problem.budget.require()
         block = slice(start, start + _BLOCK_ROWS)
-        design[block] = terms.expand(rows.matrix[used[block]])
+        design[block] = terms.each(rows.matrix[used[block]])[:, :, 0]
     sets = [np.isin(used, train) for train in training_sets(problem)]
     centre = design.mean(axis=0, dtype=np.float64)
     design -= centre.astype(np.float32)
     starts: dict[int, Floats] = {}
     moments: dict[int, tuple[Floats, Floats, Floats]] = {}
 
-    def logistic(fold: int, penalty: float) -> LinearModel:
+    def model(coefficients: Floats, intercept: Floats, limits: Clip, link: LinkName) -> Predictor:
+        """The limits keep a wild row near the training targets."""
+        return linked(link, Piecewise(terms.combined(coefficients, centre), intercept), limits)
+
+    def logistic(fold: int, penalty: float) -> Predictor:
         train = used[sets[fold]]
         starts[fold] = fit_logistic(
             design[sets[fold]],
@@ -137,9 +68,9 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
             problem.budget.require,
         )
         link = class_link(problem.n_classes)
-        return LinearModel(terms, centre, starts[fold][:-1], starts[fold][-1], (-30.0, 30.0), link)
+        return model(starts[fold][:-1], starts[fold][-1], Clip(-30.0, 30.0), link)
 
-    def ridge(fold: int, penalty: float) -> LinearModel:
+    def ridge(fold: int, penalty: float) -> Predictor:
         y, weights = rows.y[used[sets[fold]]], rows.weights[used[sets[fold]]]
         aim = np.log(y) if log_link else y
         intercept = np.average(aim, weights=weights)
@@ -152,11 +83,9 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
             fitted = design[sets[fold]] @ coefficients.astype(np.float32) + intercept
             intercept += mean_correction(y, fitted, weights)
         room = _TREND_SPANS * np.ptp(aim) * trend
-        limits = (float(aim.min() - room), float(aim.max() + room))
-        link: Link = "log" if log_link else "identity"
-        return LinearModel(
-            terms, centre, coefficients[:, None], np.array([intercept]), limits, link
-        )
+        limits = Clip(float(aim.min() - room), float(aim.max() + room))
+        link: LinkName = "log" if log_link else "identity"
+        return model(coefficients[:, None], np.array([intercept]), limits, link)
 
     return try_penalties(problem, logistic if problem.n_classes else ridge, _PENALTIES)
 
@@ -168,7 +97,7 @@ def _moments(design: NDArray[Any], aim: Floats, weights: Floats) -> tuple[Floats
     return mean, rooted.T @ rooted, rooted.T @ (aim * np.sqrt(weights))
 
 
-# How many rows need the term, then the fields of `Terms`.
+# How many rows need the term, then the arguments of `Curves.of_terms`.
 _Term = tuple[float, int, float, float, float, float]
 
 
@@ -184,7 +113,7 @@ def _clock_column(problem: Problem) -> int:
     return max(clocks, key=lambda column: len(np.unique(matrix[:, column])))
 
 
-def _choose_terms(matrix: Floats, n_levels: NDArray[Any], clock: int | None) -> Terms:
+def _choose_terms(matrix: Floats, n_levels: NDArray[Any], clock: int | None) -> Curves:
     """Keep the terms that the most rows need."""
     candidates: list[_Term] = []
     for column, levels in enumerate(n_levels):
@@ -208,7 +137,7 @@ def _choose_terms(matrix: Floats, n_levels: NDArray[Any], clock: int | None) -> 
         raise Declined
     kept = sorted(candidates, key=lambda term: -term[0])[:_MAX_TERMS]
     _, columns, *fields = np.array(kept, dtype=np.float64).T.copy()
-    return Terms(columns.astype(np.int64), *fields)
+    return Curves.of_terms(columns.astype(np.int64), *fields)
 
 
 def _ramps(column: int, values: Floats) -> list[_Term]:

@@ -12,10 +12,10 @@ from woodlot.blend.problem import (
     OutOfFold,
     Predictor,
     Problem,
-    apply_link,
     class_link,
 )
 from woodlot.parallel import map_threads
+from woodlot.runtime.layers import apply_layers, apply_link
 
 # One fold with this many test rows is enough to choose a penalty and to spot a hopeless learner.
 _ROWS_TO_JUDGE = 700
@@ -35,9 +35,8 @@ def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Out
     def predict(folds: range, penalty: float) -> list[Floats]:
         def one(fold: int) -> Floats:
             problem.budget.require()
-            model = fit(fold, penalty)
             matrix = problem.rows.matrix[problem.folds[fold][1]]
-            return apply_link(model.raw(matrix, 1), model.link)
+            return apply_layers(fit(fold, penalty), matrix)
 
         return map_threads(one, folds, problem.n_jobs)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.budget import Budget
 from woodlot.data.folds import Fold
+from woodlot.runtime.layers import Layer, LinkName
 
-Link = Literal["identity", "root", "log", "logit", "softmax"]
+Predictor = tuple[Layer, ...]
+"""A fitted learner: from the encoded table to class probabilities, or to values in one column."""
 
 # Keeps a log loss finite where a learner gives the true class no chance at all.
 MIN_PROBABILITY = 1e-6
@@ -20,15 +22,6 @@ MIN_PROBABILITY = 1e-6
 
 class Declined(Exception):
     """A learner cannot help on this table."""
-
-
-class Predictor(Protocol):
-    """A fitted learner. `apply_link(raw(matrix), link)` is its prediction."""
-
-    @property
-    def link(self) -> Link: ...
-
-    def raw(self, matrix: Floats, n_jobs: int | None) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -102,27 +95,6 @@ class OutOfFold:
     seconds_to_finish: float = 0.0
 
 
-def class_link(n_classes: int) -> Link:
+def class_link(n_classes: int) -> LinkName:
     """Two classes need one raw score; more need one each."""
     return "logit" if n_classes == 2 else "softmax"
-
-
-def apply_link(raw: Floats, link: Link) -> Floats:
-    """Turn raw scores into class probabilities, or into amounts in one column."""
-    if link == "identity":
-        return raw
-    if link == "root":
-        return raw.clip(0) ** 2
-    if link == "log":
-        return np.exp(raw)
-    if link == "logit":
-        raw = np.hstack([np.zeros_like(raw), raw])
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-def require_shapes(**arrays: tuple[NDArray[Any], tuple[int, ...]]) -> None:
-    """Check the numbers of a loaded model, given as `name=(array, expected shape)`."""
-    for name, (array, shape) in arrays.items():
-        if array.shape != shape or not np.isfinite(array).all():
-            raise ValueError(f"{name} does not fit the rest of the model")

@@ -1,7 +1,7 @@
 """Fitting the learners of a line-up and weighting them by their held-out predictions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from woodlot.blend.problem import (
     MIN_PROBABILITY,
     Declined,
     OutOfFold,
-    Predictor,
     Problem,
-    apply_link,
 )
 from woodlot.budget import OutOfTime
 from woodlot.evaluation.metrics import Metric, Scored
 from woodlot.parallel import map_threads
+from woodlot.runtime.layers import Blend, Member
 
 _MIN_WEIGHT = 0.05
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
@@ -27,30 +26,6 @@ _PULL_FOR_AMOUNTS = 500.0
 
 _Loss = Callable[[Floats], tuple[float, Floats]]
 """Takes the members' weights, and returns the loss and its slope."""
-
-
-@dataclass
-class Member:
-    """A fitted learner and its share of the blend."""
-
-    name: str
-    model: Predictor
-    weight: float
-
-    def predict(self, matrix: Floats, n_jobs: int | None) -> Floats:
-        """Return class probabilities, or amounts in one column."""
-        return apply_link(self.model.raw(matrix, n_jobs), self.model.link)
-
-
-@dataclass
-class Blend:
-    """A weighted mean of members' probabilities or amounts. A lone model is a blend of one."""
-
-    members: list[Member]
-
-    def predict(self, matrix: Floats, n_jobs: int | None) -> Floats:
-        """Return class probabilities before calibration, or amounts in one column."""
-        return np.asarray(sum(each.weight * each.predict(matrix, n_jobs) for each in self.members))
 
 
 def fit_blend(
@@ -83,7 +58,7 @@ def fit_blend(
     kept = {name: float(weight) for name, weight in zip(results, weights, strict=True) if weight}
     models = map_threads(lambda name: results[name].finish(), kept, problem.n_jobs)
     members = [Member(name, model, kept[name]) for name, model in zip(kept, models, strict=True)]
-    return Blend(members), results, np.tensordot(weights, stacked, 1)
+    return Blend(tuple(members)), results, np.tensordot(weights, stacked, 1)
 
 
 def _choose_weights(problem: Problem, stacked: Floats) -> Floats:

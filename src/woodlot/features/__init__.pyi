@@ -1,6 +1,7 @@
 from .arithmetic import Arithmetic as Arithmetic
 from .arithmetic import CountValue as CountValue
 from .arithmetic import Cross as Cross
+from .arithmetic import Pairwise as Pairwise
 from .base import Feature as Feature
 from .base import Step as Step
 from .bins import FixedWidthBins as FixedWidthBins
@@ -26,7 +27,6 @@ from .imputers import ImputeByModel as ImputeByModel
 from .imputers import ImputeByNeighbours as ImputeByNeighbours
 from .levels import MergeLevels as MergeLevels
 from .levels import MergeRareLevels as MergeRareLevels
-from .pairwise import Pairwise as Pairwise
 from .quantities import ClockTime as ClockTime
 from .quantities import ExtractNumber as ExtractNumber
 from .quantities import ExtractQuantity as ExtractQuantity

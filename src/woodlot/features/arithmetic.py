@@ -1,34 +1,36 @@
 """Steps that combine several columns of a row."""
 
 from collections.abc import Sequence
+from itertools import combinations, permutations
 from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
 from woodlot.features.base import (
     Feature,
+    Operations,
+    Step,
     as_names,
     enclosed,
-    finite_series,
-    numbers_of,
-    numeric_column,
+    read,
     require_choice,
-    unnamed,
+    slot,
 )
-from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
-from woodlot.features.formulas import TextFormula
-from woodlot.tables import col, require_column
-from woodlot.tables.objects import without_nan
+from woodlot.runtime.formulas import Formula, call
+from woodlot.runtime.operations import Compute
+from woodlot.runtime.slots import Slot, is_date
+from woodlot.tables import require_column
 
+MAX_PAIRWISE_OUTPUTS = 10_000
+# Each with its sign in a name, and its function.
 OPERATIONS = {
-    "sum": (" + ", np.add),
-    "difference": (" - ", np.subtract),
-    "product": (" × ", np.multiply),
-    "ratio": (" / ", np.divide),
+    "sum": (" + ", "sum_known"),
+    "difference": (" - ", "subtract"),
+    "product": (" × ", "multiply"),
+    "ratio": (" / ", "divide"),
 }
+_PAIRWISE = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 
 
 class Arithmetic(Feature):
@@ -48,30 +50,47 @@ class Arithmetic(Feature):
     def default_name(self) -> str:
         return OPERATIONS[self.operation][0].join(map(enclosed, self.inputs()))
 
-    def inputs(self) -> list[str]:
-        return as_names(self.columns)
-
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
         require_choice("operation", self.operation, tuple(OPERATIONS))
-        columns = [require_column(table, name) for name in _at_least(2, self.inputs())]
-        is_gap = self.operation == "difference" and len(columns) == 2
-        self.of_dates_ = is_gap and all(map(is_date, columns))
-        if not self.of_dates_:
-            for name in self.inputs():
-                numeric_column(table, name)
+        names = _at_least(2, self.inputs())
+        are_dates = [is_date(require_column(table, name)) for name in names]
+        if self.operation == "difference" and are_dates == [True, True]:
+            return self._computed_by(call("days_between", *(Slot(name, "date") for name in names)))
+        operands = (slot(table, name) for name in names)
+        return self._computed_by(call(OPERATIONS[self.operation][1], *operands))
 
-    def compute(self, table: pl.DataFrame) -> pl.Series:
-        if self.of_dates_:
-            later, earlier = (unnamed(table, name).dt.epoch("us") for name in self.inputs())
-            return pl.Series((later - earlier).to_numpy() / MICROSECONDS_PER_DAY, nan_to_null=True)
-        values = [numbers_of(table, name) for name in self.inputs()]
-        result = _combine(self.operation, values)
-        if self.operation == "sum" and (is_gap := np.isnan(result)).any():
-            gaps = np.flatnonzero(is_gap)
-            terms = np.array([column[gaps] for column in values])
-            total = _combine("sum", list(np.where(np.isnan(terms), 0, terms)))
-            result[gaps] = np.where(np.isnan(terms).all(axis=0), np.nan, total)
-        return finite_series(result)
+
+class Pairwise(Step):
+    """Add the sum, difference, product and both quotients of each pair, named like `a / b`.
+
+    By default it pairs all numeric columns. A result that is not finite is missing.
+    """
+
+    def __init__(
+        self, columns: Sequence[str] | None = None, operations: Sequence[str] = ("+", "-", "*", "/")
+    ) -> None:
+        self.columns = columns
+        self.operations = operations
+
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        for sign in self.operations:
+            require_choice("An operation", sign, list(_PAIRWISE))
+        numeric = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
+        names = numeric if self.columns is None else as_names(self.columns)
+        operands = [slot(table, name) for name in dict.fromkeys(names)]
+        n_pairs = len(operands) * (len(operands) - 1) // 2
+        n_outputs = n_pairs * (len(self.operations) + ("/" in self.operations))
+        if n_outputs > MAX_PAIRWISE_OUTPUTS:
+            raise WoodlotError(
+                f"Pairing {len(operands)} columns makes {n_outputs:,} more, and the limit "
+                f"is {MAX_PAIRWISE_OUTPUTS:,}. Name fewer columns or fewer operations."
+            )
+        formulas: dict[str, Formula] = {}
+        for sign in self.operations:
+            for left, right in (permutations if sign == "/" else combinations)(operands, 2):
+                name = f"{enclosed(left.name)} {sign.replace('*', '×')} {enclosed(right.name)}"
+                formulas[name] = call(_PAIRWISE[sign], left, right)
+        return [Compute(formulas)]
 
 
 class CountValue(Feature):
@@ -95,24 +114,22 @@ class CountValue(Feature):
         listed = ", ".join(names) if len(names) <= 6 else f"{len(names)} columns from {names[0]}"
         return f"count of {value} in {listed}"
 
-    def inputs(self) -> list[str]:
-        return as_names(self.columns)
-
-    def compute(self, table: pl.DataFrame) -> pl.Series:
-        names = _at_least(1, self.inputs())
-        counts = np.zeros(table.height, dtype=np.min_scalar_type(len(names)))
-        for name in names:
-            column = unnamed(table, name)
-            if isinstance(self.value, str):
-                counts += (column.cast(pl.String) == self.value).cast(pl.UInt8).to_numpy() == 1
-            elif self.value is not None:
-                counts += _as_numbers(column, name) == self.value
-            elif (column := without_nan(column)).has_nulls():
-                counts += column.is_null().to_numpy()
-        return pl.Series(counts.astype(np.int64))
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        cells = [Slot(name, "value") for name in _at_least(1, self.inputs())]
+        if self.value is None:
+            flags = [call("is_missing", cell) for cell in cells]
+        else:
+            for name in self.inputs():
+                if (
+                    not isinstance(self.value, str)
+                    and read(table, name, "value").dtype == pl.String
+                ):
+                    raise WoodlotError(f"Column {name!r} holds text. Give the value as text too.")
+            flags = [call("equals", cell, self.value) for cell in cells]
+        return self._computed_by(call("whole", call("add", *flags)))
 
 
-class Cross(TextFormula):
+class Cross(Feature):
     """The combination of several categories, as one: `female & 3`."""
 
     def __init__(self, columns: Sequence[str], name: str | None = None) -> None:
@@ -122,33 +139,10 @@ class Cross(TextFormula):
     def default_name(self) -> str:
         return " & ".join(map(enclosed, self.inputs()))
 
-    def inputs(self) -> list[str]:
-        return as_names(self.columns)
-
-    def formula(self) -> pl.Expr:
-        # Without the fraction, 3 and 3.0 spell the same level.
-        levels = [
-            col(name).cast(pl.String).str.strip_suffix(".0").fill_null("missing")
-            for name in _at_least(2, self.inputs())
-        ]
-        return pl.concat_str(levels, separator=" & ")
-
-
-def _as_numbers(column: pl.Series, name: str) -> NDArray[np.float64]:
-    try:
-        return column.cast(pl.Float64).to_numpy()
-    except pl.exceptions.PolarsError:
-        raise WoodlotError(f"Column {name!r} holds text. Give the value as text too.") from None
-
-
-def _combine(operation: str, values: list[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Work from left to right, in one new array."""
-    apply = OPERATIONS[operation][1]
-    with np.errstate(all="ignore"):
-        result = apply(values[0], values[1])
-        for column in values[2:]:
-            apply(result, column, out=result)
-    return result
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        names = _at_least(2, self.inputs())
+        levels = (call("coalesce", Slot(name, "level"), "missing") for name in names)
+        return self._computed_by(call("concat", " & ", *levels))
 
 
 def _at_least(count: int, names: list[str]) -> list[str]:

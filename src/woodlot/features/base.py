@@ -1,8 +1,6 @@
 """The base of all feature steps."""
 
-import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,26 +10,45 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot import tables
+from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError
+from woodlot.runtime.formulas import Formula
+from woodlot.runtime.operations import Compute, Operation, Python, lineage, needs, run
+from woodlot.runtime.slots import Reading, Slot
 
-_ROWS_WORTH_A_QUERY = 20_000
+# The arguments in which a step names columns.
+COLUMN_ARGUMENTS = ("column", "columns", "keys", "by", "using")
+
+Operations = Sequence[Operation]
 
 
 class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A transformer that returns its input table with columns added, replaced or dropped.
 
-    Steps chain in a scikit-learn `Pipeline` or in a `Recipe`. To write one, store the
-    constructor's arguments unchanged and define `inputs`, `outputs` and `derive`; define `learn`
-    too if the step takes anything from the training rows.
+    Steps chain in a scikit-learn `Pipeline` or in a `Recipe`. A step stores its constructor's
+    arguments unchanged, and its `learn` returns operations: data, from which transforming, saving,
+    lineage and export all follow. A step that runs its own code instead returns nothing from
+    `learn`, and defines `inputs`, `outputs` and `derive`.
     """
+
+    columns_in_: list[str]
+    operations_: Operations
+
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations | None:
+        """Check the arguments, and take what is needed from the training rows."""
+        return None
+
+    def derive(self, table: pl.DataFrame) -> Sequence[pl.Series | pl.Expr]:
+        """Return the outputs, each under its name. A row's values depend on that row alone."""
+        raise NotImplementedError
 
     def inputs(self) -> list[str]:
         """Name the columns that the fitted step reads."""
-        raise NotImplementedError
+        return needs(self.operations_)
 
     def outputs(self) -> list[str]:
         """Name the columns that the fitted step adds or replaces."""
-        raise NotImplementedError
+        return list(lineage(self.operations_))
 
     def dropped(self) -> list[str]:
         """Name the columns that the fitted step removes from the table."""
@@ -39,26 +56,32 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
 
     def sources(self) -> dict[str, list[str]]:
         """Map each output to the inputs that it depends on."""
-        return {name: self.inputs() for name in self.outputs()}
+        if hasattr(self, "operations_"):
+            return lineage(self.operations_)
+        return dict.fromkeys(self.outputs(), self.inputs())
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
-        """Check the arguments, and keep what `derive` needs in attributes that end in `_`."""
-
-    def derive(self, table: pl.DataFrame) -> Sequence[pl.Series | pl.Expr]:
-        """Return the outputs, each under its name. A row's values depend on that row alone."""
-        raise NotImplementedError
+    def learned(self) -> pl.DataFrame:
+        """Show what the fitted step holds: its formulas, levels, keys and values."""
+        check_is_fitted(self)
+        shown = [operation.table() for operation in self.operations_]
+        return pl.concat([pl.DataFrame(), *shown], how="diagonal_relaxed")
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows."""
+        tables.check_row_order(X, y)
         table = tables.to_frame(X)
-        self._forget()
-        self.learn(table, y)
+        self.__dict__.pop("operations_", None)
+        operations = self.learn(table, y)
+        if not isinstance(operations, Sequence):
+            operations = [Python(self, self.sources())]
+        self.operations_ = operations
         self._require_inputs(table)
         self.columns_in_ = table.columns
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> pl.DataFrame:
         """Learn from the training rows, and return them with the step applied."""
+        tables.check_row_order(X, y)
         table = tables.to_frame(X)
         return self.fit(table, y).transform(table)
 
@@ -67,21 +90,18 @@ class Step(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         check_is_fitted(self)
         table = tables.to_frame(X)
         self._require_inputs(table)
-        return without(extended(table, self.derive(table)), self.dropped())
+        columns = run(self.operations_, table.to_dict())
+        return pl.DataFrame({name: columns[name] for name in self._names_out(table.columns)})
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns of the transformed table."""
         check_is_fitted(self)
         before = self.columns_in_ if input_features is None else input_features
-        names = dict.fromkeys([*before, *self.outputs()])
-        dropped = set(self.dropped())
-        return np.array([name for name in names if name not in dropped], dtype=object)
+        return np.array(self._names_out(before), dtype=object)
 
-    def _forget(self) -> None:
-        """Drop what cached properties derived from an earlier fit."""
-        for name in list(vars(self)):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                delattr(self, name)
+    def _names_out(self, before: Sequence[str]) -> list[str]:
+        dropped = set(self.dropped())
+        return [name for name in dict.fromkeys([*before, *self.outputs()]) if name not in dropped]
 
     def _require_inputs(self, table: pl.DataFrame) -> None:
         for name in self.inputs():
@@ -98,32 +118,59 @@ class Feature(Step):
         raise NotImplementedError
 
     def compute(self, table: pl.DataFrame) -> pl.Series | pl.Expr:
-        """Return the feature's values, under any name."""
+        """Return the values of a feature that runs its own code, under any name."""
         raise NotImplementedError
+
+    def derive(self, table: pl.DataFrame) -> Sequence[pl.Series | pl.Expr]:
+        return [self.compute(table).alias(self.output())]
 
     def output(self) -> str:
         """Name the column that the step makes."""
         return self.name or self.default_name()
 
+    def inputs(self) -> list[str]:
+        return references(vars(self))
+
     def outputs(self) -> list[str]:
         return [self.output()]
 
-    def derive(self, table: pl.DataFrame) -> Sequence[pl.Series | pl.Expr]:
-        return [self.compute(table).alias(self.output())]
+    def sources(self) -> dict[str, list[str]]:
+        return dict.fromkeys(self.outputs(), self.inputs())
+
+    def _computed_by(self, formula: Formula) -> Operations:
+        return [Compute({self.output(): formula})]
 
 
-def extended(table: pl.DataFrame, columns: Sequence[pl.Series | pl.Expr]) -> pl.DataFrame:
-    """Like `with_columns`, but with no query to plan for columns that are already computed."""
-    height = table.height
-    computed = [one for one in columns if isinstance(one, pl.Series) and len(one) == height]
-    if len(computed) < len(columns):
-        return table.with_columns(columns)
-    names = set(table.columns)
-    table = table.hstack([column for column in computed if column.name not in names])
-    for column in computed:
-        if column.name in names:
-            table.replace_column(table.get_column_index(column.name), column)
-    return table
+def references(arguments: Mapping[str, Any]) -> list[str]:
+    """Return the column names among a step's arguments."""
+    given = (arguments[key] for key in COLUMN_ARGUMENTS if arguments.get(key) is not None)
+    return [name for value in given for name in as_names(value)]
+
+
+def as_names(columns: str | Sequence[str]) -> list[str]:
+    """Accept one column name or several."""
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def read(table: pl.DataFrame, name: str, reading: Reading = "number") -> pl.Series:
+    """Return a training column as an operation would read it."""
+    return Slot(name, reading).column({name: tables.require_column(table, name)})
+
+
+def numbers_of(table: pl.DataFrame, name: str) -> Floats:
+    """Return a numeric column as floats, with NaN for missing."""
+    return read(table, name).to_numpy()
+
+
+def slot(table: pl.DataFrame, name: str, reading: Reading = "number") -> Slot:
+    """Return a column's slot, or refuse a column that cannot be read so."""
+    read(table, name, reading)
+    return Slot(name, reading)
+
+
+def extended(table: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Add or replace columns by their exact names."""
+    return pl.DataFrame(table.to_dict() | {column.name: column for column in columns})
 
 
 def without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -133,41 +180,6 @@ def without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return tables.frame_of([column for column in table.get_columns() if column.name not in names])
 
 
-def as_names(columns: str | Sequence[str]) -> list[str]:
-    """Accept one column name or several."""
-    return [columns] if isinstance(columns, str) else list(columns)
-
-
-def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
-    """Return a column without its name, which many Series methods could read as a pattern."""
-    return tables.nameless(tables.require_column(table, name))
-
-
-def numeric_column(table: pl.DataFrame, name: str) -> pl.Series:
-    """Return a column as it is, or refuse one that holds no numbers."""
-    column = tables.require_column(table, name)
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
-        raise WoodlotError(
-            f"Column {name!r} does not hold numbers. Read the table with woodlot.read_table, "
-            "or take the numbers out of it first with ExtractNumber."
-        )
-    return column
-
-
-def numbers_of(table: pl.DataFrame, name: str) -> NDArray[np.float64]:
-    """Return a numeric column as floats, with NaN for missing."""
-    column = numeric_column(table, name).cast(pl.Float64)
-    # A query takes longer to start than `to_numpy`, but then fills gaps six times faster.
-    if len(column) > _ROWS_WORTH_A_QUERY and column.has_nulls():
-        column = tables.nameless(column).fill_null(np.nan)
-    return column.to_numpy()
-
-
-def require_numbers(table: pl.DataFrame, name: str) -> pl.Series:
-    """Like `numbers_of`, as a series with null for missing."""
-    return pl.Series("", numbers_of(table, name), nan_to_null=True)
-
-
 def require_choice(argument: str, value: object, choices: Sequence[str]) -> None:
     """Refuse a value that is not one of `choices`."""
     if value not in choices:
@@ -175,43 +187,12 @@ def require_choice(argument: str, value: object, choices: Sequence[str]) -> None
 
 
 def require_positive(argument: str, value: float) -> None:
-    """Refuse a count or an amount that is not above zero."""
+    """Refuse a count or a size that is not above zero."""
     if not 0 < value < 2**31:
         raise WoodlotError(f"{argument} must be a positive number under 2 billion, not {value!r}.")
-
-
-def finite(values: pl.Expr) -> pl.Expr:
-    """Turn NaN and infinity into missing values."""
-    return pl.when(values.is_finite()).then(values)
-
-
-def finite_series(values: NDArray[np.float64], name: str = "") -> pl.Series:
-    """Like `finite`, for an array."""
-    series = pl.Series(name, values)
-    if math.isfinite(series.sum()):
-        return series
-    return pl.Series(name, np.where(np.isinf(values), np.nan, values), nan_to_null=True)
-
-
-def divided(values: pl.Expr, divisor: float) -> pl.Expr:
-    """Divide exactly. In a batch, Polars would multiply by a constant's rounded reciprocal."""
-    return values / (values * 0.0 + divisor)
 
 
 def enclosed(name: str) -> str:
     """Spell a column's name for use inside another feature's name."""
     name = name.replace(": ", " ")
     return f"({name})" if any(f" {sign} " in name for sign in "+-/×&") else name
-
-
-def typed(column: pl.Series) -> pl.Series:
-    """Give a derived column one of the four types of a typed frame, with null for not a number."""
-    kind = column.dtype
-    if kind in (pl.String, pl.Int64) or (kind == pl.Float64 and math.isfinite(column.sum())):
-        return column
-    if kind == pl.Boolean or kind.is_integer():
-        return column.cast(pl.Int64)
-    if kind.is_numeric() or kind in (pl.Duration, pl.Null):
-        numbers = column.alias("").dt.total_days(fractional=True) if kind == pl.Duration else column
-        return finite_series(numbers.cast(pl.Float64).to_numpy(), column.name)
-    return column.cast(pl.Datetime("us") if kind in (pl.Date, pl.Datetime) else pl.String)

@@ -8,12 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, numbers_of, numeric_column, require_numbers
-from woodlot.tables.numbering import per_number
-
-# Up to this many, comparing with every cut is quicker than a binary search and its branches.
-_FEW_CUTS = 20
-_EXPONENT_BITS = 0x7FF << 52
+from woodlot.features.base import Feature, Operations, numbers_of, slot
+from woodlot.runtime.formulas import call
+from woodlot.runtime.lookups import AsOf
+from woodlot.runtime.slots import Slot
 
 
 class QuantileBins(Feature):
@@ -31,29 +29,21 @@ class QuantileBins(Feature):
         self.labels = labels
         self.name = name
 
-    def inputs(self) -> list[str]:
-        return [self.column]
-
     def default_name(self) -> str:
         return f"{self.column} bin"
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
         if self.n_bins < 2:
             raise WoodlotError(f"n_bins is {self.n_bins}. Ask for at least 2 bins.")
         values = numbers_of(table, self.column)
         values = np.sort(values[np.isfinite(values)])
         if not len(values):
             raise WoodlotError(f"Column {self.column!r} has no value to bin. Leave it out.")
-        self.cuts_ = np.unique(_quantiles(values, self.n_bins))
-        edges = ["-Inf", *_spell_apart(self.cuts_), "Inf"]
-        self.levels_ = [f"{low}~{high}" for low, high in pairwise(edges)]
-
-    def compute(self, table: pl.DataFrame) -> pl.Series:
-        values = require_numbers(table, self.column)
-        bins = pl.Series(_count_below(self.cuts_, values.to_numpy()))
-        if values.has_nulls():
-            bins = bins.set(values.is_null(), None)
-        return pl.Series(self.levels_).gather(bins) if self.labels else bins
+        cuts = np.unique(_quantiles(values, self.n_bins))
+        edges = pairwise(["-Inf", *_spell_apart(cuts), "Inf"])
+        bins = [f"{low}~{high}" if self.labels else at for at, (low, high) in enumerate(edges)]
+        starts = np.append(-np.inf, np.nextafter(cuts, np.inf))
+        return [AsOf(Slot(self.column), starts, pl.DataFrame({self.output(): [*bins, None]}))]
 
 
 class FixedWidthBins(Feature):
@@ -76,34 +66,15 @@ class FixedWidthBins(Feature):
         self.labels = labels
         self.name = name
 
-    def inputs(self) -> list[str]:
-        return [self.column]
-
     def default_name(self) -> str:
         return f"{self.column} in steps of {self.width:g}"
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
         if not self.width > 0:
             raise WoodlotError(f"The width is {self.width}. Give a width above 0.")
-        numeric_column(table, self.column)
-
-    def compute(self, table: pl.DataFrame) -> pl.Series:
-        widths = numbers_of(table, self.column) - self.origin
-        widths /= self.width
-        # 0.3 / 0.1 falls short of 3 by a few units in the last place, and belongs in bin 3.
-        allowance = (widths.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        allowance *= 4 * np.finfo(np.float64).eps
-        with np.errstate(invalid="ignore"):
-            widths += allowance
-        bins = pl.Series(np.floor(widths, out=widths)).cast(pl.Int64, strict=False)
-        return per_number(bins, self._levels, 1 + len(bins) // 64) if self.labels else bins
-
-    def _levels(self, bins: pl.Series) -> pl.Series:
-        levels = [None if step is None else self._level(step) for step in bins.to_list()]
-        return pl.Series(levels, dtype=pl.String)
-
-    def _level(self, step: int) -> str:
-        return "~".join(f"{self.origin + edge * self.width:.15g}" for edge in (step, step + 1))
+        grid = float(self.origin), float(self.width)
+        bins = call("whole", call("bin", slot(table, self.column), *grid))
+        return self._computed_by(call("bin_label", bins, *grid) if self.labels else bins)
 
 
 def _quantiles(ordered: NDArray[np.float64], n_bins: int) -> NDArray[np.float64]:
@@ -111,12 +82,6 @@ def _quantiles(ordered: NDArray[np.float64], n_bins: int) -> NDArray[np.float64]
     below, remainder = np.divmod(np.arange(1, n_bins) * (len(ordered) - 1), n_bins)
     above = np.minimum(below + 1, len(ordered) - 1)
     return ordered[below] + (ordered[above] - ordered[below]) * (remainder / n_bins)
-
-
-def _count_below(cuts: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.int64]:
-    if len(cuts) > _FEW_CUTS:
-        return np.searchsorted(cuts, values)
-    return (cuts[:, None] < values).sum(axis=0, dtype=np.uint8).astype(np.int64)
 
 
 def _spell_apart(cuts: NDArray[np.float64]) -> list[str]:

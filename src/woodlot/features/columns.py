@@ -5,40 +5,40 @@ from typing import Any, Self
 
 import polars as pl
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.experiment import select_columns
-from woodlot.features.base import Step, as_names, extended, without
+from woodlot.features.base import Operations, Step, as_names, extended, without
+from woodlot.runtime.operations import Python
 from woodlot.tables import require_column, to_frame, to_series
+from woodlot.tables.subsets import select_columns
 
 
 class Selector(Step):
-    """A step whose `learn` sets `selected_`, and whose output is those columns alone."""
+    """A step whose output is the columns `selected_` alone."""
 
     selected_: list[str]
+
+    def select(self, table: pl.DataFrame, y: Any) -> list[str]:
+        """Choose the columns."""
+        raise NotImplementedError
+
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        self.selected_ = self.select(table, y)
+        return []
 
     def inputs(self) -> list[str]:
         return self.selected_
 
-    def outputs(self) -> list[str]:
-        return []
-
     def dropped(self) -> list[str]:
         return [name for name in self.columns_in_ if name not in self.selected_]
 
-    def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        return []
+    def learned(self) -> pl.DataFrame:
+        """Show which of the training columns are kept."""
+        kept = [name in self.selected_ for name in self.columns_in_]
+        return pl.DataFrame({"column": self.columns_in_, "kept": kept})
 
-    def transform(self, X: Any) -> pl.DataFrame:
-        """Return the selected columns."""
-        check_is_fitted(self)
-        return select_columns(to_frame(X, only=self.selected_), self.selected_)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Name the selected columns."""
-        check_is_fitted(self)
-        return super().get_feature_names_out(self.selected_)
+    def _names_out(self, before: Sequence[str]) -> list[str]:
+        return self.selected_
 
 
 class SelectColumns(Selector):
@@ -47,8 +47,8 @@ class SelectColumns(Selector):
     def __init__(self, columns: str | Sequence[str]) -> None:
         self.columns = columns
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
-        self.selected_ = list(dict.fromkeys(as_names(self.columns)))
+    def select(self, table: pl.DataFrame, y: Any) -> list[str]:
+        return list(dict.fromkeys(as_names(self.columns)))
 
 
 class DropColumns(Selector):
@@ -57,9 +57,9 @@ class DropColumns(Selector):
     def __init__(self, columns: str | Sequence[str]) -> None:
         self.columns = columns
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
+    def select(self, table: pl.DataFrame, y: Any) -> list[str]:
         unwanted = {require_column(table, name).name for name in as_names(self.columns)}
-        self.selected_ = [name for name in table.columns if name not in unwanted]
+        return [name for name in table.columns if name not in unwanted]
 
 
 class ApplyToColumns(Step):
@@ -70,6 +70,10 @@ class ApplyToColumns(Step):
     `get_feature_names_out`, or else after the inputs.
     """
 
+    inputs_: list[str]
+    outputs_: list[str]
+    transformer_: Any
+
     def __init__(
         self, transformer: Any, columns: str | Sequence[str] | None = None, keep: bool = False
     ) -> None:
@@ -77,11 +81,10 @@ class ApplyToColumns(Step):
         self.columns = columns
         self.keep = keep
 
-    def inputs(self) -> list[str]:
-        return self.inputs_
-
-    def outputs(self) -> list[str]:
-        return self.outputs_
+    @property
+    def operations_(self) -> Operations:  # type: ignore[override]
+        """The step itself, since its transformer is code."""
+        return [Python(self, dict.fromkeys(self.outputs_, self.inputs_))]
 
     def dropped(self) -> list[str]:
         return [] if self.keep else [name for name in self.inputs_ if name not in self.outputs_]

@@ -1,16 +1,18 @@
 """Steps that take a piece out of a text, or describe its form."""
 
+from typing import Any
+
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import enclosed, require_choice, require_positive
-from woodlot.features.formulas import TextFormula
-from woodlot.tables import col
+from woodlot.features.base import Feature, Operations, enclosed, require_choice, require_positive
+from woodlot.runtime.formulas import Formula, call
+from woodlot.runtime.slots import Slot
 
 _WORD = r"\S+"
 
 
-class TextFeature(TextFormula):
+class TextFeature(Feature):
     """A feature of one column's text. A missing text gives a missing value."""
 
     column: str
@@ -19,18 +21,15 @@ class TextFeature(TextFormula):
         """Say what the feature takes from the text."""
         raise NotImplementedError
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         """Express the feature in terms of the text."""
         raise NotImplementedError
 
     def default_name(self) -> str:
         return f"{enclosed(self.column)}: {self.describe()}"
 
-    def inputs(self) -> list[str]:
-        return [self.column]
-
-    def formula(self) -> pl.Expr:
-        return self.read(col(self.column).cast(pl.String))
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        return self._computed_by(self.formula(Slot(self.column, "level")))
 
 
 class Extract(TextFeature):
@@ -44,13 +43,13 @@ class Extract(TextFeature):
     def describe(self) -> str:
         return f"match of {self.pattern}"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         try:
             groups = pl.Series([""]).str.extract_groups(self.pattern).struct.fields
         except pl.exceptions.PolarsError as error:
             reason = str(error).strip().splitlines()[-1]
             raise WoodlotError(f"{self.pattern!r} is no regular expression: {reason}") from None
-        return _tidy(text.str.extract(self.pattern, 1 if groups else 0))
+        return call("strip", call("extract", text, self.pattern, 1 if groups else 0))
 
 
 class ExtractToken(TextFeature):
@@ -83,18 +82,18 @@ class ExtractToken(TextFeature):
             which = f"{self.count} {noun}s from the {ordinal(noun, self.position)}"
         return which if self.separator is None else f"{which}, split at '{self.separator}'"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         require_positive("count", self.count)
         index = position_index(self.position)
         if self.separator is None and (index, self.count) == (0, 1):
-            return text.str.extract(_WORD, 0)
+            return call("extract", text, _WORD, 0)
         if self.separator is None:
-            tokens = text.str.extract_all(_WORD)
+            tokens = call("matches", text, _WORD)
         else:
-            tokens = text.str.split(self.separator)
+            tokens = call("split", text, self.separator)
         if self.count == 1:
-            return _tidy(tokens.list.get(index, null_on_oob=True))
-        return _tidy(tokens.list.slice(index, self.count).list.join(self.separator or " "))
+            return call("strip", call("item", tokens, index))
+        return call("strip", call("join", tokens, index, self.count, self.separator or " "))
 
 
 class ExtractPrefix(TextFeature):
@@ -111,14 +110,10 @@ class ExtractPrefix(TextFeature):
     def describe(self) -> str:
         return "first character" if self.length == 1 else f"first {self.length} characters"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         require_positive("length", self.length)
-        prefix = text.str.strip_chars_start().str.head(self.length)
-        prefix = prefix.str.to_uppercase() if self.upper else prefix
-        return _tidy(prefix) if self.length > 1 else prefix.replace("", None)
-
-    def _is_quick(self) -> bool:
-        return self.length == 1 and not self.upper
+        prefix = call("prefix", text, self.length)
+        return call("strip", call("upper", prefix) if self.upper else prefix)
 
 
 class TextShape(TextFeature):
@@ -131,8 +126,8 @@ class TextShape(TextFeature):
     def describe(self) -> str:
         return "pattern of letters and digits"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
-        return text.str.replace_all(r"\p{L}+", "A").str.replace_all("[0-9]+", "9")
+    def formula(self, text: Slot) -> Formula:
+        return call("replace", call("replace", text, r"\p{L}+", "A"), "[0-9]+", "9")
 
 
 class TextLength(TextFeature):
@@ -146,13 +141,9 @@ class TextLength(TextFeature):
     def describe(self) -> str:
         return f"length in {self.unit}"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         require_choice("unit", self.unit, ("characters", "words"))
-        length = text.str.count_matches(_WORD) if self.unit == "words" else text.str.len_chars()
-        return length.cast(pl.Int64, wrap_numerical=True)
-
-    def _is_quick(self) -> bool:
-        return self.unit == "characters"
+        return call("count_matches", text, _WORD) if self.unit == "words" else call("length", text)
 
 
 class HasWord(TextFeature):
@@ -166,10 +157,10 @@ class HasWord(TextFeature):
     def describe(self) -> str:
         return f"has '{self.word}'"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         edge = r"[^\p{L}\p{N}]"
         pattern = f"(?:^|{edge})(?i:{pl.escape_regex(self.word)})(?:$|{edge})"
-        return text.str.contains(pattern).cast(pl.Int64)
+        return call("contains", text, pattern)
 
 
 def ordinal(noun: str, position: int) -> str:
@@ -185,8 +176,3 @@ def position_index(position: int) -> int:
     if not 0 < abs(position) < 2**31:
         raise WoodlotError(f"position cannot be {position}. Count from 1, or from -1 at the end.")
     return position - 1 if position > 0 else position
-
-
-def _tidy(piece: pl.Expr) -> pl.Expr:
-    """Strip the piece, and make an empty one missing."""
-    return piece.str.strip_chars().replace("", None)

@@ -1,16 +1,17 @@
 """Steps that merge a category's levels."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, Step, as_names, unnamed
-from woodlot.tables.keys import KeyIndex
-from woodlot.tables.numbering import number_rows, per_distinct
+from woodlot.features.base import Feature, Operations, Step, as_names, read
+from woodlot.runtime.formulas import call
+from woodlot.runtime.lookups import by_level
+from woodlot.runtime.slots import Slot, scratch
+from woodlot.tables.numbering import number_rows
 from woodlot.tables.parse.cells import as_levels
 
 
@@ -33,38 +34,26 @@ class MergeLevels(Feature):
         self.others = others
         self.name = name
 
-    def inputs(self) -> list[str]:
-        return [self.column]
-
     def default_name(self) -> str:
         return self.column
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
-        self.renamed_: dict[str, str] = {}
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        renamed: dict[str, str] = {}
         for new, members in self.groups.items():
             for old in as_levels(pl.Series(as_names(members), strict=False)):
-                if self.renamed_.setdefault(old, new) != new:
+                if renamed.setdefault(old, new) != new:
                     raise WoodlotError(
                         f"Level {old!r} of {self.column!r} is under both "
-                        f"{self.renamed_[old]!r} and {new!r}. Keep it in one group."
+                        f"{renamed[old]!r} and {new!r}. Keep it in one group."
                     )
-
-    def compute(self, table: pl.DataFrame) -> pl.Series:
-        return per_distinct(as_levels(unnamed(table, self.column)), self._merged)
-
-    def _merged(self, levels: pl.Series) -> pl.Series:
-        old, new = self._renaming
-        places = old.find(levels)
-        merged = new[places + 1]
-        if self.others == "keep":
-            return merged.zip_with(pl.Series(places >= 0), levels)
-        return merged.set(levels.is_null(), None) if levels.has_nulls() else merged
-
-    @cached_property
-    def _renaming(self) -> tuple[KeyIndex, pl.Series]:
-        """The old levels; and their new names, after that of all others."""
-        new = [None if self.others == "missing" else self.others, *self.renamed_.values()]
-        return index_of(list(self.renamed_)), pl.Series(new, dtype=pl.String, strict=False)
+        keeps, merged = self.others == "keep", scratch("merged")
+        other = None if self.others in ("keep", "missing") else self.others
+        names = pl.Series([*renamed.values(), None, other], dtype=pl.String, strict=False)
+        lookup = by_level(
+            self.column, [*renamed, None], {merged if keeps else self.output(): names}
+        )
+        kept = call("coalesce", Slot(merged, "level"), Slot(self.column, "level"))
+        return [lookup, *self._computed_by(kept)] if keeps else [lookup]
 
 
 class MergeRareLevels(Step):
@@ -80,36 +69,14 @@ class MergeRareLevels(Step):
         self.min_rows = min_rows
         self.label = label
 
-    def inputs(self) -> list[str]:
-        return list(self.common_)
-
-    outputs = inputs
-
-    def sources(self) -> dict[str, list[str]]:
-        return {name: [name] for name in self.common_}
-
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
-        self.common_: dict[str, list[str]] = {}
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        lookups = []
         for name in category_names(table, self.columns):
-            levels, codes = number_rows(as_levels(unnamed(table, name)))
-            common = levels[np.flatnonzero(np.bincount(codes) >= self.min_rows)]
-            self.common_[name] = sorted(level for level in common.to_list() if level is not None)
-
-    def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        columns = {name: as_levels(unnamed(table, name)) for name in self.common_}
-        return [
-            levels.set(pl.Series(self._kept[name].find(levels) < 0), self.label).alias(name)
-            for name, levels in columns.items()
-        ]
-
-    @cached_property
-    def _kept(self) -> dict[str, KeyIndex]:
-        return {name: index_of([*levels, None]) for name, levels in self.common_.items()}
-
-
-def index_of(levels: Sequence[str | None]) -> KeyIndex:
-    """Prepare to look texts up among `levels`."""
-    return KeyIndex(pl.Series(levels, dtype=pl.String))
+            levels, codes = number_rows(read(table, name, "level"))
+            common = levels[np.flatnonzero(np.bincount(codes) >= self.min_rows)].drop_nulls()
+            kept = [*sorted(common), None]
+            lookups.append(by_level(name, kept, {name: [*kept, self.label]}))
+        return lookups
 
 
 def category_names(table: pl.DataFrame, columns: str | Sequence[str] | None) -> list[str]:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import divided, finite, require_choice
+from woodlot.features.base import require_choice
 from woodlot.features.extract import TextFeature, ordinal, position_index
+from woodlot.runtime.formulas import Formula, call
+from woodlot.runtime.slots import Slot
 
 CLOCK = r"(?i)([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9]))?\s*([ap]\.?m\b)?"
 _GROUPING = {".": ",", ",": "."}
@@ -39,16 +41,16 @@ class ExtractNumber(TextFeature):
         which = "number" if self.position == 1 else ordinal("number", self.position)
         return f"{which} before '{self.unit}'"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         number = number_pattern(self.decimal)
         # A pattern without a group is quicker to match.
         pattern, group = number, 0
         if self.unit is not None:
             pattern, group = f"({number}){_unit_pattern(self.unit)}", 1
+        chosen: Formula = text
         if self.position != 1:
-            index = position_index(self.position)
-            text = text.str.extract_all(pattern).list.get(index, null_on_oob=True)
-        return finite(_parse(text.str.extract(pattern, group), self.decimal))
+            chosen = call("item", call("matches", text, pattern), position_index(self.position))
+        return call("number", call("extract", chosen, pattern, group), self.decimal)
 
 
 class ExtractQuantity(TextFeature):
@@ -70,17 +72,16 @@ class ExtractQuantity(TextFeature):
         base = next((unit for unit, worth in self.units.items() if worth == 1), "")
         return f"total in {base}" if base else "amount"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
+    def formula(self, text: Slot) -> Formula:
         if not self.units:
             raise WoodlotError('units is empty. Give the worth of each, as in {"h": 60, "m": 1}.')
         number = number_pattern(self.decimal)
         amounts = []
         for unit, worth in self.units.items():
             pattern = number + _unit_pattern(unit) if unit else rf"^[^\p{{L}}0-9]*?{number}\W*$"
-            amount = _parse(pl.element().str.extract(number, 0), self.decimal) * worth
-            amounts.append(text.str.extract_all(pattern).list.eval(amount))
-        total = pl.when(pl.element().count() > 0).then(pl.element().sum())
-        return pl.concat_list(amounts).list.agg(finite(total))
+            total = call("total", call("matches", text, pattern), number, self.decimal)
+            amounts.append(call("multiply", total, worth))
+        return call("sum_known", *amounts)
 
 
 class ClockTime(TextFeature):
@@ -93,14 +94,13 @@ class ClockTime(TextFeature):
     def describe(self) -> str:
         return "time in hours"
 
-    def read(self, text: pl.Expr) -> pl.Expr:
-        hours, minutes, seconds = (pl.field(group).cast(pl.Float64) for group in "123")
-        afternoon = pl.field("4").str.contains("^[pP]")
-        hours = (hours % 12 + 12 * afternoon.cast(pl.Float64)).fill_null(hours)
-        total = 3600 * hours + 60 * minutes + seconds.fill_null(0)
-        # As fields of one struct, the parts cost one match of the pattern between them.
-        parts = text.str.extract_groups(CLOCK).struct.with_fields(total=total)
-        return parts.struct.with_fields(time=divided(pl.field("total"), 3600)).struct.field("time")
+    def formula(self, text: Slot) -> Formula:
+        *parts, half = (call("extract", text, CLOCK, group) for group in range(1, 5))
+        hours, minutes, seconds = (call("number", part, ".") for part in parts)
+        afternoon = call("multiply", call("contains", half, "^[pP]"), 12)
+        hours = call("coalesce", call("add", call("modulo", hours, 12), afternoon), hours)
+        terms = call("multiply", hours, 3600), call("multiply", minutes, 60)
+        return call("divide", call("sum_known", *terms, seconds), 3600)
 
 
 def number_pattern(decimal: str) -> str:
@@ -116,10 +116,3 @@ def _unit_pattern(unit: str) -> str:
     words = r"\s*".join(pl.escape_regex(word) for word in unit.split())
     # `m` must not match the start of `mpg`, but a digit may follow it, as in 2h50m.
     return rf"\s*(?i:{words})" + (r"(?:\b|[0-9_])" if unit[-1:].isalpha() else "")
-
-
-def _parse(number: pl.Expr, decimal: str) -> pl.Expr:
-    digits = number.str.replace_all(f"[^-0-9{decimal}]", "")
-    if decimal == ",":
-        digits = digits.str.replace(",", ".", literal=True)
-    return digits.cast(pl.Float64, strict=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
@@ -11,16 +10,17 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from woodlot.data.target import Target
-from woodlot.errors import WoodlotError, counted, notify
-from woodlot.features.base import Step, extended, unnamed, without
+from woodlot.errors import WoodlotError
+from woodlot.features.base import Operations, Step, extended, references, without
 from woodlot.features.expression import Expression
 from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
-from woodlot.features.recipe_file import read_recipe, references, spell_recipe
+from woodlot.features.recipe_file import read_recipe, spell_recipe
 from woodlot.features.target_encoding import Outcome
 from woodlot.features.training import Training
-from woodlot.tables import to_frame, to_series
+from woodlot.runtime.operations import Watch
+from woodlot.tables import check_row_order, to_frame, to_series
 
 
 class Recipe(Step):
@@ -31,6 +31,14 @@ class Recipe(Step):
     data that `origin` describes, `notes` has a comment per feature, and `places` says where each
     step was written. The fitted steps are in `steps_`.
     """
+
+    steps_: list[Step]
+    inputs_: list[str]
+    derived_: list[str]
+    cross_fitted_: list[str]
+    sources_: dict[str, list[str]]
+    dependable_: dict[str, str]
+    """The features that nearly always found something in training, each with its text."""
 
     def __init__(
         self,
@@ -70,20 +78,11 @@ class Recipe(Step):
     def sources(self) -> dict[str, list[str]]:
         return {name: self.sources_[name] for name in self.outputs()}
 
-    def derive(self, table: pl.DataFrame) -> list[pl.Series]:
-        table = self.extend(table)
-        return [table[name] for name in self.outputs()]
-
-    def extend(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Return the table with every step's outputs, and nothing dropped."""
-        for batch in self._batches:
-            table = extended(table, [column for step in batch for column in step.derive(table)])
-        for name, source in self.dependable_.items():
-            if table[name].null_count() > table[source].null_count():
-                _tell_of_misses(
-                    unnamed(table, source).filter(unnamed(table, name).is_null()), source, name
-                )
-        return table
+    @property
+    def operations_(self) -> Operations:  # type: ignore[override]
+        """The operations of all steps, in order."""
+        own = [operation for step in self.steps_ for operation in step.operations_]
+        return [*own, *(Watch(feature, text) for feature, text in self.dependable_.items())]
 
     def fit(self, X: Any, y: Any = None, **rows: Any) -> Self:
         """Fit each step in turn. Takes the arguments of `fit_transform`."""
@@ -99,6 +98,7 @@ class Recipe(Step):
         times: Any = None,
     ) -> pl.DataFrame:
         """Fit, and return the training table with its group features cross-fitted."""
+        check_row_order(X, y, sample_weight, groups, times)
         table = to_frame(X)
         uses_target = y is not None and any(isinstance(step, Outcome) for step in self.steps)
         target = Target.of(to_series(y)) if uses_target else None
@@ -107,11 +107,10 @@ class Recipe(Step):
 
     def fit_with(self, table: pl.DataFrame, training: Training, y: Any) -> pl.DataFrame:
         """Fit on the folds of `training`. The result still has the columns of `drop`."""
-        self._forget()
         self.columns_in_, self.steps_ = table.columns, []
         lineage = {name: [name] for name in table.columns}
-        self.derived_: list[str] = []
-        self.cross_fitted_: list[str] = []
+        self.derived_ = []
+        self.cross_fitted_ = []
         read: set[str] = set()
         for position, unfitted in enumerate(self.steps):
             with self.blaming(position):
@@ -149,19 +148,6 @@ class Recipe(Step):
         made = [result[name] for name in step.outputs()]
         return without(extended(table, made), step.dropped())
 
-    @cached_property
-    def _batches(self) -> list[list[Step]]:
-        """Runs of steps that do not depend on each other, which Polars can take in one call."""
-        batches: list[list[Step]] = [[]]
-        written: set[str] = set()
-        for step in self.steps_:
-            if not written.isdisjoint([*step.inputs(), *step.outputs()]):
-                batches.append([])
-                written.clear()
-            batches[-1].append(step)
-            written.update(step.outputs())
-        return batches
-
     @contextmanager
     def blaming(self, position: int) -> Iterator[None]:
         """Say which step, or which line of a file, an error comes from."""
@@ -178,14 +164,6 @@ def _nearly_always_finds(step: TextFeature, table: pl.DataFrame) -> bool:
     if not {step.column, step.output()} <= set(table.columns):
         return False
     return table[step.output()].count() >= 0.99 * table[step.column].count()
-
-
-def _tell_of_misses(texts: pl.Series, source: str, name: str) -> None:
-    missed = texts.drop_nulls()
-    notify(
-        f"Column {source!r} is not spelled as in training in {counted(len(missed), 'row')}, "
-        f"such as {str(missed[0])[:40]!r}. The feature {name!r} is missing there."
-    )
 
 
 def _copy(step: Any) -> Step:

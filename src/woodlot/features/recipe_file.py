@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 import tomli_w
 
 from woodlot import features
+from woodlot.annotations import fits
 from woodlot.errors import WoodlotError, suggestion
-from woodlot.features.base import Step
+from woodlot.features.base import COLUMN_ARGUMENTS, Step, references
 from woodlot.features.origin import Origin
 
 FORMAT = 1
@@ -30,7 +30,6 @@ _HEADER = """\
 #       name = "price per metre"
 #       sql = 'price / "floor area"'
 """
-_REFERENCES = ("column", "columns", "keys", "by", "using")
 
 
 def spell_recipe(
@@ -149,12 +148,6 @@ def _inline(value: Any) -> str:
     return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
 
 
-def references(entry: Mapping[str, Any]) -> list[str]:
-    """Return the column names among a step's arguments."""
-    values = [entry[key] for key in _REFERENCES if entry.get(key) is not None]
-    return [name for value in values for name in ([value] if isinstance(value, str) else value)]
-
-
 def _with_new_names(entry: dict[str, Any], renamed: Mapping[str, str]) -> dict[str, Any]:
     """Let an entry that reads a feature by its alias follow it to its new name."""
 
@@ -164,7 +157,7 @@ def _with_new_names(entry: dict[str, Any], renamed: Mapping[str, str]) -> dict[s
     return entry | {
         key: list(map(follow, value)) if isinstance(value, list) else follow(value)
         for key, value in entry.items()
-        if key in _REFERENCES
+        if key in COLUMN_ARGUMENTS
     }
 
 
@@ -241,26 +234,9 @@ def _check_settings(
         if key not in hints:
             advice = suggestion(key, hints) or f" It has: {', '.join(hints)}."
             raise WoodlotError(f"{owner} has no setting {key!r}.{advice}")
-        if not _matches(value, hints[key]):
+        if not fits(value, hints[key]):
             wanted = re.sub(r"[a-z.]+\.|<class '|'>| \| None", "", str(hints[key]))
             raise WoodlotError(f"{key} cannot be {value!r:.60}. It must be of type {wanted}.")
     for key in required:
         if key not in given:
             raise WoodlotError(f"{owner} needs the setting {key!r}.")
-
-
-def _matches(value: object, hint: Any) -> bool:
-    """Tell whether a value from TOML has the type of an annotation."""
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin in (Union, UnionType):
-        return any(_matches(value, option) for option in arguments)
-    if origin is Literal:
-        return value in arguments
-    if origin is not None and isinstance(value, dict) and issubclass(dict, origin):
-        return all(_matches(item, arguments[-1]) for item in value.values())
-    if origin is not None:
-        is_list = isinstance(value, list) and not issubclass(origin, Mapping)
-        return is_list and all(_matches(item, arguments[0]) for item in value)  # type: ignore[attr-defined]
-    if hint is Any or isinstance(value, bool):
-        return hint in (Any, bool, object)
-    return isinstance(value, (int, float) if hint is float else hint)

@@ -1,21 +1,26 @@
-"""Steps that describe a row by how similar training rows fared. All are cross-fitted."""
+"""Target encoding: steps that describe a row by how similar training rows fared, out of fold."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
 from woodlot.arrays import Floats
-from woodlot.features.base import as_names, enclosed, numbers_of, require_positive, unnamed
-from woodlot.features.dates import MICROSECONDS_PER_DAY, is_date
-from woodlot.features.groups import CrossFitted, Keyed
+from woodlot.features.base import enclosed, read, require_positive
+from woodlot.features.groups import Crossed, CrossFitted, Keyed
 from woodlot.features.probe import BinnedColumn, Probe
 from woodlot.features.training import N_FOLDS, Training
-from woodlot.tables.keys import Codes, KeyIndex, stable_order
-from woodlot.tables.numbering import per_distinct
-from woodlot.tables.objects import without_nan
+from woodlot.runtime.formulas import Formula, call
+from woodlot.runtime.lookups import TokenSum, flattened
+from woodlot.runtime.operations import column_of
+from woodlot.runtime.slots import Slot
+from woodlot.runtime.windows import GROUP, Line, window_operations
+from woodlot.tables import require_column
+from woodlot.tables.keys import KeyIndex, stable_order
+from woodlot.tables.numbering import Codes
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 MAX_WORDS = 50_000
@@ -28,14 +33,24 @@ class Outcome(CrossFitted):
     """A feature made of the target. With more than two classes, the largest get a column each."""
 
     uses_target = True
+    target_: str
+    labels_: list[str]
 
     def describe(self) -> str:
         """Say whose outcome the feature holds."""
         raise NotImplementedError
 
-    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
-        """Learn from `stack`, the weights and weighted deviations by fold, and cross-fit."""
-        raise NotImplementedError
+    def fit_with(self, table: pl.DataFrame, training: Training) -> list[pl.Series]:
+        self.named_after(training)
+        return super().fit_with(table, training)
+
+    def named_after(self, training: Training) -> Self:
+        """Take the names of the outputs from the target."""
+        target = training.required_target()
+        self.target_, self.labels_ = target.name, []
+        if target.task == "multiclass" and target.classes is not None:
+            self.labels_ = [str(label) for label in target.classes[training.classes]]
+        return self
 
     def default_name(self) -> str:
         return self.name_for(self.target_)
@@ -47,24 +62,6 @@ class Outcome(CrossFitted):
     def outputs(self) -> list[str]:
         stem = self.name or self.default_name()
         return [f"{stem}: {label}" for label in self.labels_] or [stem]
-
-    def cross_fit(self, table: pl.DataFrame, training: Training) -> Floats:
-        target = training.required_target()
-        self.target_, self.labels_ = target.name, []
-        if target.task == "multiclass" and target.classes is not None:
-            self.labels_ = [str(label) for label in target.classes[training.classes]]
-        return self._cross_fit_outcomes(table, training)
-
-    def _cross_fit_outcomes(self, table: pl.DataFrame, training: Training) -> Floats:
-        """Spread the deviations of all folds at once, unless the step has a leaner way."""
-        deviations, priors = self._deviations(table, training)
-        self.prior_ = priors[-1]
-        values = self.spread(table, training, training.weighted(deviations))
-        return values + priors.take(training.fold, axis=0)
-
-    def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
-        """Return, by fold, the reference rows' outcomes less a prior, and that prior."""
-        raise NotImplementedError
 
 
 class GroupOutcome(Outcome, Keyed):
@@ -89,13 +86,14 @@ class GroupOutcome(Outcome, Keyed):
     def describe(self) -> str:
         return f"among others with {self._same()}"
 
-    def _cross_fit_outcomes(self, table: pl.DataFrame, training: Training) -> Floats:
+    def cross_fit(self, table: pl.DataFrame, training: Training) -> Crossed:
         if self.smoothing:
             require_positive("smoothing", self.smoothing)
         priors = training.means(training.outcomes)
+        keys, codes = self._groups(table, training)
         # Group 0 gathers the rows without a key, and is then emptied.
-        groups = self._learn_keys(table, training) + 1
-        n_groups, known = len(self.keys_) + 1, training.of_reference(groups)
+        groups = codes + 1
+        n_groups, known = len(keys) + 1, training.of_reference(groups)
         weights, home = training.reference_weights, training.of_reference(training.fold)
         sums = np.empty((N_FOLDS + 1, n_groups, 1 + priors.shape[1]))
         sums[:, :, 0] = training.seen_sums(weights, known, n_groups).T
@@ -106,13 +104,14 @@ class GroupOutcome(Outcome, Keyed):
                 deviations = seen * (outcomes - priors[fold, output])
                 sums[fold, :, 1 + output] = np.bincount(known, deviations, n_groups)
         sums[:, 0] = 0
-        self.prior_ = priors[-1]
-        self.values_ = self._means(np.roll(sums[-1], -1, axis=0)) + self.prior_
+        values = self._means(np.roll(sums[-1], -1, axis=0)) + priors[-1]
         own = sums.reshape(-1, sums.shape[2]).take(training.fold * n_groups + groups, axis=0)
-        return self._means(own) + priors.take(training.fold, axis=0)
+        lookup = self._lookup(keys, self.outputs(), values)
+        return [lookup], self._means(own) + priors.take(training.fold, axis=0)
 
     def _means(self, sums: Floats) -> Floats:
-        means = _shrunken(sums, self.smoothing)
+        """Turn (weight, totals...) into means that lean toward 0."""
+        means = sums[:, 1:] / np.where(sums[:, :1] > 1e-9, sums[:, :1] + self.smoothing, np.nan)
         return np.nan_to_num(means) if self.fill else means
 
 
@@ -141,23 +140,26 @@ class NearbyOutcome(Outcome, Keyed):
         nearest = f"the {2 * self.neighbours} nearest in {enclosed(self.column)}"
         return f"above expected among {nearest}{within}"
 
-    def inputs(self) -> list[str]:
-        return [self.column, *as_names(self.keys)]
-
-    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+    def cross_fit(self, table: pl.DataFrame, training: Training) -> Crossed:
         require_positive("neighbours", self.neighbours)
+        return self.encode(table, training, training.weighted(self._residuals(table, training)))
+
+    def encode(self, table: pl.DataFrame, training: Training, stack: Floats) -> Crossed:
+        """Cross-fit on any outcomes, given as by `Training.weighted`."""
+        by_key, groups = None, np.zeros(table.height, dtype=np.intp)
         if self.keys:
-            self._learn_keys(table, training)
-        values = self._values(table)[training.reference]
-        self.marks_ = np.unique(values[np.isfinite(values)])
+            keys, groups = self._groups(table, training)
+            by_key = self._lookup(keys, [GROUP], np.append(np.arange(len(keys)), np.nan)[:, None])
+        values = read(table, self.column, "days").to_numpy()
+        known = values[training.reference]
+        marks, reach = np.unique(known[np.isfinite(known)]), None
         # With times, training rows are as far from what they see as new rows will be.
-        self.reach_: float | None = None
-        if training.times is None and len(self.marks_) > 1:
-            self.reach_ = _REACH * float(np.quantile(np.diff(self.marks_), 0.95))
-        places = self._places(table)
-        known = training.of_reference(places)
-        order = stable_order(known)[np.count_nonzero(known < 0) :]
-        known, n_sums = known[order], stack.shape[2]
+        if training.times is None and len(marks) > 1:
+            reach = _REACH * float(np.quantile(np.diff(marks), 0.95))
+        places = _places(values, groups, marks, reach)
+        placed = training.of_reference(places)
+        order = stable_order(placed)[np.count_nonzero(placed < 0) :]
+        placed, n_sums = placed[order], stack.shape[2]
         ordered = stack.take(order, axis=0).reshape(-1, n_sums)
         # Rows are looked up several times faster in the order of their places.
         rows = np.argsort(places)
@@ -165,60 +167,24 @@ class NearbyOutcome(Outcome, Keyed):
         result = np.empty((table.height, n_sums - 1))
         for fold in range(N_FOLDS + 1):
             seen = np.flatnonzero(ordered[fold :: N_FOLDS + 1, 0] > 0)
-            self.places_, self.totals_ = known[seen], np.zeros((len(seen) + 1, n_sums))
-            ordered.take(seen * (N_FOLDS + 1) + fold, axis=0).cumsum(axis=0, out=self.totals_[1:])
-            served = rows[folds == fold]
-            result[served] = self._around(places[served])
-        return result
+            totals = np.zeros((len(seen) + 1, n_sums))
+            ordered.take(seen * (N_FOLDS + 1) + fold, axis=0).cumsum(axis=0, out=totals[1:])
+            line, served = Line(marks, placed[seen], totals, self.neighbours), rows[folds == fold]
+            result[served] = line.means_around(places[served])
+        return window_operations(line, self.column, reach, by_key, self.outputs()), result
 
-    def look_up(self, table: pl.DataFrame) -> Floats:
-        return self._around(self._places(table))
-
-    def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
+    def _residuals(self, table: pl.DataFrame, training: Training) -> Floats:
         if not training.residuals:
             columns = [BinnedColumn.of(column) for column in table[training.reference]]
             training.residuals.append(Probe(training).residuals_by_fold(columns))
-        return training.residuals[0], np.zeros(training.residuals[0].shape[1:])
-
-    def _values(self, table: pl.DataFrame) -> Floats:
-        column = unnamed(table, self.column)
-        if is_date(column):
-            return column.dt.epoch("us").to_numpy() / MICROSECONDS_PER_DAY
-        return numbers_of(table, self.column)
-
-    @property
-    def _span(self) -> int:
-        return 2 * len(self.marks_) + 1
-
-    def _places(self, table: pl.DataFrame) -> Codes:
-        """Put the rows on one line, group after group. A known value is odd, a gap even."""
-        # Searching for each value once, and in order, more than pays for the sort.
-        values, which = np.unique(self._values(table), return_inverse=True)
-        group = self._find(table) if self.keys else np.zeros(len(which), dtype=np.intp)
-        find = self.marks_.searchsorted
-        is_near = np.isfinite(values)
-        if self.reach_ is not None:
-            is_near &= find(values - self.reach_) < find(values + self.reach_, side="right")
-        within = find(values) + find(values, side="right")
-        return np.where(is_near[which] & (group >= 0), group * self._span + within[which], -1)
-
-    def _around(self, places: Codes) -> Floats:
-        find = self.places_.searchsorted
-        if self.keys:
-            start = places // self._span * self._span
-            first, end = find(start), find(start + self._span)
-        else:
-            first, end = np.zeros_like(places), np.where(places < 0, 0, len(self.places_))
-        low = np.maximum(find(places) - self.neighbours, first)
-        high = np.minimum(find(places + 1) + self.neighbours, end)
-        return np.nan_to_num(_shrunken(self.totals_.take(high, 0) - self.totals_.take(low, 0), 0.0))
+        return training.residuals[0]
 
 
 class WordOutcome(Outcome):
     """A score for the words of a text: the sum of their weights in a ridge regression.
 
-    `smoothing` is the ridge penalty. An amount is standardised first, after a root or a log if it
-    is skewed.
+    `smoothing` is the ridge penalty. A regression target is standardised first, after a root or a
+    log if it is skewed.
     """
 
     def __init__(self, column: str, smoothing: float = 5.0, name: str | None = None) -> None:
@@ -229,56 +195,53 @@ class WordOutcome(Outcome):
     def describe(self) -> str:
         return f"by the words of {enclosed(self.column)}"
 
-    def inputs(self) -> list[str]:
-        return [self.column]
-
-    def spread(self, table: pl.DataFrame, training: Training, stack: Floats) -> Floats:
+    def cross_fit(self, table: pl.DataFrame, training: Training) -> Crossed:
         require_positive("smoothing", self.smoothing)
-        rows, words = split_words(unnamed(table, self.column))
+        deviations, priors = training.centred(training.scores)
+        [scorer], values = self.encode(table, training, training.weighted(deviations))
+        return [replace(scorer, bias=priors[-1])], values + priors.take(training.fold, axis=0)
+
+    def encode(
+        self, table: pl.DataFrame, training: Training, stack: Floats
+    ) -> tuple[list[TokenSum], Floats]:
+        """Cross-fit on any outcomes, given as by `Training.weighted`."""
+        rows, words = split_words(require_column(table, self.column))
         learned = words.filter(np.isin(rows, training.reference)) if training.is_sampled else words
         counts = learned.value_counts(name="n")
-        self.words_ = counts.sort("n", "word", descending=True)["word"].head(MAX_WORDS)
-        rows, codes = self._known(rows, words)
-        holds = csr_array((np.ones(len(rows)), (rows, codes)), (table.height, len(self.words_)))
+        vocabulary = counts.sort("n", "word", descending=True)["word"].head(MAX_WORDS)
+        codes = KeyIndex(vocabulary).find(words)
+        rows, codes = rows[codes >= 0], codes[codes >= 0]
+        holds = csr_array((np.ones(len(rows)), (rows, codes)), (table.height, len(vocabulary)))
         weights = _ridge(holds[training.reference], stack, self.smoothing)
-        self.weights_ = weights[:, -1].copy()
-        return _add_up(rows, weights[codes, training.fold[rows]], table.height)
-
-    def look_up(self, table: pl.DataFrame) -> Floats:
-        rows, codes = self._known(*split_words(unnamed(table, self.column)))
-        return _add_up(rows, self.weights_[codes], table.height) + self.prior_
-
-    def _deviations(self, table: pl.DataFrame, training: Training) -> tuple[Floats, Floats]:
-        return training.centred(training.scores)
-
-    def _known(self, rows: Codes, words: pl.Series) -> tuple[Codes, Codes]:
-        codes = self._vocabulary.find(words)
-        return rows[codes >= 0], codes[codes >= 0]
-
-    @cached_property
-    def _vocabulary(self) -> KeyIndex:
-        return KeyIndex(self.words_)
-
-
-_WORDS = pl.first().str.to_lowercase().str.extract_all(WORD).list.unique(maintain_order=True)
+        own = [
+            np.bincount(rows, one, table.height) for one in weights[codes, training.fold[rows]].T
+        ]
+        final, split = weights[:, -1].copy(), _words_of(self.column)
+        scorer = TokenSum(tuple(self.outputs()), split, vocabulary, final, np.zeros(final.shape[1]))
+        return [scorer], np.column_stack(own)
 
 
 def split_words(texts: pl.Series) -> tuple[Codes, pl.Series]:
-    """Return each text's distinct words in lower case, and the row of each."""
-    texts = without_nan(texts).cast(pl.String)
-    lists = per_distinct(texts, lambda some: some.to_frame().select(word=_WORDS).to_series())
-    rows = np.repeat(np.arange(len(texts)), lists.list.len().fill_null(0).to_numpy())
-    return rows, lists.explode().drop_nulls()
+    """Return each text's distinct words in lower case, after the row that each belongs to."""
+    rows, words = flattened(column_of(_words_of("text"), {"text": texts}))
+    return rows, words.alias("word")
 
 
-def _shrunken(sums: Floats, smoothing: float) -> Floats:
-    """Turn (weight, totals...) into means that lean toward 0, and NaN where there is no weight."""
-    weight = sums[:, :1]
-    return sums[:, 1:] / np.where(weight > 1e-9, weight + smoothing, np.nan)
+def _words_of(column: str) -> Formula:
+    return call("matches", call("lower", Slot(column, "level")), WORD)
 
 
-def _add_up(rows: Codes, values: Floats, n_rows: int) -> Floats:
-    return np.column_stack([np.bincount(rows, column, n_rows) for column in values.T])
+def _places(values: Floats, groups: Codes, marks: Floats, reach: float | None) -> Codes:
+    """Return each row's place on a `Line`, or -1 if it is near none of `marks`."""
+    # Searching for each value once, and in order, more than pays for the sort.
+    values, which = np.unique(values, return_inverse=True)
+    find, is_near = marks.searchsorted, np.isfinite(values)
+    if reach is not None:
+        is_near &= find(values - reach) < find(values + reach, side="right")
+    within = find(values) + find(values, side="right")
+    return np.where(
+        is_near[which] & (groups >= 0), groups * (2 * len(marks) + 1) + within[which], -1
+    )
 
 
 def _ridge(holds: csr_array, stack: Floats, penalty: float) -> Floats:

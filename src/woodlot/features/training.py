@@ -92,7 +92,7 @@ class Training:
         """Return the reference rows of `values`, without a copy if they are all."""
         return values[self.reference] if self.is_sampled else values
 
-    def weighty(self, codes: Codes) -> Codes:
+    def with_weight(self, codes: Codes) -> Codes:
         """Return the reference rows' `codes`, with -1 for the rows that have no weight."""
         codes = self.of_reference(codes)
         return codes if self.weights is None else np.where(self.reference_weights > 0, codes, -1)

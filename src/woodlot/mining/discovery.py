@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from woodlot.budget import Budget, Cost
 from woodlot.errors import no_notices
-from woodlot.features.base import typed, unnamed, without
+from woodlot.features.base import read, without
 from woodlot.features.origin import Origin
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.target_encoding import Outcome
@@ -18,6 +18,7 @@ from woodlot.mining.pool import Item, Pool
 from woodlot.mining.proposers import PROPOSERS
 from woodlot.mining.search import Search
 from woodlot.mining.trial import Trial
+from woodlot.runtime.slots import typed
 from woodlot.tables.keys import Codes
 
 MIN_ROWS = 30
@@ -93,7 +94,7 @@ def _is_better_left_out(item: Item, raw: pl.DataFrame, keep: Collection[str]) ->
     """Levels that are rare in a sample may have ample rows in the whole table."""
     if item.name in keep or not item.is_scattered:
         return False
-    n_levels = unnamed(raw, item.name).approx_n_unique()
+    n_levels = read(raw, item.name, "value").approx_n_unique()
     return bool(raw.height < _AMPLE_ROWS_PER_LEVEL * n_levels)  # type: ignore[operator]
 
 

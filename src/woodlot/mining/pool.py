@@ -118,7 +118,7 @@ class Pool:
             if isinstance(step, CrossFitted):
                 columns = step.fit_with(table, self.training)
             else:
-                columns = [table.with_columns(step.fit(table).derive(table))[name]]
+                columns = [step.fit_transform(table)[name]]
             sources = (source for item in table.columns for source in self.items[item].sources)
             self.items[name] = Item(name, columns, tuple(dict.fromkeys(sources)), step)
         return self.items[name]

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from woodlot.arrays import Floats
-from woodlot.features.arithmetic import OPERATIONS, Arithmetic, CountValue, Cross
+from woodlot.features.arithmetic import Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
 from woodlot.features.probe import BinnedColumn
@@ -19,6 +19,7 @@ N_PAIRED = 10
 N_CROSSED = 6
 _MAX_FAMILIES = 8
 _MAX_TERMS = 12
+_OPERATIONS = {"sum": np.add, "difference": np.subtract, "product": np.multiply, "ratio": np.divide}
 _MAX_SCALE_RATIO = 6
 _N_SCREEN_BINS = 32
 
@@ -62,7 +63,7 @@ def pairs(ranked: list[Item]) -> Iterator[Sketch]:
     scales = {item: _scale(item) for item in numbers}
     for first, second in combinations(numbers, 2):
         is_alike = 1 / _MAX_SCALE_RATIO < scales[first] / scales[second] < _MAX_SCALE_RATIO
-        for operation, (_, combine) in OPERATIONS.items():
+        for operation, combine in _OPERATIONS.items():
             if is_alike or operation in ("product", "ratio"):
                 # The larger goes first, as a person would write it.
                 pair = sorted([first, second], key=lambda item: -scales[item])

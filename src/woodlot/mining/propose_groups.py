@@ -189,9 +189,10 @@ class TargetEncodingSearch:
                 for category in categories[:N_NEAR_CATEGORIES]:
                     yield self._encoding(NearbyOutcome(line.name, 4, [category.name]))
 
-    def _encoding(self, step: Outcome) -> _Encoding:
+    def _encoding(self, step: NearbyOutcome | WordOutcome) -> _Encoding:
         self.pool.propose(step)
-        values = step.spread(self.pool.inputs_of(step), self.training, self.stack)
+        table = self.pool.inputs_of(step)
+        _, values = step.named_after(self.training).encode(table, self.training, self.stack)
         return _Encoding(step, np.nan_to_num(values))
 
     def _score(self, encoding: _Encoding) -> float:

@@ -1,3 +1,4 @@
+from .explanation import Explanation as Explanation
 from .forest import ForestClassifier as ForestClassifier
 from .forest import ForestRegressor as ForestRegressor
 from .matrix import MatrixEncoder as MatrixEncoder

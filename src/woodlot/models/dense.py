@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from woodlot.models.matrix import MatrixEncoder
+from woodlot.runtime.dense import Standardise
 
 MAX_SLOTS = 100
 
@@ -18,12 +19,15 @@ class DenseEncoder(BaseEstimator):
     and one more that any other level shares with missing.
     """
 
+    columns_: MatrixEncoder
+    scales_: dict[int, tuple[float, float]]
+    slots_: dict[int, NDArray[np.int64]]
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the means, ranges and levels."""
         self.columns_ = MatrixEncoder()
         matrix = self.columns_.fit_transform(X)
-        self.scales_: dict[int, tuple[float, float]] = {}
-        self.slots_: dict[int, NDArray[np.intp]] = {}
+        self.scales_, self.slots_ = {}, {}
         for position, levels in enumerate(self.columns_.levels_):
             known = matrix[np.isfinite(matrix[:, position]), position]
             if levels is not None:
@@ -38,17 +42,16 @@ class DenseEncoder(BaseEstimator):
 
     def transform(self, X: Any, owner: str = "the model") -> NDArray[np.float64]:
         """Return the inputs, in the order of `names`."""
-        blocks = []
-        matrix = np.asarray(self.columns_.numbers(X, owner), np.float64)
-        for position, values in enumerate(matrix.T):
-            if position in self.slots_:
-                matches = values[:, None] == self.slots_[position]
-                blocks += [matches, ~matches.any(axis=1)]
-            else:
-                mean, spread = self.scales_[position]
-                scaled = (values - mean) / (spread or np.inf)
-                blocks.append(np.where(np.isfinite(scaled), scaled, 0.0))
-        return np.column_stack(blocks).astype(np.float64, copy=False)
+        return self.layer.apply(np.asarray(self.columns_.numbers(X, owner), np.float64))
+
+    @property
+    def layer(self) -> Standardise:
+        """What was learned, as a program holds it."""
+        return Standardise(self.scales_, self.slots_)
+
+    def check_loaded(self) -> None:
+        """Refuse scales and slots that are not one for each column."""
+        self.layer.width_after(len(self.columns_.names_))
 
     def names(self) -> list[str]:
         """Name the inputs."""

@@ -5,45 +5,21 @@ biases are one more row of the weights, and Adam moves all the layers at once.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from woodlot.runtime.dense import ACTIVATIONS, Array, logistic
 
 _MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-8
 _NEGLIGIBLE = 1e-30
-
-
-class Activation(NamedTuple):
-    """A function that works in place, and its slope in terms of its own output."""
-
-    apply: Callable[[Array], object]
-    slope: Callable[[Array], Array]
-
-
-def _logistic(values: Array) -> None:
-    # Through tanh, which is vectorised and cannot overflow.
-    values *= 0.5
-    np.tanh(values, out=values)
-    values += 1
-    values *= 0.5
 
 
 def _softmax(logits: Array) -> None:
     logits -= logits.max(axis=0)
     np.exp(logits, out=logits)
     logits /= logits.sum(axis=0)
-
-
-ACTIVATIONS = {
-    "tanh": Activation(lambda x: np.tanh(x, out=x), lambda y: 1 - y * y),
-    "relu": Activation(lambda x: np.maximum(x, 0, out=x), lambda y: y > 0),
-    "logistic": Activation(_logistic, lambda y: y - y * y),
-}
 
 
 class Backpropagation:
@@ -75,14 +51,14 @@ class Backpropagation:
     def gradient(self, inputs: Array, truth: Array, row_weights: Array | None = None) -> Array:
         """Return the gradient, which the next call overwrites.
 
-        `inputs` end in a column of ones. `truth` has a column for each output: amounts, or 0 and 1.
+        `inputs` end in a column of ones. `truth` has a column for each output: values, or 0 and 1.
         """
         signals = [inputs.T, *self._hidden_buffers(len(inputs))]
         for layer, below, above in zip(self.layers, signals, signals[1:], strict=False):
             self._activation.apply(np.matmul(layer.T, below, out=above[:-1]))
         errors = self.layers[-1].T @ signals[-1]
         if self._for_classes:
-            (_logistic if len(errors) == 1 else _softmax)(errors)
+            (logistic if len(errors) == 1 else _softmax)(errors)
         errors -= truth.T
         if row_weights is not None:
             errors *= row_weights

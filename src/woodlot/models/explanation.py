@@ -1,23 +1,23 @@
 """The reasons for predictions, as a result that prints and displays."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from woodlot.data.target import class_position
-from woodlot.display import format_value, html_summary
+from woodlot.display import format_label, format_value, html_summary, printable
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.labels import show
 from woodlot.evaluation.result import Result
-from woodlot.tables import to_frame
-from woodlot.trees.attribution import attribute
+from woodlot.runtime.attribution import parts_of
+from woodlot.runtime.operations import lineage
+from woodlot.runtime.program import Program
 
 _ROWS_SHOWN = 3
 _REASONS_SHOWN = 15
+_SHARED = "; a feature made from several columns is shared among them by their association with it"
 
 
 class Reason(NamedTuple):
@@ -44,7 +44,7 @@ class Explanation:
         contributions: (rows, columns), in the prediction's units.
         base: For each row, the starting point: a forest's or tree's average prediction, or a
             blend's prediction at its members' average scores.
-        prediction: An amount, or the probability of one class.
+        prediction: A value, or the probability of one class.
         outputs: For each row, what `prediction` is, in words.
         method: How the contributions were found, and whether they are exact or approximate.
     """
@@ -84,16 +84,16 @@ class Explanation:
             )
         return reasons
 
-    def format(self, amount: float, signed: bool = False) -> str:
+    def format(self, value: float, signed: bool = False) -> str:
         """Write a prediction or a contribution, with as many digits as tell them apart."""
         largest = np.abs(self.contributions).max(initial=0.0)
         if not self.is_probability and largest == 0:
-            return format_value(float(amount))
+            return format_value(float(value))
         digits = 4 if self.is_probability else max(0, 3 - int(np.floor(np.log10(largest))))
-        return f"{amount:{'+' if signed else ''}z,.{digits}f}"
+        return f"{value:{'+' if signed else ''}z,.{digits}f}"
 
     def __repr__(self) -> str:
-        return "\n\n".join([*map(repr, self._shown()), *self._notes()])
+        return "\n\n".join([*map(repr, self._shown()), *map(printable, self._notes())])
 
     def _repr_html_(self) -> str:
         notes = html_summary("", self._notes())
@@ -125,8 +125,8 @@ class _Account(Result):
             ),
             ("(prediction)", "", whole.format(whole.prediction[row])),
         ]
-        width = max(len("contribution"), *(len(amount) for _, _, amount in lines))
-        aligned = [(column, value, amount.rjust(width)) for column, value, amount in lines]
+        width = max(len("contribution"), *(len(size) for _, _, size in lines))
+        aligned = [(column, value, size.rjust(width)) for column, value, size in lines]
         return pl.DataFrame(aligned, schema=["column", "value", "contribution"], orient="row")
 
     def describe(self) -> list[str]:
@@ -137,49 +137,61 @@ class _Account(Result):
 
 def _in_full(value: object) -> str:
     """Write a number with all its digits, so that the reader finds it in the file."""
-    return str(value).removesuffix(".0") if isinstance(value, int | float) else show(value)
+    return str(value).removesuffix(".0") if isinstance(value, int | float) else format_label(value)
 
 
-def choose_outputs(
-    target: str, classes: NDArray[Any] | None, predicted: NDArray[Any], of: object = None
-) -> tuple[NDArray[np.int64], list[str]]:
-    """Return the output to explain for each row, and its name.
+def explain(
+    program: Program, table: pl.DataFrame, of: object = None, n_jobs: int | None = None
+) -> Explanation:
+    """Return each source column's contribution to the prediction for each row of a typed table.
 
-    That is the class `of`; without it, the class at each row's position in `predicted`.
+    A classifier's prediction is the probability of the class `of`: by default the positive one of
+    two classes, and the predicted one of more. A feature that was made from several columns shares
+    its contribution among them, by how much each explains of it in the training rows.
     """
+    columns = program.columns(table)
+    matrix = program.matrix(columns, n_jobs)
+    plain = program.apply(matrix, n_jobs)
+    outputs = program.adjusted(plain, columns)
+    positions, names = _choose_outputs(program, outputs, of)
+    _, by_feature, method = parts_of(program.layers, matrix, positions, n_jobs)
+    chosen, features = (np.arange(len(matrix)), positions), list(program.encoding.names)
+    if program.adjustment is not None:
+        by_feature = np.column_stack([by_feature, (outputs - plain)[chosen]])
+        features.append(program.adjustment.shifts[0])
+    sources = lineage(program.operations, with_scratch=True)
+    shares = [program.shares.get(name) or _evenly(sources.get(name, [name])) for name in features]
+    used = {name for one in shares for name in one}
+    shown = [name for name in table.columns if name in used]
+    contributions = by_feature @ np.array(
+        [[one.get(name, 0.0) for name in shown] for one in shares]
+    )
+    if any(len(one) > 1 for one in shares):
+        method += _SHARED
+    # What no column can carry, such as a clipped score where nothing contributes, is in the base.
+    base = outputs[chosen] - contributions.sum(axis=1)
+    values = pl.DataFrame({name: table[name] for name in shown})
+    is_probability = program.classes is not None
+    return Explanation(values, contributions, base, outputs[chosen], names, is_probability, method)
+
+
+def _evenly(names: list[str]) -> dict[str, float]:
+    return dict.fromkeys(names, 1 / len(names))
+
+
+def _choose_outputs(
+    program: Program, outputs: NDArray[np.float64], of: object
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Return the output to explain for each row, and its name."""
+    target, classes = "target" if program.target is None else program.target.name, program.classes
     if classes is None:
         if of is not None:
-            raise WoodlotError(f"The model predicts an amount, so it has no class {of!r}.")
-        return np.zeros(len(predicted), np.int64), [f"predicted {target}"] * len(predicted)
-    positions = predicted if of is None else np.full(len(predicted), class_position(classes, of))
+            raise WoodlotError(f"This is a regression model, so it has no class {of!r}.")
+        return np.zeros(len(outputs), np.int64), [f"predicted {target}"] * len(outputs)
+    positions = program.decide(outputs).astype(np.int64)
+    if of is not None:
+        positions[:] = class_position(classes, of)
+    elif len(classes) == 2:
+        positions[:] = 1 if program.positive is None else program.positive
     names = [f"probability of {target} = {label}" for label in classes.tolist()]
-    return positions.astype(np.int64), [names[position] for position in positions]
-
-
-def explain_trees(model: Any, X: Any, of: object = None) -> Explanation:
-    """Explain a fitted forest's or tree's predictions for the rows of `X`.
-
-    A classifier's prediction is the probability of the class `of`: by default the later of two
-    classes, and the predicted one of more.
-    """
-    check_is_fitted(model)
-    encoder, n_jobs = model.encoder_, getattr(model, "n_jobs", None)
-    matrix = encoder.transform(X)
-    outputs, classes = model.ensemble_.predict(matrix, n_jobs), getattr(model, "classes_", None)
-    chosen = np.ones(len(matrix), int) if outputs.shape[1] == 2 else outputs.argmax(axis=1)
-    positions, names = choose_outputs("target", classes, chosen, of)
-    base, values, method = attribute(model.ensemble_, matrix, positions, n_jobs=n_jobs)
-    frame = to_frame(X)
-    by_name = set(encoder.names_) <= set(frame.columns) and encoder.has_names_
-    shown = {
-        name: frame[name] if by_name else frame[:, at] for at, name in enumerate(encoder.names_)
-    }
-    return Explanation(
-        pl.DataFrame(shown),
-        values[:, :, 0],
-        base[positions],
-        outputs[np.arange(len(matrix)), positions],
-        names,
-        classes is not None,
-        method,
-    )
+    return positions, [names[position] for position in positions]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix, hstack
 
+from woodlot.annotations import Sometimes
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.models.tree import SingleTree, TreeClassifier, TreeRegressor
 from woodlot.models.tree_base import (
@@ -34,6 +35,12 @@ class Forest(TreeModel):
     """What the two forests share."""
 
     _tree_class: ClassVar[type[SingleTree]]
+    bag_: dict[str, Any]
+    oob_score_: Sometimes[float]
+    oob_prediction_: Sometimes[Array]
+    oob_decision_function_: Sometimes[Array]
+    permutation_importances_: Sometimes[Array]
+    permutation_importances_sd_: Sometimes[Array]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. With a bootstrap, weights are the rows' chances of being drawn."""
@@ -49,9 +56,7 @@ class Forest(TreeModel):
             parts.append(self._grow(training, bag, trees))
         self._adopt(training.encoder, training.classes, Ensemble.merge(parts))
         has_chances = self.bootstrap and training.weights is not None
-        self.bag_: dict[str, Any] = draws | {
-            "chances": np.array(training.weights) if has_chances else None
-        }
+        self.bag_ = draws | {"chances": np.array(training.weights) if has_chances else None}
         if self.oob_score:
             self._score_out_of_bag(training, bag)
         if self.permutation_importance:
@@ -248,7 +253,7 @@ class ForestClassifier(TreeModelClassifier, Forest):
 
 
 class ForestRegressor(TreeModelRegressor, Forest):
-    """A random forest for amounts that takes text, categories and missing values as they are.
+    """A random forest for regression that takes text, categories and missing values as they are.
 
     Parameters and attributes are those of scikit-learn's `RandomForestRegressor`, with the
     additions of `ForestClassifier`. Permutation importances are rises in the squared error.

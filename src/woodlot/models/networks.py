@@ -11,18 +11,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from woodlot.arrays import Floats
+from woodlot.arrays import Floats, require_shapes
 from woodlot.data.folds import Rows
 from woodlot.data.target import MAX_CLASSES
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.experiment import select_columns
 from woodlot.evaluation.result import Result
 from woodlot.models.dense import DenseEncoder
-from woodlot.models.perceptron import Regimen, validation_split
+from woodlot.models.perceptron import TrainingSettings, validation_split
 from woodlot.models.tree_inputs import amounts, class_codes
 from woodlot.parallel import one_blas_thread
-from woodlot.tables import to_frame
+from woodlot.runtime.dense import Dense
+from woodlot.runtime.layers import Layer, Link, Scale, apply_layers
+from woodlot.runtime.program import Program, preceded_by
+from woodlot.tables import check_row_order, to_frame
+from woodlot.tables.subsets import select_columns
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,6 +55,8 @@ class ReconstructionErrors(Result):
 
 class _Network(BaseEstimator):
     encoder_: DenseEncoder
+    layers_: Dense
+    losses_: list[float]
 
     @property
     def n_features_in_(self) -> int:
@@ -71,6 +76,9 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
     stops after `patience` epochs without a gain on `validation_fraction` of the rows; the wait
     is long because the error falls in steps, with plateaus between.
     """
+
+    mean_input_: Floats
+    error_: float
 
     def __init__(
         self,
@@ -96,13 +104,13 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
     @one_blas_thread()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to reproduce the rows of `X`."""
-        regimen, rng = _regimen(self, self), check_random_state(self.random_state)
+        settings, rng = _settings(self, self), check_random_state(self.random_state)
         self.encoder_ = DenseEncoder().fit(X)
         inputs = self.encoder_.transform(X)
         split, _ = validation_split(np.zeros(_height(inputs)), self.validation_fraction, rng)
-        self.layers_, self.losses_ = regimen.run(inputs, inputs, split, rng)
+        self.layers_, self.losses_ = settings.run(inputs, inputs, split, rng)
         self.mean_input_ = inputs.mean(axis=0)
-        self.error_ = float(np.mean((self.layers_.outputs(inputs) - inputs) ** 2))
+        self.error_ = float(np.mean((self.layers_.apply(inputs) - inputs) ** 2))
         return self
 
     def transform(self, X: Any) -> pl.DataFrame:
@@ -118,17 +126,22 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
     def reconstruct(self, X: Any) -> pl.DataFrame:
         """Return the network's copy of each row's scaled inputs."""
         inputs = self._inputs(X)
-        return pl.DataFrame(self.layers_.outputs(inputs), self.encoder_.names(), orient="row")
+        return pl.DataFrame(self.layers_.apply(inputs), self.encoder_.names(), orient="row")
 
     def errors(self, X: Any) -> ReconstructionErrors:
         """Return each row's reconstruction error. A large one marks an unusual row."""
         inputs = self._inputs(X)
-        errors = np.mean((self.layers_.outputs(inputs) - inputs) ** 2, axis=1)
+        errors = np.mean((self.layers_.apply(inputs) - inputs) ** 2, axis=1)
         return ReconstructionErrors(errors, float(np.mean((inputs - self.mean_input_) ** 2)))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the mean reconstruction error, so that greater is better."""
         return -self.errors(X).mean
+
+    def check_loaded(self) -> None:
+        """Refuse layers that do not give back as many values as they take."""
+        n_inputs = len(self.encoder_.names())
+        require_shapes(mean_input_=(self.mean_input_, (self.layers_.width_after(n_inputs),)))
 
     def _inputs(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -141,6 +154,10 @@ class Autoencoder(TransformerMixin, _Network, auto_wrap_output_keys=None):  # ty
 
 
 class _PretrainedNetwork(_Network):
+    prepare_: Any
+    autoencoder_: Autoencoder | None
+    validation_score_: float | None
+
     def __init__(
         self,
         autoencoder: Autoencoder | None = None,
@@ -192,14 +209,15 @@ class _PretrainedNetwork(_Network):
         class_weights: Floats | None = None,
     ) -> tuple[Floats, Rows | None]:
         """Train the layers on `truth`; return the inputs and the validation rows, if any."""
+        check_row_order(X, y)
         rng = check_random_state(self.random_state)
-        regimen = _regimen(self._shape(), self)
+        settings = _settings(self._shape(), self)
         # The seed is drawn even when unused, so that with and without pretraining pair up.
         inputs = self._pretrain(X, y, unlabelled, rng.randint(2**31))
         strata = np.zeros(len(inputs)) if class_weights is None else truth
         split, has_validation = validation_split(strata, self.validation_fraction, rng)
         start = None if self.autoencoder_ is None else self.autoencoder_.layers_
-        self.layers_, self.losses_ = regimen.run(inputs, truth, split, rng, start, class_weights)
+        self.layers_, self.losses_ = settings.run(inputs, truth, split, rng, start, class_weights)
         return inputs, split[1] if has_validation else None
 
     def _shape(self) -> Autoencoder:
@@ -208,9 +226,26 @@ class _PretrainedNetwork(_Network):
     def _prepared(self, X: Any) -> Any:
         return X if self.prepare_ is None else self.prepare_.transform(X)
 
-    def _inputs(self, X: Any) -> Floats:
+    @property
+    def program_(self) -> Program | None:
+        """The fitted network as data, unless `prepare` runs code of its own."""
+        return preceded_by([self.prepare_], self._unprepared())
+
+    def check_loaded(self) -> None:
+        """Refuse layers that do not fit the inputs or the outputs."""
+        self._unprepared().check_loaded()
+
+    def _unprepared(self) -> Program:
+        layers = (self.encoder_.layer, self.layers_, self._last_layer())
+        return Program(self.encoder_.columns_.encoding, layers)
+
+    def _last_layer(self) -> Layer:
+        raise NotImplementedError
+
+    def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return self.encoder_.transform(self._prepared(X), type(self).__name__)
+        inputs = self.encoder_.transform(self._prepared(X), type(self).__name__)
+        return apply_layers((self.layers_, self._last_layer()), inputs)
 
 
 class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
@@ -223,6 +258,9 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
     Of `thresholds` for the second of two classes, the most accurate on the validation rows is
     kept as `threshold_`; `validation_score_` is the accuracy there.
     """
+
+    classes_: NDArray[Any]
+    threshold_: float
 
     def __init__(
         self,
@@ -270,9 +308,10 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
         *hidden, output = self.layers_.biases
         self.layers_ = replace(self.layers_, biases=[*hidden, output + shift])
         self.threshold_ = 0.5
-        self.validation_score_: float | None = None
+        self.validation_score_ = None
         if held is not None:
-            self._choose_threshold(np.exp(self.layers_.log_proba(inputs[held])), codes[held])
+            proba = apply_layers((self.layers_, self._last_layer()), inputs[held])
+            self._choose_threshold(proba, codes[held])
         elif self.thresholds is not None:
             raise WoodlotError(
                 "No rows are held out to pick a threshold. Raise validation_fraction."
@@ -281,13 +320,21 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's probability, in the order of `classes_`."""
-        inputs = self._inputs(X)
-        return np.exp(self.layers_.log_proba(inputs))
+        return self._outputs(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class or, of two, the second where it passes `threshold_`."""
         codes = _decide(self.predict_proba(X), self.threshold_)
         return self.classes_[codes]
+
+    def _last_layer(self) -> Layer:
+        return Link("logit" if len(self.classes_) == 2 else "softmax")
+
+    def _unprepared(self) -> Program:
+        weights = (
+            np.array([self.threshold_, 1 - self.threshold_]) if len(self.classes_) == 2 else None
+        )
+        return replace(super()._unprepared(), classes=self.classes_, decision_weights=weights)
 
     def _choose_threshold(self, proba: Floats, truth: NDArray[Any]) -> None:
         # In this order, a tie goes to the threshold that is nearest to one half.
@@ -300,7 +347,10 @@ class PretrainedClassifier(ClassifierMixin, _PretrainedNetwork):
 
 
 class PretrainedRegressor(RegressorMixin, _PretrainedNetwork):
-    """`PretrainedClassifier` for an amount. `validation_score_` is R² on the validation rows."""
+    """`PretrainedClassifier` for regression. `validation_score_` is R² on the validation rows."""
+
+    target_mean_: float
+    target_sd_: float
 
     @one_blas_thread()
     def fit(self, X: Any, y: Any, unlabelled: Any = None) -> Self:
@@ -314,13 +364,15 @@ class PretrainedRegressor(RegressorMixin, _PretrainedNetwork):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Return the predicted amounts."""
-        inputs = self._inputs(X)
-        return self.layers_.outputs(inputs)[:, 0] * self.target_sd_ + self.target_mean_
+        """Return the predicted values."""
+        return self._outputs(X)[:, 0]
+
+    def _last_layer(self) -> Layer:
+        return Scale(self.target_sd_, np.array([self.target_mean_]))
 
 
-def _regimen(shape: Autoencoder, pace: Autoencoder | _PretrainedNetwork) -> Regimen:
-    return Regimen(
+def _settings(shape: Autoencoder, pace: Autoencoder | _PretrainedNetwork) -> TrainingSettings:
+    return TrainingSettings(
         shape.hidden_layers,
         shape.activation,
         pace.learning_rate,

@@ -1,4 +1,4 @@
-"""A network's weights as plain arrays, and training them until the validation loss settles."""
+"""Training a network until the validation loss settles."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,51 +13,16 @@ from scipy.special import log_softmax
 from woodlot.arrays import Floats
 from woodlot.data.folds import Fold, make_folds
 from woodlot.errors import WoodlotError
-from woodlot.models.descent import ACTIVATIONS, Adam, Array, Backpropagation
+from woodlot.models.descent import Adam, Backpropagation
+from woodlot.runtime.dense import ACTIVATIONS, Array, Dense
 
 _MIN_RELATIVE_GAIN = 0.005
 _STEPS_PER_EPOCH = 8
 _BATCH_SIZES = (16, 256)
-# A block's activations stay in the processor's cache.
-_BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
-class Layers:
-    """The weights and biases of the hidden layers and then of a linear output layer."""
-
-    weights: list[Floats]
-    biases: list[Floats]
-    activation: str
-
-    def activations(self, inputs: Array, depth: int) -> Array:
-        """Return the values of the `depth`-th layer, counting from 1."""
-        layers = list(zip(self.weights, self.biases, strict=True))[:depth]
-        result = np.empty((len(inputs), len(layers[-1][1])), inputs.dtype)
-        for start in range(0, len(inputs), _BLOCK_ROWS):
-            values = inputs[start : start + _BLOCK_ROWS]
-            for number, (weights, biases) in enumerate(layers, 1):
-                values = values @ weights
-                values += biases
-                if number < len(self.weights):
-                    ACTIVATIONS[self.activation].apply(values)
-            result[start : start + _BLOCK_ROWS] = values
-        return result
-
-    def outputs(self, inputs: Array) -> Array:
-        """Return the output layer's values: amounts, or the logits of classes."""
-        return self.activations(inputs, len(self.weights))
-
-    def log_proba(self, inputs: Array) -> Array:
-        """Read the outputs as logits. Two classes share one output."""
-        logits = self.outputs(inputs)
-        if logits.shape[1] == 1:
-            logits = np.column_stack([np.zeros(len(logits)), logits])
-        return log_softmax(logits, axis=1)
-
-
-@dataclass(frozen=True)
-class Regimen:
+class TrainingSettings:
     """The shape of a network, and how long and how fast it learns."""
 
     hidden_layers: Sequence[int]
@@ -91,12 +56,12 @@ class Regimen:
         truth: NDArray[Any],
         split: Fold,
         rng: np.random.RandomState,
-        start: Layers | None = None,
+        start: Dense | None = None,
         class_weights: Floats | None = None,
-    ) -> tuple[Layers, list[float]]:
+    ) -> tuple[Dense, list[float]]:
         """Return the layers of the epoch with the least validation loss, and each epoch's loss.
 
-        `truth` holds class codes if there are `class_weights`, else amounts. The hidden layers
+        `truth` holds class codes if there are `class_weights`, else values. The hidden layers
         begin as those of `start`. Training is in float32, and the layers come back in float64.
         """
         train, held = split
@@ -126,7 +91,7 @@ class Regimen:
         return best, losses
 
     def _initialise(
-        self, layers: list[Array], start: Layers | None, rng: np.random.RandomState
+        self, layers: list[Array], start: Dense | None, rng: np.random.RandomState
     ) -> None:
         """Draw Glorot's uniform weights, also where `start` replaces them, so that seeds pair."""
         for layer in layers:
@@ -139,8 +104,8 @@ class Regimen:
             ):
                 layer[:-1], layer[-1] = weights, biases
 
-    def _layers(self, layers: list[Array]) -> Layers:
-        return Layers([one[:-1] for one in layers], [one[-1] for one in layers], self.activation)
+    def _layers(self, layers: list[Array]) -> Dense:
+        return Dense([one[:-1] for one in layers], [one[-1] for one in layers], self.activation)
 
 
 @dataclass(frozen=True)
@@ -189,8 +154,11 @@ def validation_split(
     return ((np.delete(rows, held), held), True) if len(held) else ((rows, rows), False)
 
 
-def _loss(layers: Layers, inputs: Array, truth: Array, class_weights: Floats | None) -> float:
+def _loss(layers: Dense, inputs: Array, truth: Array, class_weights: Floats | None) -> float:
     if class_weights is None:
-        return float(np.mean((layers.outputs(inputs) - truth.reshape(len(truth), -1)) ** 2))
-    surprise = -layers.log_proba(inputs)[np.arange(len(truth)), truth]
+        return float(np.mean((layers.apply(inputs) - truth.reshape(len(truth), -1)) ** 2))
+    logits = layers.apply(inputs)
+    if logits.shape[1] == 1:  # Two classes share one output.
+        logits = np.column_stack([np.zeros(len(logits)), logits])
+    surprise = -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]
     return float(np.average(surprise, weights=class_weights[truth]))

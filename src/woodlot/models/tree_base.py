@@ -2,30 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
+from woodlot.annotations import Sometimes
 from woodlot.errors import WoodlotError
 from woodlot.models import tree_inputs
+from woodlot.models.explanation import Explanation, explain
 from woodlot.models.matrix import MatrixEncoder
+from woodlot.runtime.layers import Trees
+from woodlot.runtime.program import Program
+from woodlot.tables import check_row_order, frame_of
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.growth import Settings
 from woodlot.trees.tree import Tree
-
-if TYPE_CHECKING:
-    from woodlot.models.explanation import Explanation
 
 Array = NDArray[Any]
 
 
 @dataclass
 class TreeInput:
-    """A checked table. `targets` holds amounts, or positions in `classes`."""
+    """A checked table. `targets` holds values, or positions in `classes`."""
 
     encoder: MatrixEncoder
     matrix: Array
@@ -40,27 +43,31 @@ class TreeModel(BaseEstimator):
     _criteria: ClassVar[tuple[str, ...]]
     encoder_: MatrixEncoder
     ensemble_: Ensemble
+    n_features_in_: int
+    n_outputs_: int
+    max_features_: int
+    feature_names_in_: Sometimes[Array]
+
+    @property
+    def program_(self) -> Program:
+        """The fitted model as data."""
+        trees, classes = Trees((self._fitted(),)), getattr(self, "classes_", None)
+        return Program(self.encoder_.encoding, (trees,), classes=classes)
 
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the drop in impurity. It favours columns with many values."""
         return self._fitted().impurity_importances()
 
-    def explain(self, X: Any, of: Any = None) -> "Explanation":
+    def explain(self, X: Any, of: Any = None) -> Explanation:
         """Return each column's contribution to each row's prediction; `of` names a class."""
-        from woodlot.models.explanation import explain_trees
-
-        return explain_trees(self, X, of)
+        program, columns = self.program_, self.encoder_.columns(X)
+        table = frame_of(list(map(pl.Series.alias, columns, self.encoder_.names_)))
+        return explain(program, table, of, getattr(self, "n_jobs", None))
 
     def check_loaded(self) -> None:
         """Raise ValueError unless the encoder, the trees and the classes belong together."""
-        if self.__sklearn_is_fitted__() and not (
-            isinstance(self.ensemble_, Ensemble)
-            and isinstance(self.encoder_, MatrixEncoder)
-            and np.array_equal(self.ensemble_.n_levels, self.encoder_.n_levels_)
-            and self.ensemble_.n_outputs == len(getattr(self, "classes_", [0]))
-        ):
-            raise ValueError("the trees do not fit the model's columns or classes")
+        self.program_.check_loaded()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "ensemble_" in vars(self)
@@ -80,6 +87,7 @@ class TreeModel(BaseEstimator):
     def _training(
         self, X: Any, y: Any, sample_weight: Any, encoder: MatrixEncoder | None = None
     ) -> TreeInput:
+        check_row_order(X, y, sample_weight)
         if encoder is None:
             encoder = MatrixEncoder()
             matrix = encoder.fit_numbers(X)
@@ -145,6 +153,8 @@ class TreeModelClassifier(ClassifierMixin, TreeModel):
     """The classifiers' half of `TreeModel`."""
 
     _criteria = ("gini", "entropy", "log_loss", "gain_ratio")
+    classes_: Array
+    n_classes_: int
 
     def predict(self, X: Any) -> Array:
         """Return each row's likeliest class."""
@@ -179,7 +189,7 @@ class TreeModelRegressor(RegressorMixin, TreeModel):
     _criteria = ("squared_error", "absolute_error", "poisson")
 
     def predict(self, X: Any) -> Array:
-        """Return each row's predicted amount."""
+        """Return each row's predicted value."""
         return self._outputs(X)[:, 0]
 
     def _targets(

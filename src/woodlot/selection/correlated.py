@@ -20,18 +20,20 @@ class DropCorrelated(LearningSelector):
     `dropped_` maps each dropped column to the one that stands in for it and their correlation.
     """
 
+    dropped_: dict[str, tuple[str, float]]
+
     def __init__(self, threshold: float = 0.98, method: str = "spearman") -> None:
         self.threshold = threshold
         self.method = method
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
+    def select(self, table: pl.DataFrame, y: Any) -> list[str]:
         if not 0 < self.threshold < 1:
             raise WoodlotError(f"The threshold is {self.threshold}. Give one between 0 and 1.")
-        self.dropped_: dict[str, tuple[str, float]] = {}
+        self.dropped_ = {}
         names = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
         if names:
             self._find_repeats(table, names)
-        self.selected_ = [name for name in table.columns if name not in self.dropped_]
+        return [name for name in table.columns if name not in self.dropped_]
 
     def _find_repeats(self, table: pl.DataFrame, names: list[str]) -> None:
         matrix = correlations(table, names, method=self.method).matrix

@@ -10,7 +10,7 @@ from woodlot import models
 from woodlot.arrays import Floats
 from woodlot.data.target import infer_task
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.experiment import last_step
 from woodlot.evaluation.result import Result
 from woodlot.features.base import require_choice
@@ -95,6 +95,9 @@ class SelectByImportance(LearningSelector):
     The ranking is in `importances_` and the fitted model in `model_`.
     """
 
+    model_: Any
+    importances_: Importances
+
     def __init__(
         self,
         model: Any = None,
@@ -107,11 +110,11 @@ class SelectByImportance(LearningSelector):
         self.kind = kind
         self.random_state = random_state
 
-    def learn(self, table: pl.DataFrame, y: Any) -> None:
+    def select(self, table: pl.DataFrame, y: Any) -> list[str]:
         require_choice("kind", self.kind, _KINDS)
         if not 0 <= self.threshold < 100:
             raise WoodlotError(f"The threshold is {self.threshold}. Give a percentage below 100.")
-        model = Blueprint.of(model_or_forest(self.model, y)).build(self.random_state)
+        model = seeded_clone(model_or_forest(self.model, y), self.random_state)
         if self.kind == "permutation" and hasattr(last_step(model), "permutation_importance"):
             last_step(model).permutation_importance = True
         self.model_ = model.fit(table, y)
@@ -121,10 +124,9 @@ class SelectByImportance(LearningSelector):
                 "The model ranks columns that its own steps make. Put those steps before the "
                 "selector, and give the selector the bare model."
             )
-        self.selected_ = self.importances_.kept
-        if not self.selected_:
+        if not self.importances_.kept:
             notify("No column has a positive importance, so all of them are kept.")
-            self.selected_ = table.columns
+        return self.importances_.kept or table.columns
 
 
 def model_or_forest(model: Any, y: Any) -> Any:

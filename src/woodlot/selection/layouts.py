@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.base import clone
 
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.cloning import seeded_clone
 from woodlot.models.networks import Autoencoder
 from woodlot.parallel import map_jobs
 from woodlot.selection.search import SearchTable, ranked
@@ -43,7 +43,7 @@ def search_layouts(
         raise WoodlotError("Give layouts, and an Autoencoder or else a pretrained network and y.")
     if not is_supervised and unlabelled is not None:
         raise WoodlotError("An Autoencoder needs no labels. Stack all of its rows in X.")
-    candidates = [Blueprint.of(_shaped(model, one)).build(random_state) for one in layouts]
+    candidates = [seeded_clone(_shaped(model, one), random_state) for one in layouts]
     arguments = {"X": X, "y": y, "unlabelled": unlabelled} if is_supervised else {"X": X}
     fitted = map_jobs(partial(_fit, arguments), candidates, n_jobs)
     rows = [_row(one) for one in fitted]

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import column_or_1d
 
 from woodlot.errors import WoodlotError, counted, suggestion
-from woodlot.evaluation.blueprint import Blueprint
+from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.experiment import routed
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
@@ -41,6 +41,9 @@ class _Search(Wrapper):
     folds: Any
     n_jobs: int | None
     random_state: int
+    table_: SearchTable
+    best_params_: dict[str, Any]
+    best_score_: float
 
     def _candidates(self) -> list[dict[str, Any]]:
         raise NotImplementedError
@@ -50,10 +53,10 @@ class _Search(Wrapper):
     ) -> Self:
         """Score each candidate on the same folds, and refit the best on all rows."""
         candidates = self._candidates()
-        blueprints = [Blueprint.of(self._configured(settings)) for settings in candidates]
+        models = [self._configured(settings) for settings in candidates]
         experiment = experiment_for(
             self,
-            [blueprint.model for blueprint in blueprints],
+            models,
             X,
             y,
             sample_weight=sample_weight,
@@ -61,7 +64,7 @@ class _Search(Wrapper):
             times=times,
         )
         metric = experiment.metrics[0]
-        scores = experiment.score_each([experiment.trials(one) for one in blueprints])[0]
+        scores = experiment.score_each([experiment.trials(one) for one in models])[0]
         means = fold_means(scores)
         order = np.argsort(-merits(means, metric), kind="stable")
         columns = {**_as_columns(candidates), metric.name: pl.Series(means)}
@@ -69,7 +72,7 @@ class _Search(Wrapper):
             columns["sd"] = pl.Series([pl.Series(row).fill_nan(None).std() for row in scores])
         self.table_ = SearchTable(metric.name, ranked(pl.DataFrame(columns)[order]))
         self.best_params_, self.best_score_ = candidates[order[0]], float(means[order[0]])
-        best = blueprints[order[0]].build(self.random_state, self.n_jobs)
+        best = seeded_clone(models[order[0]], self.random_state, self.n_jobs)
         y = column_or_1d(y, warn=True) if isinstance(y, np.ndarray) else y
         self.model_ = best.fit(X, y, **routed(best, experiment.row_params))
         return self

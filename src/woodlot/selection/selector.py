@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from woodlot.errors import WoodlotError
 from woodlot.features.columns import Selector
 from woodlot.models.matrix import has_names, require_width
-from woodlot.tables import to_frame
+from woodlot.tables import check_row_order, to_frame
 
 
 class LearningSelector(Selector):
@@ -21,6 +21,7 @@ class LearningSelector(Selector):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose columns on the training rows."""
+        check_row_order(X, y)
         table = to_frame(X)
         if not table.height:
             raise WoodlotError("The table has no rows, so there is nothing to choose columns by.")

@@ -10,7 +10,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import WoodlotError
-from woodlot.evaluation.blueprint import Blueprint
 from woodlot.evaluation.experiment import Experiment
 from woodlot.evaluation.metrics import METRICS
 from woodlot.evaluation.result import Result
@@ -66,6 +65,8 @@ class SelectStepwise(LearningSelector):
     takes one fit per candidate. The steps are in `path_`.
     """
 
+    path_: StepwisePath
+
     def __init__(
         self,
         model: Any = None,
@@ -103,16 +104,18 @@ class SelectStepwise(LearningSelector):
         experiment = experiment_for(
             self, [model], table, y, sample_weight=sample_weight, groups=groups, times=times
         )
-        self.path_ = self._walk(experiment, Blueprint.of(model))
-        self.selected_ = self.path_.selected
+        self.path_ = self._walk(experiment, model)
         return super().fit(table, y)
 
-    def _walk(self, experiment: Experiment, blueprint: Blueprint) -> StepwisePath:
+    def select(self, table: pl.DataFrame, y: Any) -> list[str]:
+        return self.path_.selected
+
+    def _walk(self, experiment: Experiment, model: Any) -> StepwisePath:
         is_forward, metric = self.direction == "forward", experiment.metrics[0]
         n_moves = None if self.max_steps is None else self.max_steps + (not is_forward)
         moves: list[Move] = []
         best = 0
-        for move in islice(_moves(experiment, blueprint, is_forward), n_moves):
+        for move in islice(_moves(experiment, model, is_forward), n_moves):
             moves.append(move)
             new, old = merits(np.array([move[2], moves[best][2]]), metric)
             if new > old or (new == old and not is_forward):
@@ -126,11 +129,11 @@ class SelectStepwise(LearningSelector):
         )
 
 
-def _moves(experiment: Experiment, blueprint: Blueprint, is_forward: bool) -> Iterator[Move]:
+def _moves(experiment: Experiment, model: Any, is_forward: bool) -> Iterator[Move]:
     """Yield the best move from each set of columns to the next, to the end of the path."""
 
     def best_of(options: dict[str | None, list[str]]) -> Move:
-        trials = [experiment.trials(blueprint, names) for names in options.values()]
+        trials = [experiment.trials(model, names) for names in options.values()]
         scores = fold_means(experiment.score_each(trials)[0])
         winner = int(merits(scores, experiment.metrics[0]).argmax())
         return *list(options.items())[winner], float(scores[winner])

@@ -11,10 +11,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.blueprint import Blueprint
-from woodlot.evaluation.experiment import take_rows
+from woodlot.evaluation.cloning import seeded_clone
+from woodlot.runtime.program import Program, program_of
 from woodlot.selection.scores import require_target
-from woodlot.tables import require_column, to_frame, to_series
+from woodlot.tables import check_row_order, require_column, to_frame, to_series
+from woodlot.tables.subsets import take_rows
 
 
 class Wrapper(MetaEstimatorMixin, BaseEstimator):
@@ -22,6 +23,11 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
 
     model: Any
     model_: Any
+
+    @property
+    def program_(self) -> Program | None:
+        """The fitted model as data, if it is one of woodlot's."""
+        return program_of(self.model_)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -59,8 +65,10 @@ class CompleteRows(Wrapper):
     """Train `model` only on the rows that have a value in all of `columns`, by default every one.
 
     It still predicts every row, so that it can be compared with imputation on the same test
-    rows. `model` must therefore accept gaps, as woodlot's trees and a pipeline with `Impute` do.
+    rows. `model` must therefore accept missing values, as woodlot's trees do.
     """
+
+    n_rows_: int
 
     def __init__(self, model: Any, columns: list[str] | None = None) -> None:
         self.model = model
@@ -69,6 +77,7 @@ class CompleteRows(Wrapper):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on the complete rows, and count them in `n_rows_`."""
         require_target(y)
+        check_row_order(X, y)
         table, labels = to_frame(X), y if isinstance(y, np.ndarray) else to_series(y)
         if len(labels) != table.height:
             raise WoodlotError(
@@ -81,7 +90,7 @@ class CompleteRows(Wrapper):
         if not self.n_rows_:
             raise WoodlotError("No row is complete. Name fewer `columns`, or impute instead.")
         rows = np.flatnonzero(complete)
-        self.model_ = Blueprint(self.model).build().fit(take_rows(X, rows), labels[rows])
+        self.model_ = seeded_clone(self.model, None).fit(take_rows(X, rows), labels[rows])
         return self
 
 

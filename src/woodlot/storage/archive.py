@@ -2,18 +2,23 @@
 
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from woodlot.errors import WoodlotError
+from woodlot.runtime.program import Program, program_of
 from woodlot.storage.arrays import array_from_bytes, array_to_bytes
 from woodlot.storage.codec import Decoder, Encoder
+from woodlot.storage.format1.models import migrated
+from woodlot.storage.format1.saved import restored
+from woodlot.storage.objects import build
 from woodlot.tables.atomic import PathLike, atomic_path
 from woodlot.tables.limits import check_archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_MANIFEST, _MODEL = "manifest.json", "model.json"
+_MANIFEST, _PROGRAM, _ESTIMATOR = "manifest.json", "program.json", "estimator.json"
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -21,10 +26,17 @@ def save(model: Any, path: PathLike) -> None:
 
     The file holds values from the training data, such as category levels and group keys.
     """
-    encoder = Encoder()
-    tree = encoder.encode_model(model)
+    encoder, documents = Encoder(), {}
+    program = model if isinstance(model, Program) else program_of(model)
+    if model is not program:
+        documents[_ESTIMATOR] = encoder.encode(model, _parts(program))
+    if program is not None:
+        documents[_PROGRAM] = encoder.encode(program)
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        _add(archive, _MODEL, json.dumps(tree, separators=(",", ":"), allow_nan=False).encode())
+        for name, document in documents.items():
+            _add(
+                archive, name, json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+            )
         for number, array in enumerate(encoder.arrays):
             _add(archive, f"arrays/{number}.npy", array_to_bytes(array))
         manifest = {"format": "woodlot", "version": FORMAT_VERSION, "crc32": _checksums(archive)}
@@ -33,17 +45,67 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read a model that `save` wrote. Loading runs no code from the file and reads no other."""
+    return _opened(path, _Contents.estimator)
+
+
+def load_program(path: PathLike) -> Program:
+    """Read only what a model predicts with. That needs no scikit-learn and nothing that trains."""
+    program = _opened(path, _Contents.program)
+    if program is None:
+        raise WoodlotError(
+            f"{path} holds no program: its model is unfitted or only transforms, or one of its "
+            "steps is no operation. Open it with woodlot.load."
+        )
+    return program
+
+
+class _Contents:
+    """The objects in a checked archive."""
+
+    def __init__(self, archive: zipfile.ZipFile, version: int) -> None:
+        self._archive, self._is_format_1 = archive, version == 1
+        self._decoder = Decoder(
+            lambda number: array_from_bytes(_read(archive, f"arrays/{number}.npy")),
+            migrated if self._is_format_1 else build,
+            lambda: _parts(self.program()),
+        )
+
+    def program(self) -> Program | None:
+        if self._is_format_1:
+            return restored(program_of(self._document("model.json")))
+        if _PROGRAM not in self._archive.namelist():
+            return None
+        if not isinstance(program := self._document(_PROGRAM), Program):
+            raise ValueError("it holds no program")
+        return program
+
+    def estimator(self) -> Any:
+        if self._is_format_1:
+            return restored(self._document("model.json"))
+        return (
+            self._document(_ESTIMATOR) if _ESTIMATOR in self._archive.namelist() else self.program()
+        )
+
+    def _document(self, name: str) -> Any:
+        node = json.loads(_read(self._archive, name))
+        if not (node["$"] in ("object", "pipeline") or node["$"][0].isupper()):
+            raise ValueError("it holds no model")
+        return self._decoder.decode(node)
+
+
+def _parts(program: Program | None) -> list[Any]:
+    """List what an estimator shares with its program, and so refers to by number."""
+    return [] if program is None else [program, program.schema, *program.operations]
+
+
+def _opened(path: PathLike, read: Callable[[_Contents], Any]) -> Any:
     file = Path(path).expanduser()
     if not file.is_file():
         advice = "Name the model.woodlot in it." if file.is_dir() else "Check the path."
         raise WoodlotError(f"There is no model file {path}. {advice}")
     try:
         with zipfile.ZipFile(file) as archive:
-            _check(archive, file.stat().st_size)
-            decoder = Decoder(
-                lambda number: array_from_bytes(_read(archive, f"arrays/{number}.npy"))
-            )
-            return decoder.decode_model(json.loads(_read(archive, _MODEL)))
+            return read(_Contents(archive, _checked_version(archive, file.stat().st_size)))
     except _Refused as error:
         raise WoodlotError(f"{path}: {error}") from None
     except PermissionError as error:
@@ -77,7 +139,7 @@ def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
     return {m.filename: m.CRC for m in archive.infolist() if m.filename != _MANIFEST}
 
 
-def _check(archive: zipfile.ZipFile, file_bytes: int) -> None:
+def _checked_version(archive: zipfile.ZipFile, file_bytes: int) -> int:
     try:
         check_archive(archive, file_bytes)
     except WoodlotError as error:
@@ -96,3 +158,4 @@ def _check(archive: zipfile.ZipFile, file_bytes: int) -> None:
         )
     if manifest["crc32"] != _checksums(archive):
         raise ValueError("its content was changed after it was saved")
+    return manifest["version"]

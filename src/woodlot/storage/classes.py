@@ -1,27 +1,27 @@
-"""The only classes that a model file may hold.
-
-A file names a class and not its module, so a class may move. It may not be renamed, nor change
-the meaning of its attributes, without a new format version.
-"""
+"""The only classes that a model file may hold. A file names a class, and not its module."""
 
 from importlib import import_module
 
 _CLASSES = {
+    # A program.
+    "runtime.conformal": "ConformalIntervals",
+    "runtime.dense": "Dense Standardise",
+    "runtime.encoding": "Encoding",
+    "runtime.formulas": "Call",
+    "runtime.layers": "Blend Clip Link Member Scale Temperature Trees",
+    "runtime.lookups": "AsOf Lookup TokenSum",
+    "runtime.neighbours": "Kernel Neighbours Space",
+    "runtime.operations": "Compute Fill Python Watch",
+    "runtime.piecewise": "Curves Piecewise",
+    "runtime.program": "Adjustment Program",
+    "runtime.slots": "Slot",
     "tables.schema.column": "Column",
     "tables.schema.table": "Schema",
     "trees.ensemble": "Ensemble",
-    "evaluation.intervals": "Score",
-    "blend.bagged": "TreeAverage",
-    "blend.boosted": "BoostedTrees",
-    "models.dense": "DenseEncoder",
-    "models.forest": "ForestClassifier ForestRegressor",
-    "blend.linear": "LinearModel Terms",
-    "models.matrix": "MatrixEncoder",
-    "models.networks": "Autoencoder PretrainedClassifier PretrainedRegressor",
-    "models.perceptron": "Layers",
-    "blend.similarity": "SimilarityModel Space",
-    "models.tree": "TreeClassifier TreeRegressor",
-    "features.arithmetic": "Arithmetic CountValue Cross",
+    # Estimators and steps.
+    "auto.estimators": "AutoClassifier AutoRegressor",
+    "auto.miner": "FeatureMiner",
+    "features.arithmetic": "Arithmetic CountValue Cross Pairwise",
     "features.bins": "FixedWidthBins QuantileBins",
     "features.columns": "ApplyToColumns DropColumns SelectColumns",
     "features.dates": "DatePart",
@@ -29,29 +29,32 @@ _CLASSES = {
     "features.expression": "Expression",
     "features.extract": "Extract ExtractPrefix ExtractToken HasWord TextLength TextShape",
     "features.groups": "GroupSize GroupStatistic",
-    "features.imputers": "Impute ImputeByModel ImputeByNeighbours NearestRows",
+    "features.imputers": "Impute ImputeByModel ImputeByNeighbours",
     "features.levels": "MergeLevels MergeRareLevels",
-    "features.origin": "Origin",
-    "features.target_encoding": "GroupOutcome NearbyOutcome WordOutcome",
-    "features.pairwise": "Pairwise",
     "features.quantities": "ClockTime ExtractNumber ExtractQuantity",
     "features.recipe": "Recipe",
+    "features.target_encoding": "GroupOutcome NearbyOutcome WordOutcome",
+    "models.dense": "DenseEncoder",
+    "models.forest": "ForestClassifier ForestRegressor",
+    "models.matrix": "MatrixEncoder",
+    "models.networks": "Autoencoder PretrainedClassifier PretrainedRegressor",
+    "models.tree": "TreeClassifier TreeRegressor",
     "selection.correlated": "DropCorrelated",
     "selection.importance": "Importances SelectByImportance",
-    "selection.layouts": "LayoutTable",
     "selection.search": "GridSearch RandomSearch SearchTable",
     "selection.stepwise": "SelectStepwise StepwisePath",
     "selection.wrapper": "CompleteRows",
+    # Evidence.
     "audit.checks": "Audit Exclusion",
-    "blend.weighting": "Blend Member",
-    "blend.calibration": "Calibration ErrorBands Stretch",
-    "auto.estimators": "AutoClassifier AutoRegressor FeatureImportance",
-    "auto.miner": "FeatureMiner",
+    "auto.importance": "FeatureImportance",
+    "evaluation.intervals": "Score",
+    "features.origin": "Origin",
     "mining.evidence": "MinedFeature",
     "mining.training_rows": "TrainingRows",
+    "selection.layouts": "LayoutTable",
 }
 
-MODULE_OF = {
+MODULE_OF = {"Pipeline": "sklearn.pipeline"} | {
     name: f"woodlot.{module}" for module, names in _CLASSES.items() for name in names.split()
 }
 

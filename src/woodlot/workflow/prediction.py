@@ -3,21 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
+from woodlot.models.explanation import Explanation, explain
 from woodlot.parallel import active_client
 from woodlot.tables import ReadOptions, find_column, iter_tables, nameless
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.workflow.cluster import map_partitions
-
-if TYPE_CHECKING:
-    from woodlot.auto.explanation import Explanation
 
 # The typed table, the id column if there is one, and the predicted columns.
 _Batch = tuple[pl.DataFrame | None, list[pl.Series], list[pl.Series]]
@@ -62,7 +60,7 @@ def feature_tables(
 
 def explain_row(
     model: AutoModel, source: Any, row: int, *, options: ReadOptions | None = None
-) -> "Explanation":
+) -> Explanation:
     """Explain the prediction for one row of a path or frame, counted from 1."""
     n_rows, found = 0, None
     for _, table in iter_tables(source, model.schema_, options):
@@ -71,8 +69,7 @@ def explain_row(
         n_rows += table.height
     if found is None:
         raise WoodlotError(f"There is no row {row}: rows count from 1 to {n_rows:,}.")
-    with no_notices():
-        return model.explain(found)
+    return explain(model.program_, found, n_jobs=model.n_jobs)
 
 
 @dataclass
@@ -135,8 +132,7 @@ class PredictionLayout:
 
     def _predict(self, table: pl.DataFrame) -> list[pl.Series]:
         model, name = self.model, self.model.target_.name
-        with no_notices():  # Reading the file has told of unseen levels.
-            outputs = model.outputs(table)
+        outputs = model.program_.run(table, model.n_jobs)
         if isinstance(model, AutoClassifier):
             labels = model.target_.spell(pl.Series(model.classes_.tolist()))
             columns = [labels.gather(model.decide(outputs)).alias(name)]
@@ -147,7 +143,7 @@ class PredictionLayout:
         else:
             columns = [pl.Series(name, outputs[:, 0])]
             if self.interval is not None:
-                low, high = model.bands_.around(outputs[:, 0], self.interval).T
+                low, high = model.program_.around(outputs[:, 0], self.interval).T
                 columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
         return columns
 

@@ -10,7 +10,7 @@ from woodlot.features.training import N_FOLDS, Training
 from woodlot.tables.keys import Codes, stable_order
 
 
-class Cells:
+class FoldAggregates:
     """The reference rows, by their own fold and their group; a code of -1 leaves a row out.
 
     Each result is (by fold, groups + 1), so that code -1 finds an empty group. A statistic of no

@@ -1,0 +1,1 @@
+"""A fitted model as frozen data that predicts: nothing here trains or imports scikit-learn."""
