@@ -120,7 +120,7 @@ def test_weights_outside_the_sample_count_and_are_checked(saved):
 
 
 def test_cells_lost_outside_the_sample_are_counted(saved):
-    outside = np.concatenate([part.matrix[:3, 0] for part in divide(saved(TABLE))[1]])
+    outside = sorted(x for part in divide(saved(TABLE))[1] for x in part.matrix[:3, 0])
     table, notices = TABLE.with_columns(TABLE["x"].cast(pl.String).scatter(outside, "oops")), []
 
     with notices_to(notices.append):
