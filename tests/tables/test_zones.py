@@ -57,7 +57,7 @@ def test_times_from_several_places_each_keep_their_clock(table, notices):
     assert typed["at"].to_list() == [datetime(2024, 1, 10, 9)] * 3
     assert schema.conform(table(at=cells[::-1]))["at"].equals(typed["at"])
     assert notices == []
-    schema.conform(table(at=cells[2:]))
+    schema.conform(table(at=cells[2:] * 5))
     assert "in UTC" in notices[0]
 
 
@@ -71,3 +71,17 @@ def test_the_last_day_is_not_moved_past_the_calendar():
     cells = ["2024-01-10T09:00:00+09:00", "9999-12-31T23:59:59Z"]
 
     assert read_table({"at": cells})["at"][1] == datetime(9999, 12, 31, 23, 59, 59)
+
+
+def test_the_time_between_places_is_measured_in_utc(table):
+    left = ["2024-01-10T09:00+09:00", "2024-01-10T09:00-05:00"]
+    landed = ["2024-01-10T09:00-05:00", "2024-01-10T12:00-08:00"]
+    source = table(left=left, landed=landed)
+    schema, typed = Schema.settle(source)
+
+    assert (typed["landed (UTC)"] - typed["left (UTC)"]).dt.total_hours().to_list() == [14, 6]
+    assert typed["landed"].dt.hour().to_list() == [9, 12]
+    assert schema.conform(source).equals(typed)
+    assert schema.conform(typed).equals(typed)
+    assert schema.conform_row({"left": left[0]}, ["left (UTC)"]) == [datetime(2024, 1, 10)]
+    assert schema.select(["left (UTC)"]).conform({"left": clocks(YEAR)}).null_count().item() == 90

@@ -41,6 +41,7 @@ class Column:
         infinities: The numbers that stand for -inf and inf; empty if those are missing.
         zone: The time zone to whose clock a time with an offset is moved; "" to leave it.
         offset: The one offset that its times had, in microseconds. Times with it are not moved.
+        utc_of: The column whose times this one repeats in UTC, if the table did not have it.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Column:
     infinities: tuple[float, ...] = field(default=(), repr=False)
     zone: str = field(default="UTC", repr=False)
     offset: int | None = field(default=None, repr=False)
+    utc_of: str = field(default="", repr=False)
 
     @cached_property
     def level_set(self) -> frozenset[str]:
@@ -94,6 +96,6 @@ class Column:
             raise ValueError(f"column {self.name!r} has impossible settings")
         if self.float_bits not in (0, 16, 32, 64) or len(self.infinities) not in (0, 2):
             raise ValueError(f"column {self.name!r} has impossible numbers")
-        texts = (self.name, self.signs, self.unit, self.zone, *self.levels)
+        texts = (self.name, self.signs, self.unit, self.zone, self.utc_of, *self.levels)
         if not all(isinstance(text, str) for text in texts):
             raise ValueError(f"column {self.name!r} has a name or level that is not text")

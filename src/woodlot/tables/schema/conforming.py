@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -52,8 +53,11 @@ class Conformer(Conversion):
 
     def _draft_all(self, columns: Sequence[Column], cells: pl.DataFrame) -> list[Draft]:
         by_name = dict(zip(cells.columns, cells.get_columns(), strict=True))
-        headers = match_names([column.name for column in columns], list(by_name))
-        pairs = zip(columns, map(by_name.__getitem__, headers), strict=True)
+        # A typed table has its columns in UTC already.
+        columns = [replace(c, utc_of="") if c.utc_of and c.name in by_name else c for c in columns]
+        names = list(dict.fromkeys(column.utc_of or column.name for column in columns))
+        header_of = dict(zip(names, match_names(names, list(by_name)), strict=True))
+        pairs = ((column, by_name[header_of[column.utc_of or column.name]]) for column in columns)
         drafts = map_columns(lambda pair: self._draft(*pair), pairs, len(cells))
         return drafts if self._has_seen_all else self.observe(drafts)
 
@@ -100,7 +104,7 @@ class Conformer(Conversion):
                 if "%" in column.signs:
                     self._check_percentages(column, values, cells, parsed.signs)
                 values = self._numbers(column, values, cells)
-            elif not column.zone and parsed.offsets is not None and not parsed.offsets.ne(0).any():
+            elif not column.zone and _are_all_utc(parsed.offsets):
                 self.findings.remark(
                     column,
                     "has times in UTC. They are taken for the local clock, since training showed "
@@ -165,3 +169,7 @@ class Conformer(Conversion):
         if unseen:
             self.findings.count(column, "unseen", cells.is_in(unseen).arg_true(), cells)
         return respell(cells, level_of)
+
+
+def _are_all_utc(offsets: pl.Series | None) -> bool:
+    return offsets is not None and offsets.count() >= _TELLING_ROWS and not offsets.ne(0).any()

@@ -89,6 +89,11 @@ class Conversion:
         values, unread = parsed.values, parsed.unread
         if parsed.offsets is not None and column.zone:
             values = to_zone(values, parsed.offsets, column.zone, column.offset)
+        if column.utc_of:  # Without its offset, the instant is unknown.
+            has_offset = (
+                pl.Series([False]) if parsed.offsets is None else parsed.offsets.is_not_null()
+            )
+            values = pl.select(pl.when(has_offset).then(values)).to_series()
         if column.float_bits in (16, 32):
             values = as_printed(values, column.float_bits)
         elif column.float_bits and cells.dtype == pl.Float32:

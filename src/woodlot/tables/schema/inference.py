@@ -8,7 +8,7 @@ import polars as pl
 
 from woodlot.tables.formats.sources import Source
 from woodlot.tables.limits import check_width
-from woodlot.tables.parse.cells import Parsed, as_text, first_of, respell
+from woodlot.tables.parse.cells import NO_ROWS, Parsed, as_text, first_of, respell
 from woodlot.tables.parse.dates import FIRST_SHORT_YEAR, year_range
 from woodlot.tables.parse.durations import as_clock
 from woodlot.tables.parse.levels import code_width, has_curly, merge_spellings, tidy
@@ -48,6 +48,7 @@ class TypeInference(Conversion):
         check_width(cells.width)
         drafts = self.observe(map_columns(self._draft, cells.get_columns(), len(cells)))
         inferred = map_columns(self._infer, drafts, len(cells))
+        inferred += self._in_utc(drafts, [column for column, _ in inferred])
         columns = tuple(column for column, _ in inferred)
         self.findings.report(columns, self.source.tell)
         return columns, assemble(columns, (values for _, values in inferred), len(cells))
@@ -91,6 +92,24 @@ class TypeInference(Conversion):
         read = self._numbers if column.kind == "number" else self._dates
         column, values = read(column, cells, parsed)
         return replace(column, complete=not values.has_nulls()), values.rechunk()
+
+    def _in_utc(self, drafts: list[Draft], columns: list[Column]) -> list[tuple[Column, pl.Series]]:
+        """Repeat times from several places in UTC, if there is another date to subtract.
+
+        A departure's local clock less an arrival's is not the length of the flight.
+        """
+        names, added = {column.name for column in columns}, []
+        has_pair = sum(column.kind == "date" for column in columns) > 1
+        for draft, column in zip(drafts, columns, strict=True):
+            name = f"{column.name} (UTC)"
+            is_mixed = draft.parsed and draft.parsed.offsets is not None and not column.zone
+            if has_pair and is_mixed and column.offset is None and name not in names:
+                column = replace(column, name=name, zone="UTC", utc_of=column.name)
+                parsed = replace(self.resolve(draft), unread=NO_ROWS, remarks=[])
+                values = self.finish(column, draft.cells, parsed).values
+                self.findings.remark(column, "is added, to measure the time between dates")
+                added.append((replace(column, complete=not values.has_nulls()), values))
+        return added
 
     def _is_target(self, column: Column) -> bool:
         return self._target is not None and self._target.name == column.name
