@@ -71,6 +71,7 @@ def test_the_last_day_is_not_moved_past_the_calendar():
     cells = ["2024-01-10T09:00:00+09:00", "9999-12-31T23:59:59Z"]
 
     assert read_table({"at": cells})["at"][1] == datetime(9999, 12, 31, 23, 59, 59)
+    assert read_table({"at": "9999-12-31T23:00-05:00"}).item() == datetime(9999, 12, 31, 23)
 
 
 def test_the_time_between_places_is_measured_in_utc(table):

@@ -43,8 +43,8 @@ def series_from_objects(name: str, values: Sequence[Any]) -> pl.Series:
     elif bool not in types and all(issubclass(kind, Real) for kind in types):
         dtype = pl.Float32 if types == {np.float32} else pl.Float64
         return pl.Series(name, _as(float, values, types), dtype)
-    if types and all(issubclass(kind, timedelta) for kind in types):
-        return pl.Series(name, values, pl.Duration("us"))
+    if all(issubclass(kind, timedelta) for kind in types):
+        return pl.Series(name, values, pl.Duration("us"), strict=False)
     if types <= {date, datetime} and not any(getattr(value, "tzinfo", None) for value in values):
         return pl.Series(name, values, pl.Datetime("us"), strict=False)
     if any(issubclass(kind, dict | list | set | tuple | np.ndarray) for kind in types):

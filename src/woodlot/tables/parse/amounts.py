@@ -12,7 +12,9 @@ from woodlot.tables.parse.numbers import CURRENCIES, read_numbers
 
 Notation = Literal["", "bounded", "abbreviated", "duration", "clock"]
 
-_BOUND = re.compile(r"^\s*(?:[<>]=?|[≤≥~≈])\s*|\+\s*$")
+_BOUND = re.compile(
+    r"(?i)^\s*(?:[<>]=?|[≤≥~≈]|over|under|above|below|(?:more|less) than)\s*|\+\s*$"
+)
 _POWERS = {3: "k thousand", 5: "lakh lakhs", 6: "m mm mn mio million", 7: "cr crore crores"}
 _POWERS |= {9: "b bn billion", 12: "t tn trillion"}
 _FACTORS = {word: 10.0**power for power, words in _POWERS.items() for word in words.split()}

@@ -1,4 +1,4 @@
-"""Durations as programs write them: `2 days 07:33:20`, `1 day, 1:00:00`, `PT90M`, `3:41:07`."""
+"""Durations as programs and people write them: `2 days 07:33:20`, `PT90M`, `2h 50m`, `3:41:07`."""
 
 import re
 from fractions import Fraction
@@ -19,23 +19,30 @@ _ISO = re.compile(
     r"(?P<sign>-)?P(?:(?P<d>-?[0-9]{1,9})D)?"
     rf"(?:T(?:(?P<h>[0-9]{{1,9}})H)?(?:(?P<m>[0-9]{{1,9}})M)?(?:(?P<s>{_SECONDS})S)?)?"
 )
+_IN_WORDS = re.compile(
+    r"(?:(?P<d>[0-9]{1,9}) ?(?:d|days?),? ?)?(?:(?P<h>[0-9]{1,9}) ?(?:h|hrs?|hours?),? ?)?"
+    r"(?:(?P<m>[0-9]{1,9}) ?(?:m|mins?|minutes?),? ?)?"
+    rf"(?:(?P<s>{_SECONDS}) ?(?:s|secs?|seconds?))?"
+)
 _SIZES = {"d": SECONDS_PER_DAY, "h": 3_600, "m": 60, "s": 1}
 
 # No clock shows these. P3D alone could as well be a part's number.
-NO_CLOCK = re.compile(r"[0-9] day|P[0-9D-]*T[0-9]|^-?(?:2[5-9]|[3-9][0-9]|[0-9]{3,}):[0-9]{2}:")
+NO_CLOCK = re.compile(
+    r"[0-9] days?(?:$|,? \+?[0-9]+:)|P[0-9D-]*T[0-9]|^-?(?:2[5-9]|[3-9][0-9]|[0-9]{3,}):[0-9]{2}:"
+)
 WITH_HOURS = re.compile(r"^-?[0-9]+:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?$")
 
 
 def read_seconds(cell: str) -> float | None:
     """Return a duration in seconds, or None if this is none. `41:07` is minutes and seconds."""
     text = cell.strip()
-    parts = _DAYS_AND_CLOCK.fullmatch(text) or _ISO.fullmatch(text)
+    parts = _DAYS_AND_CLOCK.fullmatch(text) or _ISO.fullmatch(text) or _IN_WORDS.fullmatch(text)
     if parts is None or not any(parts[name] for name in _SIZES):
         return None
     whole, _, fraction = (parts["s"] or "0").partition(".")
     seconds = int(whole) + sum(int(parts[name] or 0) * _SIZES[name] for name in "dhm")
     exact = seconds + Fraction(int(fraction), 10 ** len(fraction)) if fraction else seconds
-    return float(-exact if parts["sign"] else exact)
+    return float(-exact if parts.groupdict().get("sign") else exact)
 
 
 def as_seconds(spans: pl.Series) -> pl.Series:

@@ -59,8 +59,7 @@ def find_zone(local: pl.Series, offsets: pl.Series) -> str:
     cells = pl.DataFrame({"at": instants, "offset": offsets})
     days = cells.group_by(pl.col("at").dt.date().alias("day"), "offset")
     ends = pl.concat([days.min(), days.max()])
-    last: datetime = instants.max()  # type: ignore[assignment]
-    start = min(last, _RULES_KNOWN[1])
+    start: datetime = instants.clip(*_RULES_KNOWN).max()  # type: ignore[assignment]
     next_year = pl.datetime_range(start, start + timedelta(365), "1w", eager=True)
     alike = defaultdict(list)
     for zone in _zones():

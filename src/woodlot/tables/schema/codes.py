@@ -14,7 +14,7 @@ REPEATED = 5
 """So many cells of one value are no slip."""
 
 _TWIN_SAMPLE = 10_000
-_PADDED = re.compile(r"^0[0-9]+ *$")
+_PADDED = re.compile(r"^0[0-9]+(?:\.[0-9]+)? *$")
 _TOO_LONG_FOR_A_NUMBER = re.compile(r"^[0-9]{19,} *$")
 _OPEN_GRADE = re.compile(r"\d+(?:[.,]\d+)? ?\+|(?:[<>]=?|[≤≥]) ?-?\d+(?:[.,]\d+)?")
 _BAND = re.compile(r"^ *[0-9]+ ?[-–] *$")
@@ -36,7 +36,7 @@ def are_codes(cells: pl.Series, numbers: Parsed) -> bool:
         return False
     if values.dtype.is_float() and (_are_bands(cells, values) or _has_twins(cells, values)):
         return True
-    return _are_too_long(cells, values) or (not numbers.signs and _are_padded(cells, values))
+    return _are_too_long(cells, values) or _are_padded(cells, values, bool(numbers.signs))
 
 
 def mixes_currencies(numbers: Parsed) -> bool:
@@ -49,13 +49,15 @@ def is_category(n_levels: int, n_values: int) -> bool:
     return n_levels <= max(n_values / 2, min(20, n_values - 1), 2)
 
 
-def _are_padded(cells: pl.Series, values: pl.Series) -> bool:
-    """Spot 02134."""
-    # In the order of text, what has more after a leading zero lies between "0" and "1".
-    if not ((cells > "0") & (cells < "1")).any() or not (n_padded := matches(cells, _PADDED).sum()):
+def _are_padded(cells: pl.Series, values: pl.Series, has_points: bool) -> bool:
+    """Spot 02134, and 01.3 beside 01.31. Measurements that are padded, as 007.5, have one width."""
+    # In the order of text, a digit after a leading zero lies between "00" and "0:".
+    candidates = cells.filter((cells >= "00") & (cells < "0:"))
+    if not (n_padded := matches(candidates, _PADDED).sum()):
         return False
-    lengths = cells.filter(values.is_not_null()).str.len_bytes()
-    return n_padded >= 0.01 * len(lengths) or lengths.min() == lengths.max()
+    lengths = cells.filter(values >= 0).str.len_bytes()
+    is_frequent, has_one_width = n_padded >= 0.01 * len(lengths), lengths.min() == lengths.max()
+    return is_frequent and not has_one_width if has_points else is_frequent or has_one_width
 
 
 def _are_too_long(cells: pl.Series, values: pl.Series) -> bool:

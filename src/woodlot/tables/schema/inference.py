@@ -159,12 +159,10 @@ class TypeInference(Conversion):
         return replace(column, whole=values.dtype == pl.Int64, largest=largest_size(values)), values
 
     def _with_infinities(self, column: Column, cells: pl.Series, parsed: Parsed) -> Column:
-        """Place infinities beyond the other numbers, if as missing they would merge with others."""
+        """Place infinities beyond the other numbers, unless they are a few strays of one sign."""
         signs, values = infinite_signs(cells.gather(parsed.unread)), parsed.values
-        n_infinite = int(signs.abs().sum())
         has_both = {-1, 1} <= set(signs)
-        joins_blanks = REPEATED <= n_infinite < values.null_count()
-        if not values.count() or not (has_both or joins_blanks):
+        if not values.count() or not (has_both or signs.abs().sum() >= REPEATED):
             return column
         finite = values.drop_nulls().to_numpy()
         if column.float_bits < 64:

@@ -69,18 +69,21 @@ class TargetRole:
         return must_be_classes and (is_money or parsed.values.dtype == pl.Datetime)
 
     def _as_amounts(self, cells: pl.Series, filled: pl.Series, table: Conversion) -> Draft | None:
-        """Return the cells as numbers, in the first notation that reads all but a few strays."""
-        for column in _notations(Column(self.name, "number"), filled):
-            parsed = read_amounts(cells, table.source.options.decimal, column.notation, column.unit)
-            if not is_mostly_read(parsed, cells) or mixes_currencies(parsed):
-                continue
-            is_bare = column.notation in ("", "bounded") and not column.unit
-            if self.task is None and is_bare and are_codes(without_bounds(cells), parsed):
-                return None
-            if column.unit:
-                _check_one_unit(column, cells.gather(parsed.unread))
-            return Draft(column, cells, parsed)
-        return None
+        """Return the cells as numbers, in the notation that reads most, if few strays are left."""
+        mark = table.source.options.decimal
+        readings = (
+            (column, read_amounts(cells, mark, column.notation, column.unit))
+            for column in _notations(Column(self.name, "number"), filled)
+        )
+        column, parsed = min(readings, key=lambda reading: len(reading[1].unread))
+        if not is_mostly_read(parsed, cells) or mixes_currencies(parsed):
+            return None
+        is_bare = column.notation in ("", "bounded") and not column.unit
+        if self.task is None and is_bare and are_codes(without_bounds(cells), parsed):
+            return None
+        if column.unit:
+            _check_one_unit(column, cells.gather(parsed.unread))
+        return Draft(column, cells, parsed)
 
 
 def _notations(column: Column, filled: pl.Series) -> Iterator[Column]:
@@ -98,8 +101,10 @@ def _notations(column: Column, filled: pl.Series) -> Iterator[Column]:
         yield replace(column, notation="abbreviated")
     if has_unit and unit != "days":
         yield replace(column, unit=unit)
-    if are_spans(sample_of(filled)):
-        yield replace(column, notation="duration", unit="days" if has_unit else "")
+    if (sample := sample_of(filled)) and are_spans(sample):
+        yield replace(
+            column, notation="duration", unit="days" if has_unit and unit == "days" else ""
+        )
     yield column
 
 
