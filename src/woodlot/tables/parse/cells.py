@@ -53,11 +53,6 @@ class Parsed:
     """Assumptions that the user should hear of, each to follow the column's name."""
 
 
-def votes_needed(n_ambiguous: int) -> float:
-    """Return how many cells it takes to overturn the expected style of so many ambiguous ones."""
-    return min(n_ambiguous, max(3, n_ambiguous / 100))
-
-
 def matches(cells: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
     """Return whether each cell holds `pattern`; False for a missing one."""
     return cells.str.contains(pattern.pattern).fill_null(False)

@@ -13,7 +13,6 @@ from woodlot.tables.parse.cells import (
     first_of,
     matches,
     unread_rows,
-    votes_needed,
 )
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
@@ -150,9 +149,9 @@ def _read_plain(cells: pl.Series, pointed: pl.Series, mark: str) -> Parsed | Non
         return Parsed(values, unread, mark)
     parsed = Parsed(values, unread, mark, signs=mark)
     # Most columns show their mark so often that their first cells settle it.
-    proves = matches(pointed.head(max(HEAD, len(cells) // 20)), _PLAIN_PROOF)
+    proves = matches(pointed.head(HEAD), _PLAIN_PROOF)
     n_votes = len(cells)
-    if proves.sum() < votes_needed(len(cells)):
+    if proves.sum() < HEAD / 20:
         proves = matches(pointed, _PLAIN_PROOF)
         is_ambiguous = matches(pointed, _PLAIN_DECIMAL) & ~proves
         n_votes, parsed.n_ambiguous = int(proves.sum()), int(is_ambiguous.sum())

@@ -76,9 +76,7 @@ def _are_too_long(cells: pl.Series, values: pl.Series) -> bool:
 
 def _are_bands(cells: pl.Series, values: pl.Series) -> bool:
     """Spot the ages 50-, 55-, 60-. A ledger that puts its minus last has amounts without one."""
-    if not (values < 0).any():
-        return False
-    return bool(2 * matches(cells, _BAND).sum() > values.count() and (values > 0).sum() == 0)
+    return not (values > 0).any() and 2 * matches(cells, _BAND).sum() > values.count()
 
 
 def _has_twins(cells: pl.Series, values: pl.Series) -> bool:

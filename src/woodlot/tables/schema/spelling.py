@@ -7,7 +7,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.parse.cells import Parsed, votes_needed
+from woodlot.tables.parse.cells import Parsed
 from woodlot.tables.parse.numbers import groups_thousands
 from woodlot.tables.schema.column import Column
 
@@ -62,7 +62,8 @@ class Spelling:
             return self.given(column.kind)
         style, count = votes.most_common(1)[0]
         is_change = column.style not in (None, style)
-        if is_change and count < votes_needed(self._n_ambiguous[column.name]):
+        n_ambiguous = self._n_ambiguous[column.name]
+        if is_change and count < min(n_ambiguous, max(3, n_ambiguous / 100)):
             return None
         return style if count >= 0.9 * votes.total() else None
 
