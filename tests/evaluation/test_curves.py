@@ -10,7 +10,7 @@ from woodlot.evaluation.curves import RocCurve
 def test_a_roc_curve_has_the_points_of_scikit_learn(n_scores, is_weighted):
     rng = np.random.default_rng(0)
     is_positive, score = rng.random(500) < 0.3, rng.integers(0, n_scores, 500) / n_scores
-    weights = rng.random(500).round(1) if is_weighted else None
+    weights = rng.integers(0, 9, 500) / 8 if is_weighted else None
     (curve,) = RocCurve.of(True, [(is_positive, score, weights)]).curves
     expected = metrics.roc_curve(is_positive, score, sample_weight=weights)[:2]
     np.testing.assert_array_equal(curve, expected)
