@@ -13,7 +13,17 @@ import math
 
 import numpy as np
 
-from woodlot.trees.growing.simd import (
+from woodlot.trees.growing.state import (
+    COPIES,
+    ENTROPY,
+    GAIN_RATIO,
+    MAX_BUCKETS,
+    NO_SPLIT,
+    Sample,
+    Scratch,
+)
+from woodlot.trees.jit import Array, Record, signed, subkernel
+from woodlot.trees.simd import (
     WIDTH,
     Lanes,
     largest,
@@ -29,16 +39,6 @@ from woodlot.trees.growing.simd import (
     total,
     where,
 )
-from woodlot.trees.growing.state import (
-    COPIES,
-    ENTROPY,
-    GAIN_RATIO,
-    MAX_BUCKETS,
-    NO_SPLIT,
-    Sample,
-    Scratch,
-)
-from woodlot.trees.jit import Array, Record, signed, subkernel
 
 WEIGHT_PLANE, COUNT_PLANE, FIRST_PART_PLANE = range(3)
 _ROWS_FOR_COPIES = 128

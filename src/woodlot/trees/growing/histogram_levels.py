@@ -4,7 +4,9 @@ import numpy as np
 
 from woodlot.trees.growing.categories import trust_in
 from woodlot.trees.growing.histogram import COUNT_PLANE, FIRST_PART_PLANE, WEIGHT_PLANE
-from woodlot.trees.growing.simd import (
+from woodlot.trees.growing.state import MAX_BUCKETS, Scratch
+from woodlot.trees.jit import Array, Record, signed, subkernel, trailing_zeros
+from woodlot.trees.simd import (
     WIDTH,
     count_bits,
     load,
@@ -15,8 +17,6 @@ from woodlot.trees.growing.simd import (
     to_floats,
     where,
 )
-from woodlot.trees.growing.state import MAX_BUCKETS, Scratch
-from woodlot.trees.jit import Array, Record, signed, subkernel, trailing_zeros
 
 # Where in a plane each level's own sum is kept while the plane is put in another order.
 _OWN = MAX_BUCKETS // 2

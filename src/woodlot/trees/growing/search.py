@@ -9,17 +9,6 @@ from woodlot.trees.growing.categories import rank_levels
 from woodlot.trees.growing.exact import TIE, exact_cut
 from woodlot.trees.growing.histogram import best_place, key_at, quantise, sum_up_to_cuts
 from woodlot.trees.growing.histogram_levels import order_planes_by_mean, rank_in_two
-from woodlot.trees.growing.simd import (
-    WIDTH,
-    largest,
-    load,
-    positions,
-    repeat,
-    smallest,
-    store,
-    to_bits,
-    where,
-)
 from woodlot.trees.growing.state import (
     FIRST_KEY,
     GAIN_RATIO,
@@ -33,6 +22,17 @@ from woodlot.trees.growing.state import (
 from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import MASK_LEVELS
 from woodlot.trees.sampling import random_below, random_fraction
+from woodlot.trees.simd import (
+    WIDTH,
+    largest,
+    load,
+    positions,
+    repeat,
+    smallest,
+    store,
+    to_bits,
+    where,
+)
 
 LAST_KEY = 2**31 - 1
 # A binary search waits for each cache miss in turn; looking up a few rows' values does not.

@@ -5,16 +5,6 @@ import numpy as np
 from woodlot.trees.binning import Binned
 from woodlot.trees.growing.exact import sort_pairs
 from woodlot.trees.growing.search import LAST_KEY
-from woodlot.trees.growing.simd import (
-    WIDTH,
-    largest,
-    load,
-    positions,
-    repeat,
-    smallest,
-    total,
-    where,
-)
 from woodlot.trees.growing.state import Grown, Sample, Scratch
 from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import (
@@ -24,6 +14,16 @@ from woodlot.trees.nodes import (
     LOW_HALF,
     MASK_LEVELS,
     MISSING_RIGHT,
+)
+from woodlot.trees.simd import (
+    WIDTH,
+    largest,
+    load,
+    positions,
+    repeat,
+    smallest,
+    total,
+    where,
 )
 
 

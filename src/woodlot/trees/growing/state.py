@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.trees.binning import Binned
-from woodlot.trees.growing.simd import WIDTH
 from woodlot.trees.jit import Array, Record
 from woodlot.trees.nodes import MASK_LEVELS
+from woodlot.trees.simd import WIDTH
 
 GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range(6)
 
