@@ -21,8 +21,8 @@ from woodlot.errors import WoodlotError
 from woodlot.parallel import map_threads
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.jit import Array, frozen, kernel, subkernel
-from woodlot.trees.nodes import COLUMN_SHIFT, COVER, LOW_HALF
-from woodlot.trees.walking import Packed, child_for
+from woodlot.trees.nodes import COLUMN_SHIFT, COVER, LOW_HALF, Packed, leaf_place
+from woodlot.trees.walking import child_for
 
 EXACT = "exact TreeSHAP"
 BY_PATH = "path attribution (Saabas)"
@@ -94,11 +94,8 @@ def _gauss_legendre(n_points: int) -> Array:
 
 @subkernel
 def _leaf_value(packed: Packed, tree: int, leaf: int, output: int) -> float:
-    slot, n_outputs = packed.nodes[leaf].test & LOW_HALF, packed.values.shape[1]
-    n_pure = n_outputs if n_outputs > 1 else 0
-    if slot < n_pure:
-        return 1.0 if slot == output else 0.0
-    return float(packed.values[packed.value_starts[tree] + slot - n_pure, output])
+    place = leaf_place(packed, tree, leaf)
+    return float(packed.values[place, output]) if place >= 0 else 1.0 * (~place == output)
 
 
 @kernel

@@ -22,24 +22,29 @@ class Binned(NamedTuple):
         edges: (n_columns, width): the largest value that each code stands for.
         is_exact: Whether each of the column's codes stands for one value.
         n_levels: The column's number of levels; 0 for a number.
+        n_bins: The number's count of edges. Values above the last edge have one further code.
     """
 
     codes: Array
     edges: Array
     is_exact: Array
     n_levels: Array
+    n_bins: Array
 
 
-def bin_matrix(matrix: Array, n_levels: Array, *, exact: bool, n_jobs: int | None) -> Binned:
-    """Code `matrix`. Unless `exact`, a column of over `FOREST_BINS` values is cut at quantiles."""
+def bin_matrix(
+    matrix: Array, n_levels: Array, *, exact: bool, n_jobs: int | None, max_bins: int = FOREST_BINS
+) -> Binned:
+    """Code `matrix`. Unless `exact`, a column of over `max_bins` values is cut at quantiles."""
     n_rows, n_columns = matrix.shape
-    max_bins = n_rows if exact else min(n_rows, FOREST_BINS)
+    max_bins = n_rows if exact else min(n_rows, max_bins)
     is_wide = max(max_bins, n_levels.max()) > np.iinfo(np.uint16).max
     binned = Binned(
         np.empty((n_columns, n_rows), np.uint32 if is_wide else np.uint16),
         np.empty((n_columns, 1 + max_bins + _SHORT_SEARCH)),
         np.empty(n_columns, np.bool_),
         np.array(n_levels, np.int64),
+        np.empty(n_columns, np.int64),
     )
     sample: slice | Array = slice(None)
     if not exact and n_rows > _SAMPLE_ROWS:
@@ -56,11 +61,26 @@ def bin_matrix(matrix: Array, n_levels: Array, *, exact: bool, n_jobs: int | Non
     return binned
 
 
+def padded_edges(thresholds: list[Array]) -> tuple[Array, Array]:
+    """Return the `edges` and `n_bins` that stand for each column's sorted thresholds."""
+    n_bins = np.array([len(own) for own in thresholds], np.int64)
+    edges = np.full((len(n_bins), 1 + n_bins.max(initial=0) + _SHORT_SEARCH), np.inf)
+    for row, own in zip(edges, thresholds, strict=True):
+        row[1 : 1 + len(own)] = own
+    return edges, n_bins
+
+
+def codes_from_edges(columns: Array, edges: Array, n_bins: Array) -> Array:
+    """Code the numbers of (n_columns, n_rows) `columns`."""
+    codes, grid = np.empty(columns.shape, np.uint16), np.empty(2 * edges.shape[1], np.uint32)
+    _assign_codes(frozen(columns, np.float64), edges, n_bins, np.zeros_like(n_bins), grid, codes, 0)
+    return codes
+
+
 def _bin_columns(matrix: Array, sample: slice | Array, max_bins: int, binned: Binned) -> None:
-    codes, edges, is_exact, n_levels = binned
+    codes, edges, is_exact, n_levels, n_bins = binned
     ordered = np.array(matrix[sample].T, np.float64, order="C")
     ordered.sort()
-    n_bins = np.empty(len(codes), np.int64)
     _choose_edges(ordered, max_bins, edges, n_bins, is_exact)
     if ordered.shape[1] < len(matrix):
         # A sample is enough for quantiles, but may miss a rare value of a column that has few.
@@ -80,21 +100,34 @@ def _bin_columns(matrix: Array, sample: slice | Array, max_bins: int, binned: Bi
 def _choose_edges(
     ordered: Array, max_bins: int, all_edges: Array, n_bins: Array, is_exact: Array
 ) -> None:
-    """Fill in each column's distinct values, or its quantiles. NaN sorts last."""
+    """Fill in each column's distinct values, or its quantiles. NaN sorts last.
+
+    A frequent value counts for one bin's rows at most, which leaves more bins to the others.
+    """
+    ends = np.empty(ordered.shape[1] + 1, np.int64)
     for column in range(len(ordered)):
         values, edges = ordered[column], all_edges[column]
-        n_values = n_distinct = 0
+        n_distinct = ends[0] = 0
         for i in range(len(values)):
-            n_values += values[i] == values[i]
-        for i in range(n_values):
-            n_distinct += i == 0 or values[i] != values[i - 1]
+            ends[n_distinct + 1] = i + 1
+            n_distinct += values[i] < values[i + 1] if i + 1 < len(values) else 0
+        n_values = ends[n_distinct]
+        while n_values < len(values) and values[n_values] == values[n_values]:
+            n_values += 1
+        n_distinct += n_values > 0
+        ends[n_distinct] = n_values
         is_exact[column] = n_distinct <= max_bins
-        n_picks = n_values if is_exact[column] else max_bins
-        count, edges[0] = 0, np.nan
-        for pick in range(n_picks):
-            value = values[pick if is_exact[column] else (pick + 1) * n_values // n_picks - 1]
-            edges[count + 1] = value
-            count += value != edges[count]
+        cap = mass = n_values
+        while cap > 1 and cap > (mass + max_bins - 1) // max_bins:
+            cap, mass = (mass + max_bins - 1) // max_bins, 0
+            for i in range(n_distinct):
+                mass += min(ends[i + 1] - ends[i], cap)
+        count, below, edges[0] = 0, 0, np.nan
+        for i in range(n_distinct):
+            below += min(ends[i + 1] - ends[i], cap)
+            if is_exact[column] or below * max_bins >= (count + 1) * mass:
+                count += 1
+                edges[count] = values[ends[i]]
         n_bins[column] = count
         for code in range(count + 1, count + 1 + _SHORT_SEARCH):
             edges[code] = np.inf

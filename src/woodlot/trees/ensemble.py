@@ -1,21 +1,35 @@
 """Trees packed for prediction and storage."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from threading import Lock
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from woodlot.errors import WoodlotError
 from woodlot.parallel import map_threads, thread_count
+from woodlot.trees.batch import Router
 from woodlot.trees.jit import Array, frozen
-from woodlot.trees.nodes import CENTRE, COLUMN_SHIFT, COVER, IMPURITY, LEVEL_LIST, LOW_HALF, NODE
+from woodlot.trees.nodes import (
+    CENTRE,
+    COLUMN_SHIFT,
+    COVER,
+    IMPURITY,
+    LEVEL_LIST,
+    LOW_HALF,
+    NODE,
+    Packed,
+)
 from woodlot.trees.packing import are_sound, pack, unpack
+from woodlot.trees.routing import MAX_LEAVES, ROUTED_ROWS
 from woodlot.trees.tree import Tree
-from woodlot.trees.walking import Packed, walk_block
+from woodlot.trees.walking import walk_block
 
-_WALKS_WORTH_A_THREAD = 20_000
 _BLOCK_BYTES = 1 << 21
+# Converting trees to moves costs about as much as walking this many rows through them.
+_ROWS_WORTH_ROUTING = 2_000
+_ROUTERS: "WeakKeyDictionary[Ensemble, Router]" = WeakKeyDictionary()
 _NO_SKIPS = np.empty((0, 0), np.uint8)
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int64)
@@ -108,7 +122,7 @@ class Ensemble:
     def tree(self, index: int) -> Tree:
         """Return one tree as plain arrays, numbered as `apply` numbers its leaves."""
         one = self.single(index)
-        return unpack(one.nodes, one.stats, one.values, one.listed_levels, one.n_levels)
+        return unpack(one.packed, one.stats, one.n_levels)
 
     def trees(self) -> Iterator[Tree]:
         """Yield each tree as plain arrays."""
@@ -124,7 +138,11 @@ class Ensemble:
     def sum_values(self, matrix: Array, n_jobs: int | None, skipped: Array = _NO_SKIPS) -> Array:
         """Sum the trees' values. `skipped` has, tree by tree, packed bits of rows to leave out."""
         sums = np.zeros((len(matrix), self.n_outputs))
-        self._walk(matrix, n_jobs, skipped, sums, _NO_LEAVES)
+        is_large = len(matrix) >= _ROWS_WORTH_ROUTING and not len(skipped)
+        if is_large and np.diff(self.node_starts).max() < 2 * MAX_LEAVES:
+            self._route(matrix, n_jobs, sums)
+        else:
+            self._walk(matrix, n_jobs, skipped, sums, _NO_LEAVES)
         return sums
 
     def apply(self, matrix: Array, n_jobs: int | None = None) -> Array:
@@ -136,22 +154,40 @@ class Ensemble:
     def _walk(
         self, matrix: Array, n_jobs: int | None, skipped: Array, sums: Array, leaves: Array
     ) -> None:
-        if matrix.ndim != 2 or matrix.shape[1] != len(self.n_levels):
-            raise WoodlotError(f"The trees need {len(self.n_levels)} columns, not {matrix.shape}.")
-        packed, n_rows = self.packed, len(matrix)
-        n_threads = thread_count(n_jobs) if n_rows * self.n_trees > _WALKS_WORTH_A_THREAD else 1
-        # A block should stay in the cache while all trees read it, and end soon after Ctrl-C.
-        most = min(_BLOCK_BYTES // (8 * matrix.shape[1]), 4_000_000 // self.n_trees) + 1
-        n_blocks = n_threads * (n_rows // (most * n_threads) + 1)
-        step = 8 * (n_rows // (8 * n_blocks) + 1)
+        packed = self.packed
 
-        def walk(start: int) -> None:
-            rows = slice(start, start + step)
+        def walk(rows: slice) -> None:
             block = frozen(matrix[rows], np.float64).view(np.int64)
-            skips = frozen(skipped[:, start // 8 : rows.stop // 8])
+            skips = frozen(skipped[:, rows.start // 8 : rows.stop // 8])
             walk_block(packed, block, skips, sums[rows], leaves[rows])
 
-        map_threads(walk, range(0, n_rows, step), n_threads)
+        self._for_blocks(walk, matrix, n_jobs, unit=8, most_walks=4_000_000)
+
+    def _route(self, matrix: Array, n_jobs: int | None, sums: Array) -> None:
+        router = _ROUTERS.get(self) or _ROUTERS.setdefault(self, Router.of(self.packed))
+
+        def route(rows: slice) -> None:
+            sums[rows] = router.sum_values(matrix[rows])
+
+        self._for_blocks(route, matrix, n_jobs, unit=ROUTED_ROWS, most_walks=40_000_000)
+
+    def _for_blocks(
+        self,
+        work: Callable[[slice], None],
+        matrix: Array,
+        n_jobs: int | None,
+        unit: int,
+        most_walks: int,
+    ) -> None:
+        if matrix.ndim != 2 or matrix.shape[1] != len(self.n_levels):
+            raise WoodlotError(f"The trees need {len(self.n_levels)} columns, not {matrix.shape}.")
+        n_rows = len(matrix)
+        n_threads = thread_count(n_jobs) if n_rows * self.n_trees > most_walks // 200 else 1
+        # A block should stay in the cache while all trees read it, and end soon after Ctrl-C.
+        most = min(_BLOCK_BYTES // (8 * matrix.shape[1]), most_walks // self.n_trees) + 1
+        n_blocks = n_threads * (n_rows // (most * n_threads) + 1)
+        step = unit * (n_rows // (unit * n_blocks) + 1)
+        map_threads(work, (slice(i, i + step) for i in range(0, n_rows, step)), n_threads)
 
     def impurity_importances(self) -> Array:
         """Return each column's share of the drop in impurity, averaged over trees that split."""

@@ -23,11 +23,10 @@ from woodlot.trees.growing.state import (
     STATE,
     Grown,
     new_exact,
-    new_record,
     new_sample,
     new_scratch,
 )
-from woodlot.trees.jit import Array, Record, frozen
+from woodlot.trees.jit import Array, Record, frozen, new_record
 from woodlot.trees.nodes import CENTRE, NODE
 from woodlot.trees.pruning import complexity_risks, impurity_risks, prune
 from woodlot.trees.sampling import Bag

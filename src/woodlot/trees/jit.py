@@ -59,6 +59,20 @@ def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
     return view
 
 
+def record_type(ints: str, floats: str) -> np.dtype[np.void]:
+    """Return a record of int64 and float64 fields, whose names are separated by spaces."""
+    fields = [(name, "i8") for name in ints.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+def new_record(dtype: np.dtype[np.void], **fields: float) -> Record:
+    """Return a record of zeros but for `fields`."""
+    record = np.zeros(1, dtype)[0]
+    for name, value in fields.items():
+        record[name] = value
+    return record
+
+
 class _SourceCache(FunctionCache):
     """Numba watches a kernel's own file only; this also watches the engine's modules it imports."""
 

@@ -5,9 +5,9 @@ import numpy as np
 from woodlot.parallel import map_threads, thread_count
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.jit import Array, frozen, kernel, subkernel
-from woodlot.trees.nodes import COLUMN_SHIFT, LOW_HALF
+from woodlot.trees.nodes import COLUMN_SHIFT, Packed, leaf_place
 from woodlot.trees.sampling import Bag, drawn_rows, random_below, seed_stream
-from woodlot.trees.walking import Packed, child_for
+from woodlot.trees.walking import child_for
 
 # Each tree judges columns on at most this many rows, so that the cost stays under the fit's.
 _ROWS_PER_TREE = 4_000
@@ -105,12 +105,12 @@ def _leaf(packed: Packed, at: int, cells: Array, replaced: int, replacement: flo
 
 @subkernel
 def _loss(packed: Packed, tree: int, leaf: int, truth: float) -> float:
-    slot, n_outputs = packed.nodes[leaf].test & LOW_HALF, packed.values.shape[1]
+    place, n_outputs = leaf_place(packed, tree, leaf), packed.values.shape[1]
     if n_outputs == 1:
-        return float((packed.values[packed.value_starts[tree] + slot, 0] - truth) ** 2)
-    if slot < n_outputs:
-        return 0.0 if slot == truth else 1.0
-    shares, loss = packed.values[packed.value_starts[tree] + slot - n_outputs], 0.0
+        return float((packed.values[place, 0] - truth) ** 2)
+    if place < 0:
+        return 0.0 if ~place == truth else 1.0
+    shares, loss = packed.values[place], 0.0
     for label in range(n_outputs):
         loss += (shares[label] - (label == truth)) ** 2
     return loss / 2.0

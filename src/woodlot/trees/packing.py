@@ -19,9 +19,11 @@ from woodlot.trees.nodes import (
     MASK_LEVELS,
     MISSING_RIGHT,
     N_ROWS,
+    Packed,
+    leaf_values,
+    pure_slots,
 )
 from woodlot.trees.tree import Tree
-from woodlot.trees.walking import Packed
 
 
 def pack(trees: Sequence[Tree], n_levels: Array) -> list[Array]:
@@ -44,7 +46,10 @@ def pack(trees: Sequence[Tree], n_levels: Array) -> list[Array]:
         | np.where(tree.missing_left[parents], 0, MISSING_RIGHT)
         | places[tree.left[parents] + roots[parents]] - places[parents]
     )
-    listed = _pack_levels(tree, n_levels, nodes)
+    askers = np.fromiter(tree.left_levels, np.int64)
+    owners = np.repeat(askers, [len(codes) for codes in tree.left_levels.values()])
+    codes = np.concatenate([[], *tree.left_levels.values()]).astype(np.int64)
+    listed = pack_levels(nodes, askers, owners, codes, n_levels)
     values = tree.value[is_leaf].astype(np.float64)
     leaves_before = np.concatenate([[0], np.cumsum(is_leaf)])
     slots = leaves_before[:-1] - leaves_before[roots] + pure_slots(values.shape[1])
@@ -70,14 +75,15 @@ def _side_by_side(trees: Sequence[Tree], starts: Array) -> Tree:
     return Tree(**joined, left_levels=left_levels)
 
 
-def _pack_levels(tree: Tree, n_levels: Array, nodes: Array) -> Array:
-    """Write the category nodes' tests and flags, and return the levels that they list."""
-    askers = np.fromiter(tree.left_levels, np.int64)
-    owners = np.repeat(askers, [len(codes) for codes in tree.left_levels.values()])
-    codes = np.concatenate([[], *tree.left_levels.values()]).astype(np.int64)
-    is_known = (codes >= 0) & (codes < n_levels[tree.feature[owners]])
+def pack_levels(nodes: Array, askers: Array, owners: Array, codes: Array, n_levels: Array) -> Array:
+    """Write the tests and flags of the category nodes `askers`, and return the levels they list.
+
+    Each of `codes` goes left at its node in `owners`.
+    """
+    own_levels = n_levels[nodes[:, 1] >> COLUMN_SHIFT]
+    is_known = (codes >= 0) & (codes < own_levels[owners])
     pairs = np.sort(owners[is_known] << 32 | codes[is_known])
-    owners, codes, is_small = pairs >> 32, pairs & LOW_HALF, n_levels[tree.feature] <= MASK_LEVELS
+    owners, codes, is_small = pairs >> 32, pairs & LOW_HALF, own_levels <= MASK_LEVELS
     nodes[askers, 0] = 0
     nodes[askers, 1] |= LEVEL_MASK
     is_masked = is_small[owners]
@@ -88,11 +94,11 @@ def _pack_levels(tree: Tree, n_levels: Array, nodes: Array) -> Array:
     return codes[~is_masked].astype(np.uint32)
 
 
-def unpack(nodes: Array, stats: Array, values: Array, listed: Array, n_levels: Array) -> Tree:
+def unpack(packed: Packed, stats: Array, n_levels: Array) -> Tree:
     """Return one tree as plain arrays. An inner node's value is the weighted mean of its leaves."""
-    tests, links = nodes[:, 0], nodes[:, 1]
+    tests, links, listed = packed.nodes["test"], packed.nodes["link"], packed.listed_levels
     is_leaf = links == 0
-    left = np.where(is_leaf, -1, np.arange(len(nodes)) + (links & LOW_HALF))
+    left = np.where(is_leaf, -1, np.arange(len(links)) + (links & LOW_HALF))
     feature = np.where(is_leaf, -1, links >> COLUMN_SHIFT)
     threshold = tests.copy().view(np.float64)
     is_category = ~is_leaf & (n_levels[feature] > 0)
@@ -101,15 +107,8 @@ def unpack(nodes: Array, stats: Array, values: Array, listed: Array, n_levels: A
         for node in np.flatnonzero(is_category)
     }
     threshold[is_leaf | is_category] = np.nan
-    value = np.zeros((len(nodes), values.shape[1]))
-    leaves, slots, n_pure = (
-        np.flatnonzero(is_leaf),
-        tests[is_leaf] & LOW_HALF,
-        pure_slots(len(value.T)),
-    )
-    is_pure = slots < n_pure
-    value[leaves[is_pure], slots[is_pure]] = 1.0
-    value[leaves[~is_pure]] = values[slots[~is_pure] - n_pure]
+    value = np.zeros((len(links), packed.values.shape[1]))
+    value[is_leaf] = leaf_values(packed, 0, np.flatnonzero(is_leaf))
     cover = stats[:, COVER].astype(np.float64)
     _fill_inner_nodes(left, cover, value)
     if stats.shape[1] > CENTRE:
@@ -127,11 +126,6 @@ def unpack(nodes: Array, stats: Array, values: Array, listed: Array, n_levels: A
         n_rows=stats[:, N_ROWS].astype(np.int64) if has_details else None,
         impurity=stats[:, IMPURITY].astype(np.float64) if has_details else None,
     )
-
-
-def pure_slots(n_outputs: int) -> int:
-    """Return how many of a leaf's slots stand for a single class."""
-    return n_outputs if n_outputs > 1 else 0
 
 
 def _left_levels(test: int, link: int, listed: Array, n_levels: int) -> Array:

@@ -9,11 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numpy.typing import DTypeLike
 
-from woodlot.trees.jit import intrinsic
+from woodlot.trees.jit import Array, intrinsic
 
 WIDTH = 16
 Lanes = Any
@@ -37,6 +39,13 @@ class _LanesModel(extending.models.PrimitiveModel):
 _INTS = _LanesType(types.int32, _I32)
 _FLOATS = _LanesType(types.float32, ir.FloatType())
 _FLAGS = _LanesType(types.boolean, ir.IntType(1))
+
+
+def aligned_zeros(size: int, dtype: DTypeLike = np.int32) -> Array:
+    """Return zeros that start a cache line: a vector that straddles two is slower to move."""
+    zeros = np.zeros(size + 4 * WIDTH, dtype)
+    skip = -zeros.ctypes.data % (4 * WIDTH) // zeros.itemsize
+    return zeros[skip : skip + size]
 
 
 def _lanes_of(scalar: Any) -> _LanesType:
@@ -126,6 +135,21 @@ def load(typing: Any, array: Any, start: Any) -> Any:
 
 
 @intrinsic
+def load_pairs(typing: Any, array: Any, start: Any) -> Any:
+    """Return the low halves and the high halves of `array[start : start + WIDTH]`, of int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        both = [builder.load(builder.gep(address, [_I32(i)]), align=4) for i in range(2)]
+        halves = [
+            _shuffle(builder, both[0], both[1], list(range(i, 2 * WIDTH, 2))) for i in range(2)
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_INTS, 2)(array, start), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     """Set `array[start : start + WIDTH]`."""
 
@@ -159,6 +183,31 @@ def where(typing: Any, flags: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(*args[:2], _widen(context, builder, args[2], otherwise, chosen))
 
     return chosen(flags, chosen, otherwise), emit
+
+
+@intrinsic
+def clip(typing: Any, floats: Any, low: Any, high: Any) -> Any:
+    """Like `np.clip`, but NaN becomes `low`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = args[0]
+        for symbol, bound, given in zip("><", args[1:], signature.args[1:], strict=True):
+            bound = _widen(context, builder, bound, given, _FLOATS)
+            lanes = builder.select(builder.fcmp_ordered(symbol, lanes, bound), lanes, bound)
+        return lanes
+
+    return _FLOATS(floats, low, high), emit
+
+
+@intrinsic
+def magnitude(typing: Any, floats: Any) -> Any:
+    """Like `np.abs`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], _INTS.llvm)
+        return builder.bitcast(builder.and_(bits, _INTS.llvm([2**31 - 1] * WIDTH)), _FLOATS.llvm)
+
+    return _FLOATS(floats), emit
 
 
 @intrinsic
@@ -224,6 +273,21 @@ def _reduction(name: str) -> Any:
 largest = _reduction("smax")
 smallest = _reduction("smin")
 total = _reduction("add")
+
+
+@intrinsic
+def float_total(typing: Any, floats: Any) -> Any:
+    """Sum float32 lanes, in the same order on every machine."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for step in (8, 4, 2, 1):
+            sums = builder.fadd(
+                sums, _shuffle(builder, sums, sums, list(range(step, WIDTH + step)))
+            )
+        return builder.fpext(builder.extract_element(sums, _I32(0)), ir.DoubleType())
+
+    return types.float64(floats), emit
 
 
 @intrinsic

@@ -3,12 +3,18 @@
 Hundreds of walks advance in turn, without branches, so that their cache misses overlap.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from woodlot.trees.jit import Array, Record, kernel, signed, subkernel
-from woodlot.trees.nodes import COLUMN_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, MASK_LEVELS
+from woodlot.trees.nodes import (
+    COLUMN_SHIFT,
+    LEVEL_LIST,
+    LEVEL_MASK,
+    LOW_HALF,
+    MASK_LEVELS,
+    Packed,
+    leaf_place,
+)
 
 _WALKS = 512
 _TWO_TO_52, _INFINITY = np.array([2.0**52, np.inf]).view(np.int64).tolist()
@@ -20,16 +26,6 @@ _NODES_MET_PER_ROW = 12
 _PLACE, _ROW, _NUMBER, _TEST, _LINK, _VALUE, _CHOSEN, _SPAN, _LEVEL, _END, _SIZE = range(
     0, 11 * (_WALKS + 24), _WALKS + 24
 )
-
-
-class Packed(NamedTuple):
-    """An ensemble's arrays as kernels take them."""
-
-    nodes: Array
-    values: Array
-    listed_levels: Array
-    node_starts: Array
-    value_starts: Array
 
 
 @subkernel
@@ -193,11 +189,9 @@ def _collect(
     sums: Array,
     leaves: Array,
 ) -> None:
-    nodes, values = packed.nodes, packed.values
-    n_rows, n_outputs = rows[1] - rows[0], values.shape[1]
-    n_pure = n_outputs if n_outputs > 1 else 0
+    values, n_rows, n_outputs = packed.values, rows[1] - rows[0], packed.values.shape[1]
     for tree in range(trees[0], trees[1]):
-        first, first_value = (tree - trees[0]) * n_rows, packed.value_starts[tree] - n_pure
+        first = (tree - trees[0]) * n_rows
         for i in range(n_rows):
             place, row = places[np.uint64(first + i)], np.uint64(rows[0] + i)
             if place < 0:
@@ -205,11 +199,11 @@ def _collect(
             if len(leaves):
                 leaves[row, tree] = place - packed.node_starts[tree]
                 continue
-            slot = nodes[np.uint64(place)].test & LOW_HALF
+            own = leaf_place(packed, tree, place)
             if n_outputs == 1:
-                sums[row, 0] += values[np.uint64(first_value + slot), 0]
-            elif slot < n_pure:
-                sums[row, np.uint64(slot)] += 1.0
+                sums[row, 0] += values[np.uint64(own), 0]
+            elif own < 0:
+                sums[row, np.uint64(~own)] += 1.0
             else:
                 for output in range(n_outputs):
-                    sums[row, output] += values[np.uint64(first_value + slot), output]
+                    sums[row, output] += values[np.uint64(own), output]

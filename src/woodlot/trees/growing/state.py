@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.trees.binning import Binned
-from woodlot.trees.jit import Array, Record
+from woodlot.trees.jit import Array, record_type
 from woodlot.trees.nodes import MASK_LEVELS
-from woodlot.trees.simd import WIDTH
+from woodlot.trees.simd import WIDTH, aligned_zeros
 
 GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range(6)
 
@@ -25,21 +25,15 @@ Keys = tuple[int, int, int]
 # A cut's gain, its last key on the left, and whether missing values go left.
 Cut = tuple[float, int, bool]
 
-
-def _record(ints: str, floats: str) -> np.dtype[np.void]:
-    fields = [(name, "i8") for name in ints.split()] + [(name, "f8") for name in floats.split()]
-    return np.dtype(fields, align=True)
-
-
-RULES = _record(
+RULES = record_type(
     "criterion n_classes max_depth min_split min_leaf max_features max_leaves free_levels"
     " is_exact is_random shuffles_columns balances_classes",
     "min_weight_fraction min_decrease min_gain min_risk_fraction",
 )
 # A node that is yet to be visited, or whose split waits for its turn.
-PENDING = _record("index start n_rows depth n_constant n_left is_local", "decrease")
+PENDING = record_type("index start n_rows depth n_constant n_left is_local", "decrease")
 # The node in hand, its best split so far, and the progress of the tree and of the batch.
-STATE = _record(
+STATE = record_type(
     "start n_rows n_constant is_local n_parts"
     " column key_offset low high pool_key"
     " tree n_pending n_waiting n_leaves n_nodes n_values n_listed first_value",
@@ -47,7 +41,7 @@ STATE = _record(
     " gain threshold"
     " root_weight min_weight min_risk",
 )
-LEVEL = _record("rank n_rows", "weight squares amount")
+LEVEL = record_type("rank n_rows", "weight squares amount")
 
 
 class Sample(NamedTuple):
@@ -103,14 +97,6 @@ class Grown(NamedTuple):
     value_starts: Array
 
 
-def new_record(dtype: np.dtype[np.void], **fields: float) -> Record:
-    """Return a record of zeros but for `fields`."""
-    record = np.zeros(1, dtype)[0]
-    for name, value in fields.items():
-        record[name] = value
-    return record
-
-
 def new_sample(n_rows: int) -> Sample:
     """Allocate for trees of up to `n_rows` distinct rows."""
     size = 2 * (n_rows + 1)
@@ -132,10 +118,10 @@ def new_scratch(binned: Binned, n_rows: int, n_classes: int) -> Scratch:
         units=np.zeros(padded, np.int32),
         amounts=np.zeros(padded, np.int32),
         buckets=np.empty(padded, np.uint32),
-        histogram=_aligned_zeros(COPIES * (2 * MAX_BUCKETS + WIDTH)),
-        planes=_aligned_zeros((n_parts + 2) * MAX_BUCKETS),
+        histogram=aligned_zeros(COPIES * (2 * MAX_BUCKETS + WIDTH)),
+        planes=aligned_zeros((n_parts + 2) * MAX_BUCKETS),
         plane_totals=np.empty(n_parts + 2, np.int32),
-        means=_aligned_zeros(MASK_LEVELS + 1).view(np.float32),
+        means=aligned_zeros(MASK_LEVELS + 1).view(np.float32),
         pairs=np.empty(2 * n_rows, np.int64),
         digits=np.empty(1 << RADIX_BITS, np.uint32),
         levels=np.zeros(n_slots, LEVEL),
@@ -154,10 +140,3 @@ def _local_rows(binned: Binned, n_rows: int) -> int:
     if binned.codes.nbytes <= 2 * _LOCAL_BYTES:
         return 0
     return min(n_rows, _LOCAL_BYTES // binned.codes[:, 0].nbytes)
-
-
-def _aligned_zeros(size: int) -> Array:
-    """A lane vector that straddles two cache lines is twice as slow to load or store."""
-    zeros = np.zeros(size + WIDTH, np.int32)
-    skip = -zeros.ctypes.data // zeros.itemsize % WIDTH
-    return zeros[skip : skip + size]

@@ -1,0 +1,107 @@
+"""The loop over rounds, and the stages of a round that visit every row."""
+
+from functools import partial
+
+import numpy as np
+
+from woodlot.trees.boosting.gradients import draw_rows, find_class_gradients, find_gradients
+from woodlot.trees.boosting.growing import choose_columns, grow, plant
+from woodlot.trees.boosting.state import BLOCK_ROWS, COPIES, SOFTMAX, Rounds, Rows, Sample, Scratch
+from woodlot.trees.jit import Array, Record, kernel, subkernel
+from woodlot.trees.routing import ROUTED_ROWS, route
+from woodlot.trees.sampling import seed_stream
+
+# The stages of a round. All but GROW work on blocks of rows, which threads can share.
+SAMPLE, GROW, ROUTE, SET_VALUES, UPDATE, N_STAGES = range(6)
+
+
+@partial(kernel, allocates=False)
+def boost(
+    rows: Rows,
+    kinds: Array,
+    sample: Sample,
+    scratch: Scratch,
+    rules: Record,
+    tree: Record,
+    rounds: Rounds,
+    stages: tuple[int, int],
+    blocks: tuple[int, int],
+) -> None:
+    """Run a range of stages, numbered on through all `rounds`, on a range of blocks."""
+    by_column, by_row, targets, scores, terms, leaves, sums, totals = rows
+    n_rows = len(targets)
+    for step in range(stages[0], stages[1]):
+        index, stage = step // N_STAGES, step % N_STAGES
+        values, seed = rounds.values[index], rounds.seeds[index]
+        if stage == GROW:
+            seed_stream(scratch.stream, seed, 0)
+            choose_columns(
+                rounds.drawn_columns[index], kinds, scratch.columns, scratch.starts, tree
+            )
+            plant(sample, totals, rules, tree, scratch.leaves[0])
+            splits = rounds.splits[index]
+            grow(by_column, by_row, kinds, sample.rows, sample.pairs, scratch, rules, tree, splits)
+            rounds.n_leaves[index] = tree.n_leaves
+            for leaf in range(tree.n_leaves):
+                rounds.leaf_nodes[index, leaf] = scratch.leaves[leaf].node
+        elif stage == SET_VALUES:
+            _set_values(sums, rules, tree.n_leaves, values)
+        for block in range(blocks[0], blocks[1]):
+            start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, n_rows)
+            if stage == SAMPLE:
+                if rules.loss == SOFTMAX:
+                    direction = rounds.directions[index]
+                    find_class_gradients(targets, scores, terms, direction, start, stop)
+                else:
+                    find_gradients(targets, scores, terms, rules, start, stop)
+                draw_rows(
+                    terms, sample.drawn, sample.drawn_terms, rules, totals[block], seed, start, stop
+                )
+            elif stage == ROUTE:
+                for first in range(start, stop, ROUTED_ROWS):
+                    route(by_column, first, scratch.moves[: tree.n_moves], leaves[first:])
+                for plane in range(sums.shape[1]):
+                    own = sums[block, plane, : COPIES * tree.n_leaves]
+                    _sum_by_leaf(terms[plane * n_rows + start :], leaves[start:stop], own)
+            elif stage == UPDATE:
+                for output in range(rules.n_outputs):
+                    _add_values(
+                        values[1 + output], leaves[start:stop], scores[output * n_rows + start :]
+                    )
+
+
+@subkernel
+def _sum_by_leaf(terms: Array, leaves: Array, sums: Array) -> None:
+    for i in range(len(sums)):
+        sums[i] = 0.0
+    for group in range(len(leaves) // COPIES):
+        for copy in range(COPIES):
+            row = np.uint64(COPIES * group + copy)
+            sums[np.uint64(COPIES * leaves[row] + copy)] += terms[row]
+
+
+@subkernel
+def _set_values(sums: Array, rules: Record, n_leaves: int, values: Array) -> None:
+    """Give each leaf its weight and its Newton steps, from all its rows, sampled or not."""
+    for leaf in range(n_leaves):
+        gradient = 0.0
+        for plane in range(sums.shape[1]):
+            total = 0.0
+            for block in range(len(sums)):
+                for copy in range(COPIES):
+                    total += sums[block, plane, COPIES * leaf + copy]
+            if plane == 0:
+                values[0, leaf] = total
+            elif plane & 1:
+                gradient = total
+            else:
+                step = gradient / (total + rules.l2 + 1e-30)
+                step = min(max(step, -rules.max_step), rules.max_step)
+                values[plane >> 1, leaf] = rules.learning_rate * step
+
+
+@subkernel
+def _add_values(values: Array, leaves: Array, scores: Array) -> None:
+    """Add each row's leaf's value to its score."""
+    for i in range(len(leaves)):
+        scores[i] += values[leaves[i]]
