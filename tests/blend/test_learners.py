@@ -2,22 +2,21 @@
 
 from dataclasses import replace
 
-import lightgbm
 import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from woodlot.blend import bagged, linear, similarity
-from woodlot.blend.boosted import read_trees, try_boosting
+from woodlot.blend.boosted import try_boosting
 from woodlot.blend.penalised import fit_logistic
 from woodlot.blend.problem import Problem, Rows
 from woodlot.data.folds import make_folds
 from woodlot.runtime.layers import apply_layers, apply_link
-from woodlot.trees import Ensemble
+from woodlot.trees.boosting.booster import Settings
 
 N_LEVELS = np.array([0, 0, 40, 3])
-BOOSTING = {"num_leaves": 8, "min_data_in_leaf": 3}
+BOOSTING = Settings(max_leaves=8, min_leaf=3)
 
 
 def table(n_rows, seed, missing=True):
@@ -37,28 +36,9 @@ def problem_of(matrix, y, n_classes=0):
     return Problem(Rows(matrix, y, np.ones(len(y))), N_LEVELS, n_classes, folds)
 
 
-@pytest.mark.parametrize("trained_with_gaps", [True, False])
-@pytest.mark.parametrize("min_leaf", [3, 10_000])
-def test_converted_trees_predict_as_lightgbm_does(trained_with_gaps, min_leaf):
-    matrix, y = table(1500, 0, trained_with_gaps)
-    params = {
-        "verbose": -1,
-        "min_data_in_leaf": min_leaf,
-        "min_data_per_group": 5,
-        "num_threads": 1,
-    }
-    params["feature_pre_filter"] = False
-    booster = lightgbm.train(params, lightgbm.Dataset(matrix, y, categorical_feature=[2, 3]), 30)
-    ensemble = Ensemble.from_trees(
-        list(read_trees(booster.model_to_string(), 1.0)), N_LEVELS, False
-    )
-    new, _ = table(500, 1)
-    np.testing.assert_allclose(ensemble.predict(new)[:, 0], booster.predict(new), atol=1e-12)
-
-
 def test_boosting_sees_small_differences_in_a_huge_target():
     matrix, y = table(600, 0, missing=False)
-    model = try_boosting(problem_of(matrix, y + 1e9), BOOSTING, 200).finish()
+    model = try_boosting(problem_of(matrix, y + 1e9), BOOSTING).finish()
     assert np.std(apply_layers(model, matrix)[:, 0] - 1e9 - y) < 0.3
 
 

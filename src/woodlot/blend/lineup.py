@@ -1,8 +1,8 @@
 """Which learners try a table, in which order and with what settings. No search: shape decides."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from woodlot.blend.bagged import try_forest, try_tree
 from woodlot.blend.boosted import try_boosting
 from woodlot.blend.linear import try_linear
 from woodlot.blend.problem import OutOfFold, Problem
+from woodlot.trees.boosting.booster import Settings
 
 ModelChoice = Literal["auto", "forest", "tree"]
 
@@ -62,48 +63,41 @@ def _log_link_suits(problem: Problem) -> bool:
     return bool(np.mean(((y - y.mean()) / y.std()) ** 3) > _SKEWED)
 
 
-def _greedy(problem: Problem) -> tuple[dict[str, Any], int]:
-    """Return LightGBM's settings and the most rounds. Levels split off one at a time."""
-    n_rows = len(problem.rows.y)
-    settings = {
-        "num_leaves": int(np.clip(n_rows**0.5 / 5, 8, 127)),
-        "learning_rate": 0.08 if problem.is_small else 0.12,
-        "feature_fraction": float(np.clip(6 / len(problem.n_levels), 0.3, 1.0)),
-        "min_data_in_leaf": int(np.clip(n_rows // 2000, 3, 40)),
-        "lambda_l2": 3.0,
-        "max_cat_to_onehot": 1 << 20 if problem.is_small else 32,
-    }
-    rounds = 1000 if problem.is_small else 500
-    return settings, rounds if problem.n_classes <= 2 else max(rounds // problem.n_classes, 40)
+def _greedy(problem: Problem) -> Settings:
+    """In a small table, levels split off one at a time."""
+    n_rows, n_columns = problem.rows.matrix.shape
+    return Settings(
+        learning_rate=0.08 if problem.is_small else 0.12,
+        max_leaves=int(np.clip(n_rows**0.5 / 5, 8, 127)),
+        min_leaf=int(np.clip(n_rows // 2000, 3, 40)),
+        l2=3.0,
+        row_share=min(0.8, 45 / n_rows**0.5 if problem.is_small else 0.2),
+        column_share=float(np.clip(6 / n_columns, 0.3, 1.0)),
+        group_penalty=np.inf if problem.is_small else 1.2,
+    )
 
 
-def _random(problem: Problem) -> tuple[dict[str, Any], int]:
-    """Random thresholds give a smoother fit, and levels split in sets."""
-    settings, rounds = _greedy(problem)
-    return settings | {
-        "extra_trees": True,
-        "num_leaves": settings["num_leaves"] * 3 // 2,
-        "learning_rate": 0.12,
-        "feature_fraction": max(settings["feature_fraction"], 0.6),
-        "max_cat_to_onehot": 32,
-        "min_data_per_group": 10,
-    }, rounds * 2 // 3
+def _random(problem: Problem) -> Settings:
+    """Random thresholds give a smoother fit, and levels split in groups."""
+    greedy = _greedy(problem)
+    return replace(
+        greedy,
+        learning_rate=0.12,
+        max_leaves=greedy.max_leaves * 3 // 2,
+        column_share=max(greedy.column_share, 0.6),
+        random_cuts=True,
+        group_penalty=1.2,
+    )
 
 
-def _plain(problem: Problem) -> tuple[dict[str, Any], int]:
+def _plain(problem: Problem) -> Settings:
     """Blind to target encodings, which crowd out the others; so its errors are its own."""
-    settings, rounds = _greedy(problem)
-    return settings | {
-        "feature_contri": [int(i not in problem.from_target) for i in range(len(problem.n_levels))],
-        "learning_rate": 0.12,
-        "max_cat_to_onehot": 32,
-        "min_data_per_group": 10,
-    }, rounds
+    return replace(_greedy(problem), learning_rate=0.12, left_out=problem.from_target)
 
 
 BLEND_LEARNERS = [
     Learner("forest", lambda p: try_forest(p, _n_trees(p)), 0.25),
-    Learner("boosted trees", lambda p: try_boosting(p, *_greedy(p)), 0.7, _boosts),
+    Learner("boosted trees", lambda p: try_boosting(p, _greedy(p)), 0.7, _boosts),
     Learner("linear", lambda p: try_linear(p, _log_target_suits(p)), 0.5),
     Learner("linear with trend", lambda p: try_linear(p, trend=True), 0.5, lambda p: p.forward),
     Learner(
@@ -120,19 +114,19 @@ BLEND_LEARNERS = [
     ),
     Learner(
         "boosted extra trees",
-        lambda p: try_boosting(p, *_random(p)),
+        lambda p: try_boosting(p, _random(p)),
         0.7,
         lambda p: p.is_small and _boosts(p),
     ),
     Learner(
         "boosted log trees",
-        lambda p: try_boosting(p, *_plain(p), "log"),
+        lambda p: try_boosting(p, _plain(p), "log"),
         0.7,
         _log_link_suits,
     ),
     Learner(
         "boosted root trees",
-        lambda p: try_boosting(p, *_plain(p), "root"),
+        lambda p: try_boosting(p, _plain(p), "root"),
         suits=lambda p: p.is_small and _log_link_suits(p),
     ),
 ]

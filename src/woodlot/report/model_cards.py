@@ -28,7 +28,7 @@ from woodlot.report.wording import bold, named, phrase
 
 _N_EFFECTS = 6
 _MAX_NOTICES = 200
-_LIBRARIES = ("woodlot", "polars", "numpy", "numba", "scikit-learn", "lightgbm")
+_LIBRARIES = ("woodlot", "polars", "numpy", "numba", "scikit-learn")
 _TREE_ROWS = 3_000
 _TREE_LEVELS = 30
 _TREE_DEPTH = 3
