@@ -12,6 +12,7 @@ from woodlot.evaluation import (
     level_counts,
     summarize,
 )
+from woodlot.evaluation.intervals import Replicates
 from woodlot.features import QuantileBins
 
 
@@ -107,7 +108,8 @@ def test_confusion_metrics():
 def test_the_running_sd():
     scores = {"accuracy": np.array([75 / 90, 74 / 89])}
 
-    result = CrossValidation(scores, 0.1, [np.arange(90), np.arange(89)], [], None)
+    rows = [np.arange(90), np.arange(89)]
+    result = CrossValidation(scores, 0.1, rows, [], None, Replicates.of([90, 89]))
 
     assert result.table["sd"][1] == pytest.approx(0.001324, abs=5e-7)
 
