@@ -178,8 +178,10 @@ def test_an_impossible_date_is_missing_and_told(table, notices):
     assert "row 41" in notice
 
 
-def test_serial_numbers_at_training_stay_numbers_and_are_told(file, notices):
-    assert read_table(file("order_date,price\n45322,45322\n")).row(0) == (45322, 45322)
+def test_serial_numbers_named_as_dates_are_dates(file, notices):
+    typed = read_table(file("order_date,price,days\n45322.5,45322,45322\n"))
+
+    assert typed.row(0) == (datetime(2024, 1, 31, 12), 45322, 45322)
     [notice] = notices
     assert "'order_date'" in notice
 

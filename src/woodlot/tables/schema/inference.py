@@ -26,7 +26,6 @@ from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.conversion import Conversion, Draft, assemble, map_columns, plain
 from woodlot.tables.schema.kinds import (
     count_levels,
-    may_be_serial_dates,
     read_if_dates,
     read_if_typed,
 )
@@ -144,18 +143,12 @@ class TypeInference(Conversion):
         elif column.notation == "duration" and cells.dtype == pl.String:
             example = first_of(cells, values.is_not_null()), values.drop_nulls()[0]
             self.findings.remark(column, "has durations; {!r} is {:,} seconds".format(*example))
-        may_be_dates = values.dtype == pl.Int64 and not (self._is_target(column) or column.notation)
+        may_be_dates = not (self._is_target(column) or column.notation)
         if may_be_dates and (found := read_if_dates(column.name, values)):
             dates, form = found
             number = values.drop_nulls()[0]
             self.findings.remark(column, f"has numbers such as {number}, read as dates: {form}")
             return self._dates(Column(column.name, "date"), cells, dates)
-        if self.source.is_file and may_be_dates and may_be_serial_dates(column.name, values):
-            self.findings.remark(
-                column,
-                "is read as numbers. If they are a spreadsheet's serial numbers, "
-                "format the column as dates and save it again",
-            )
         return replace(column, whole=values.dtype == pl.Int64, largest=largest_size(values)), values
 
     def _with_infinities(self, column: Column, cells: pl.Series, parsed: Parsed) -> Column:

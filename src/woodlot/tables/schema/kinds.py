@@ -32,7 +32,7 @@ MAX_LEVELS = 5_000
 _SAMPLE_SIZE = 25
 _MOST_DRAWS = 1_000
 _DIGIT = re.compile(r"\d")
-_DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:date|day|timestamp))|[a-z]Date")
+_DATE_NAME = re.compile(r"(?i)(?:^|[\W_])(?:date|timestamp|dob)(?:$|[\W_\d])")
 _MOMENT_NAME = re.compile(
     r"(?i)(?:^|[\W_])(?:date|(?:day|time|timestamp|ts|dt|epoch|dob)(?:$|[\W_\d]))"
     r"|(?:created|updated|modified|[\W_]at|[\W_]on)$"
@@ -41,6 +41,7 @@ _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _PACKED_DAYS = (1900_01_01, 2099_12_31)
 # From 1990 to 2039.
 _LIKELY_UNIX_SECONDS = (631_152_000, 2_208_988_800)
+_LIKELY_SERIALS = (32_874, 51_135)
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 _WHOLE_DAYS = re.compile(r"[0-9]+ days?")
 _NO_END = 9999_12_31
@@ -96,25 +97,23 @@ def is_mostly_read(parsed: Parsed, cells: pl.Series) -> bool:
     return n_read > 0 and n_strays <= max(0.05 * n_filled, min(3, n_filled / 4))
 
 
-def may_be_serial_dates(name: str, numbers: pl.Series) -> bool:
-    """Return whether a column is named as a date and holds a spreadsheet's days, 1954 to 2064."""
-    return bool(_DATE_NAME.search(name)) and _all_between(numbers, 20_000, 60_000)
-
-
 def read_if_dates(name: str, numbers: pl.Series) -> tuple[Parsed, str] | None:
-    """Return whole numbers as dates, and their form, if their name and all their values agree."""
+    """Return numbers as dates, and their form, if their name and all their values agree."""
     first, last = _LIKELY_UNIX_SECONDS
-    is_named = bool(_MOMENT_NAME.search(_WORD_START.sub("_", name)))
+    words, is_whole = _WORD_START.sub("_", name), numbers.dtype == pl.Int64
+    is_named = bool(_MOMENT_NAME.search(words))
     forms = {}
-    if is_named or "date" in name.lower():
+    if _DATE_NAME.search(words):
+        forms["a spreadsheet's serial numbers"] = _LIKELY_SERIALS
+    if is_whole and (is_named or "date" in name.lower()):
         forms["year, month and day"] = _PACKED_DAYS
-    if is_named:
+    if is_whole and is_named:
         forms["seconds since 1970"] = first, last
         forms["milliseconds since 1970"] = 1_000 * first, 1_000 * last
     for form, bounds in forms.items():
         if _all_between(numbers.filter(numbers != _NO_END), *bounds):
             dates = read_dates(as_text(numbers), numbers_too=True)
-            return None if len(dates.unread) else (dates, form)
+            return None if len(dates.unread) else (replace(dates, remarks=[]), form)
     return None
 
 
