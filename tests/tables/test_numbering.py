@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from woodlot.errors import WoodlotError
-from woodlot.tables.numbering import count_distinct, number_rows, number_sorted, per_number
+from woodlot.tables.numbering import count_distinct, number_rows, number_sorted
 
 COLUMNS = st.one_of(
     st.lists(st.none() | values).map(lambda cells, dtype=dtype: pl.Series("^a.*$", cells, dtype))
@@ -49,12 +49,3 @@ def test_rows_that_compete_for_a_slot_are_told_apart():
 def test_python_objects_are_refused():
     with pytest.raises(WoodlotError, match="Python objects"):
         number_sorted(pl.Series([object()], dtype=pl.Object))
-
-
-@pytest.mark.parametrize("ends", [(-3, 4), (-(2**63), 2**63 - 1), (2**63 - 2, 2**63 - 1)])
-def test_close_and_distant_numbers_each_get_their_own_result(ends):
-    numbers = pl.Series([*ends, None] * 100)
-
-    spelled = per_number(numbers, lambda few: few.cast(pl.String), max_span=20)
-
-    assert spelled.equals(numbers.cast(pl.String))

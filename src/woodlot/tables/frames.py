@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import combinations
@@ -18,7 +18,7 @@ from woodlot.tables.objects import series_from_objects, unboxed, without_nan
 from woodlot.tables.parse.zones import DATE, find_zone, is_known, with_zone
 
 
-def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
+def to_frame(X: Any) -> pl.DataFrame:
     """Return `X` as a Polars frame, without parsing any text.
 
     `X` is a Polars, pandas or Arrow table, a 2-D array or a list of rows (whose columns are named
@@ -26,7 +26,7 @@ def to_frame(X: Any, only: Collection[str] = ()) -> pl.DataFrame:
     """
     frame = to_cells(X)
     if frame is not X and pl.Object in frame.dtypes:
-        return frame_of([c if only and c.name not in only else unboxed(c) for c in frame])
+        return frame_of([unboxed(column) for column in frame])
     return frame
 
 

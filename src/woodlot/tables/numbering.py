@@ -16,8 +16,6 @@ from woodlot.tables.names import nameless
 Codes = NDArray[np.intp]
 Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 
-# From this many rows on, finding the distinct values costs less than it saves.
-MANY_ROWS = 2_000
 _SAMPLED = 32
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
@@ -78,18 +76,6 @@ def per_distinct(rows: Rows, work: Callable[[Rows], pl.Series]) -> pl.Series:
     if _n_distinct(hashes[hashes < 2**64 // _SAMPLED]) * _SAMPLED > len(rows) / 2:
         return work(rows)
     distinct, codes = _numbered(rows, hashes)
-    return work(distinct)[codes]
-
-
-def per_number(
-    numbers: pl.Series, work: Callable[[pl.Series], pl.Series], max_span: int
-) -> pl.Series:
-    """Like `per_distinct` for whole numbers. Within `max_span`, it takes all in their range."""
-    low, high = numbers.min(), numbers.max()
-    if isinstance(low, int) and isinstance(high, int) and high - low < max_span:
-        offsets = (numbers - low).cast(pl.get_index_type(), wrap_numerical=True)
-        return work(pl.Series(np.arange(high - low + 1) + low))[offsets]
-    distinct, codes = number_rows(numbers)
     return work(distinct)[codes]
 
 
