@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -352,3 +354,10 @@ def test_whole_days_are_counted_in_days(table):
 
     assert typed["x"].to_list() == [1, 30]
     assert schema.select(["x"]).conform({"x": pd.to_timedelta([36], unit="h")}).item() == 1.5
+
+
+def test_durations_match_a_category_of_their_text():
+    spans = [timedelta(hours=1), timedelta(minutes=90)] * 2
+    schema, typed = Schema.settle({"x": list(map(str, spans))})
+
+    assert schema.conform({"x": spans}).equals(typed)

@@ -65,7 +65,8 @@ class Conformer(Conversion):
         cells = plain(raw)
         dtype = cells.dtype
         if column.kind in ("category", "text"):
-            return Draft(column, as_clock(cells) if column.notation == "clock" else as_text(cells))
+            is_clock = column.notation == "clock" or dtype == pl.Duration
+            return Draft(column, as_clock(cells) if is_clock else as_text(cells))
         if column.kind == "number" and (dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration)):
             return Draft(column, cells)
         if column.kind == "date" and dtype in (pl.Date, pl.Datetime):
