@@ -18,8 +18,7 @@ from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
 from woodlot.parallel import map_jobs, thread_count
 from woodlot.tables import check_row_order, to_frame, to_series
-from woodlot.tables.subsets import select_columns as select_columns
-from woodlot.tables.subsets import take_rows as take_rows
+from woodlot.tables.subsets import select_columns, take_rows
 
 T = TypeVar("T")
 
