@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from woodlot.arrays import Floats
+from woodlot.audit.strength import source_shares
 from woodlot.auto.importance import FeatureImportance, rank_features
 from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.miner import FeatureMiner
@@ -32,6 +33,7 @@ from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
 from woodlot.models.explanation import Explanation, explain
 from woodlot.models.matrix import require_positions
+from woodlot.parallel import one_blas_thread
 from woodlot.runtime.layers import Blend, Clip, Layer, Link, apply_layers
 from woodlot.runtime.program import Program
 from woodlot.tables import Column, ReadOptions, Schema, check_row_order
@@ -125,8 +127,13 @@ class AutoModel(BaseEstimator):
         self.fit_dataset(dataset, started)
         return self
 
-    def fit_dataset(self, dataset: Dataset, started: float | None = None) -> Learned:
-        """Fit on rows that are already typed and checked, and return the fit's by-products too."""
+    def fit_dataset(
+        self, dataset: Dataset, started: float | None = None, ranks: bool = True
+    ) -> Learned:
+        """Fit on rows that are already typed and checked, and return the fit's by-products too.
+
+        A model that is only to be scored needs no `ranks`, that is no importances.
+        """
         metric = self.check_settings(dataset)
         budget = Budget.of(self.time_limit, started).share(0.97)
         miner = FeatureMiner(
@@ -145,7 +152,6 @@ class AutoModel(BaseEstimator):
         self.constant_ = dataset.constant()
         self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
         self.feature_names_in_ = np.array(dataset.table.columns, dtype=object)
-        self.features_ = rank_features(learned, miner)
         self.id_column_ = dataset.id_column or miner.audit_.id_column
         tested = learned.dataset.take(learned.problem.tested)
         read_options = {"decimal": self.decimal, "date_order": self.date_order}
@@ -156,10 +162,12 @@ class AutoModel(BaseEstimator):
             miner.schema_,
             tuple(miner.recipe_.operations_),
             target=dataset.target_column,
-            shares={f.name: dict(zip(f.sources, f.shares, strict=True)) for f in self.features_},
+            shares=_source_shares(learned, miner) if ranks else {},
             read_options={name: one for name, one in read_options.items() if one is not None},
         )
         self.program_ = self._calibrated(program, learned.held_out, tested, metric)
+        with one_blas_thread():
+            self.features_ = rank_features(learned, self.program_) if ranks else []
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
         return learned
 
@@ -200,6 +208,12 @@ class AutoModel(BaseEstimator):
     def recipe_(self) -> Any:
         """The steps that make the features."""
         return self.miner_.recipe_
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """`importance_by_column`, in the order of `feature_names_in_`."""
+        by_column = self.importance_by_column()
+        return np.array([by_column.get(name, 0.0) for name in self.feature_names_in_])
 
     def importance_by_column(self) -> dict[str, float]:
         """Return the features' importances, rolled up to the raw columns that they came from."""
@@ -395,3 +409,12 @@ class AutoRegressor(RegressorMixin, AutoModel):
             layers.append(Clip(low=0.0))
         intervals = conformal_intervals(apply_layers(layers, held_out)[:, 0], y)
         return replace(program, layers=(*program.layers, *layers), intervals=intervals)
+
+
+def _source_shares(learned: Learned, miner: FeatureMiner) -> dict[str, dict[str, float]]:
+    shares = {}
+    for feature in learned.features:
+        sources = miner.sources_[feature.name]
+        own = source_shares(feature, [learned.dataset.table[name] for name in sources])
+        shares[feature.name] = dict(zip(sources, own, strict=True))
+    return shares

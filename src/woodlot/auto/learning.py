@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
 from woodlot.auto.miner import FeatureMiner
@@ -48,6 +49,12 @@ class Learned:
     blend: Blend
     results: dict[str, OutOfFold]
     held_out: Floats
+
+    def predict_out_of_fold(self, matrix: Floats, rows: NDArray[np.intp]) -> Floats:
+        """Return what the blend gives tested `rows` out of fold, if they hold these values."""
+        members = self.blend.members
+        predicted = [self.results[member.name].predict(matrix, rows) for member in members]
+        return np.tensordot([member.weight for member in members], predicted, 1)
 
 
 def learn(

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.blend.problem import OutOfFold, Problem, Rows
+from woodlot.blend.problem import OutOfFold, PredictAgain, Problem, Rows
 from woodlot.budget import Cost
 from woodlot.parallel import map_parts
 from woodlot.runtime.layers import Trees
 from woodlot.trees import Ensemble
 from woodlot.trees.binning import bin_matrix
 from woodlot.trees.growth import Plan, Settings, grow_forest
-from woodlot.trees.out_of_bag import permutation_importances, predict_out_of_bag
+from woodlot.trees.out_of_bag import predict_out_of_bag
 from woodlot.trees.pruning import impurity_risks, prune
 from woodlot.trees.sampling import Bag
 
@@ -88,29 +88,25 @@ def try_forest(
         settings = _tune(problem, binned, settings)
     n_parts = 1 + len(problem.more_rows)
     trees = range(-(-n_trees // n_parts))
-    # Half of a time limit is kept for scoring the trees and measuring importance.
+    # Half of a time limit is kept for scoring the trees.
     seconds = problem.budget.left / (2 * n_parts)
     on_holdout = not problem.is_small and (not problem.forward or n_parts > 1)
     if on_holdout or problem.independent:
         plan = binned.plan(settings, problem.folds[0][0] if on_holdout else None)
         own = binned.grow(plan, trees, seconds)
         ensemble = Ensemble.merge([own, *_grow_on_more_rows(problem, settings, own.n_trees)])
-        held_out = _judge(problem, ensemble, plan, on_holdout)
+        predict = (
+            _by_fold(problem, [ensemble])
+            if on_holdout
+            else _out_of_bag(problem, ensemble, plan.bag)
+        )
     else:
         fewer, each = trees[: max(len(trees) // 3, 1)], seconds / (len(problem.folds) + 3)
-        forests = (
-            binned.grow(binned.plan(settings, train), fewer, each) for train, _ in problem.folds
-        )
-        held_out = _predict_folds(problem, list(forests))
-        plan = binned.plan(settings)
-        own = ensemble = binned.grow(plan, trees, 3 * each)
-    if random_cuts:
-        return OutOfFold(held_out, lambda: (Trees((ensemble,)),))
-    rows = problem.rows
-    rises = permutation_importances(
-        own, rows.matrix, rows.y, rows.weights, plan.bag, problem.n_jobs
-    )
-    return OutOfFold(held_out, lambda: (Trees((ensemble,)),), rises)
+        plans = (binned.plan(settings, train) for train, _ in problem.folds)
+        predict = _by_fold(problem, [binned.grow(plan, fewer, each) for plan in plans])
+        ensemble = binned.grow(binned.plan(settings), trees, 3 * each)
+    gains = None if random_cuts else ensemble.impurity_importances()[None]
+    return OutOfFold(_held_out(problem, predict), lambda: (Trees((ensemble,)),), predict, gains)
 
 
 def _least_leaf(problem: Problem, n_trees: int) -> int:
@@ -139,18 +135,21 @@ def _grow_on_part(
     return binned.grow(binned.plan(settings), trees)
 
 
-def _predict_folds(problem: Problem, models: list[Ensemble]) -> Floats:
-    pairs = zip(models, problem.folds, strict=False)
-    matrix = problem.rows.matrix
-    return np.vstack([model.predict(matrix[test], problem.n_jobs) for model, (_, test) in pairs])
+def _by_fold(problem: Problem, ensembles: list[Ensemble]) -> PredictAgain:
+    return problem.by_fold(lambda fold: (Trees((ensembles[fold],)),))
 
 
-def _judge(problem: Problem, ensemble: Ensemble, plan: Plan, on_holdout: bool) -> Floats:
-    if on_holdout:
-        return _predict_folds(problem, [ensemble])
-    held_out = predict_out_of_bag(ensemble, problem.rows.matrix, plan.bag, problem.n_jobs)
-    # A row that every tree drew gets the prediction that needs no tree.
-    return np.where(np.isnan(held_out), _truth(problem).mean(axis=0), held_out)[problem.tested]
+def _out_of_bag(problem: Problem, ensemble: Ensemble, bag: Bag) -> PredictAgain:
+    def predict(matrix: Floats, rows: NDArray[np.intp]) -> Floats:
+        predicted = predict_out_of_bag(ensemble, matrix, bag, problem.n_jobs, rows)
+        # A row that every tree drew gets the prediction that needs no tree.
+        return np.where(np.isnan(predicted), _truth(problem).mean(axis=0), predicted)
+
+    return predict
+
+
+def _held_out(problem: Problem, predict: PredictAgain) -> Floats:
+    return predict(problem.rows.matrix[problem.tested], problem.tested)
 
 
 def _truth(problem: Problem) -> Floats:
@@ -228,12 +227,11 @@ def try_tree(problem: Problem) -> OutOfFold:
 
     cps = np.geomspace(0.1, 1e-4, 13)
     folds = range(len(problem.folds))
-    options = [_predict_folds(problem, [pruned(fold, cp) for fold in folds]) for cp in cps]
+    predictors = [_by_fold(problem, [pruned(fold, cp) for fold in folds]) for cp in cps]
+    options = [_held_out(problem, predict) for predict in predictors]
     truth, weights = _truth(problem)[problem.tested], rows.weights[problem.tested]
     errors = np.array([((option - truth) ** 2).sum(axis=1) * weights for option in options])
     excess = errors - errors[errors.mean(axis=1).argmin()]
     choice = int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
     ensemble = pruned(-1, cps[choice])
-    return OutOfFold(
-        options[choice], lambda: (Trees((ensemble,)),), ensemble.impurity_importances()[None]
-    )
+    return OutOfFold(options[choice], lambda: (Trees((ensemble,)),), predictors[choice])

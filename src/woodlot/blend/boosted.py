@@ -41,14 +41,16 @@ def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identit
     gains = np.array([booster.gains(n_rounds) for booster, _ in runs])
     if not refits:
         kept, held_out = job.boost_further(runs[0][0].ensemble(n_rounds), held_out)
-        return OutOfFold(held_out, lambda: linked(link, Trees((kept,))), gains)
+        layers = linked(link, Trees((kept,)))
+        return OutOfFold(held_out, lambda: layers, problem.by_fold(lambda _: layers), gains)
 
     def refit() -> tuple[Layer, ...]:
         booster = job.booster(codes, rows, slice(None), len(problem.folds))
         booster.advance(round(_REFIT_ROUNDS * n_rounds), problem.n_jobs)
         return linked(link, Trees((booster.ensemble(booster.n_rounds),)))
 
-    return OutOfFold(held_out, refit, gains, seconds_to_finish)
+    predict = problem.by_fold(lambda fold: linked(link, Trees((runs[fold][0].ensemble(n_rounds),))))
+    return OutOfFold(held_out, refit, predict, gains, seconds_to_finish)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What the linear and kernel learners share: choosing a penalty, and the link's side of a fit."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ def training_sets(problem: Problem) -> list[NDArray[np.intp]]:
 def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> OutOfFold:
     """Walk along `penalties` while the held-out loss falls, and keep the best."""
 
+    fit = cache(fit)
+
     def predict(folds: range, penalty: float) -> list[Floats]:
         def one(fold: int) -> Floats:
             problem.budget.require()
@@ -55,7 +58,7 @@ def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Out
     held_out = np.concatenate([best, *predict(range(n_probed, n_folds), best_penalty)])
     problem.budget.require()
     model = fit(n_folds, best_penalty)
-    return OutOfFold(held_out, lambda: model)
+    return OutOfFold(held_out, lambda: model, problem.by_fold(lambda fold: fit(fold, best_penalty)))
 
 
 def _is_hopeless(problem: Problem, predicted: Floats) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.budget import Budget
 from woodlot.data.folds import Fold
-from woodlot.runtime.layers import Layer, LinkName
+from woodlot.runtime.layers import Layer, LinkName, apply_layers
 
 Predictor = tuple[Layer, ...]
 """A fitted learner: from the encoded table to class probabilities, or to values in one column."""
+PredictAgain = Callable[[Floats, NDArray[np.intp]], Floats]
+"""Predicts tested rows out of fold, from a matrix of altered values and the rows' positions."""
 
 # Keeps a log loss finite where a learner gives the true class no chance at all.
 MIN_PROBABILITY = 1e-6
@@ -76,12 +78,27 @@ class Problem:
     def loss(self, predicted: Floats, rows: NDArray[np.intp] | None = None) -> float:
         """Score predictions for `rows`, by default the tested ones. Lower is better."""
         rows = self.tested if rows is None else rows
+        return float((self.losses(predicted, rows) * self.rows.weights[rows]).mean())
+
+    def losses(self, predicted: Floats, rows: NDArray[np.intp]) -> Floats:
+        """Return each row's log loss, or its squared or absolute error."""
         y = self.rows.y[rows]
         if self.n_classes:
-            losses = -np.log(predicted[np.arange(len(y)), y].clip(MIN_PROBABILITY))
-        else:
-            losses = np.abs(predicted[:, 0] - y) ** (1 if self.absolute_error else 2)
-        return float((losses * self.rows.weights[rows]).mean())
+            return -np.log(predicted[np.arange(len(y)), y].clip(MIN_PROBABILITY))
+        return np.abs(predicted[:, 0] - y) ** (1 if self.absolute_error else 2)
+
+    def by_fold(self, model_of: Callable[[int], Predictor]) -> PredictAgain:
+        """Predict each row with the model of the fold that tests it."""
+        model_of = cache(model_of)
+
+        def predict(matrix: Floats, rows: NDArray[np.intp]) -> Floats:
+            predicted = np.empty((len(rows), max(self.n_classes, 1)))
+            for fold, (_, test) in enumerate(self.folds):
+                own = np.isin(rows, test)
+                predicted[own] = apply_layers(model_of(fold), matrix[own], self.n_jobs)
+            return predicted
+
+        return predict
 
 
 @dataclass(frozen=True)
@@ -90,6 +107,7 @@ class OutOfFold:
 
     held_out: Floats
     finish: Callable[[], Predictor]
+    predict: PredictAgain
     importances: Floats | None = None
     """How much each column matters: one row for each independent estimate."""
     seconds_to_finish: float = 0.0

@@ -91,8 +91,15 @@ def _as_probabilities(problem: Problem, result: OutOfFold) -> OutOfFold:
         coefficients=shares.coefficients @ terms[:-1],
         intercept=shares.intercept @ terms[:-1] + terms[-1],
     )
-    held_out = apply_link(result.held_out @ terms[:-1] + terms[-1], link)
-    return OutOfFold(held_out, lambda: linked(link, model))
+
+    def mapped(indicators: Floats) -> Floats:
+        return apply_link(indicators @ terms[:-1] + terms[-1], link)
+
+    return OutOfFold(
+        mapped(result.held_out),
+        lambda: linked(link, model),
+        lambda matrix, rows: mapped(result.predict(matrix, rows)),
+    )
 
 
 def _choose_space(matrix: Floats, n_levels: NDArray[Any], importances: Floats) -> Space:

@@ -37,13 +37,11 @@ _TREE_DEPTH = 3
 def importances(run: Run) -> Iterator[Markup]:
     """The importance of each feature, and of each source column."""
     model, made = run.model, {feature.name for feature in run.model.miner_.features_}
-    caption = "Shares of the rise in the forest's out-of-bag error when a feature is shuffled."
-    if model.model == "tree":
-        caption = "Each feature's share of the tree's drop in impurity."
+    caption = "Shares of the rise in the model's loss on held-out rows when a column is shuffled."
     bars = parts.bars([(each.name, each.importance) for each in model.features_], made)
     yield parts.card("Importance by feature", caption, bars, "half")
     if made:
-        caption = "The same, with each mined feature's share divided among its source columns."
+        caption = "The same, for each column together with all that was mined from it."
         bars = parts.bars(list(run.importance.items()), ())
         yield parts.card("Importance by source column", caption, bars, "half")
 

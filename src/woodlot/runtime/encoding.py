@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -72,6 +72,11 @@ class Encoding:
                 raise NeedsBatch
             cells.append(math.nan if value is None else value)
         return np.array([cells], np.float64)
+
+    def select(self, names: Sequence[str]) -> "Encoding":
+        """Return the encoding of some of the columns."""
+        levels = dict(zip(self.names, self.levels, strict=True))
+        return replace(self, names=tuple(names), levels=tuple(levels[name] for name in names))
 
     def check_loaded(self) -> None:
         """Refuse levels that are not one list for each column."""

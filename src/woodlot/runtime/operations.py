@@ -178,6 +178,16 @@ def needs(operations: Iterable[Operation], afterwards: Iterable[str] = ()) -> li
     return list(dict.fromkeys([*needed, *(name for name in afterwards if name not in written)]))
 
 
+def needed_for(operations: Sequence[Operation], names: Iterable[str]) -> list[Operation]:
+    """Return those of the operations that the slots `names` depend on."""
+    wanted, kept = set(names), []
+    for operation in reversed(operations):
+        if not wanted.isdisjoint(operation.sources()):
+            wanted.update(operation.reads())
+            kept.append(operation)
+    return kept[::-1]
+
+
 def names_in(*formulas: Formula) -> list[str]:
     """Name the slots that the formulas read, each once."""
     return list(dict.fromkeys(slot.name for slot in slots_in(*formulas)))

@@ -19,13 +19,18 @@ def _is_drawn(bag: Bag, tree: int, n_rows: int) -> Array:
     return is_drawn
 
 
-def predict_out_of_bag(ensemble: Ensemble, matrix: Array, bag: Bag, n_jobs: int | None) -> Array:
-    """Return each row's mean over the trees that did not draw it; NaN if all did."""
+def predict_out_of_bag(
+    ensemble: Ensemble, matrix: Array, bag: Bag, n_jobs: int | None, rows: Array | None = None
+) -> Array:
+    """Return each row's mean over the trees that did not draw it; NaN if all did.
+
+    `rows` says which training row each row of `matrix` stands for; by default, all in order.
+    """
     n_rows = len(matrix)
     in_bag = np.empty((ensemble.n_trees, -(-n_rows // 8)), np.uint8)
     n_trees = np.full(n_rows, ensemble.n_trees, np.int32)
     for tree in range(ensemble.n_trees):
-        is_drawn = _is_drawn(bag, tree, n_rows)
+        is_drawn = _is_drawn(bag, tree, bag.n_rows)[slice(None) if rows is None else rows]
         in_bag[tree] = np.packbits(is_drawn, bitorder="little")
         n_trees -= is_drawn
     sums = ensemble.sum_values(matrix, n_jobs, in_bag)
