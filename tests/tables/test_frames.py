@@ -49,6 +49,7 @@ def test_a_target_becomes_a_series_with_nulls(make):
     [
         (np.ones(3), "Reshape"),
         (sparse.eye(2).tocsr(), "sparse"),
+        (sparse.eye(2).todok(), "sparse"),
         (np.ones((2, 2), complex), "Complex"),
         ({"a": [1], "b": [1, 2]}, "differ in length"),
         (pd.DataFrame({"a": [{"b": 1}]}), "'a' holds lists or records"),

@@ -239,6 +239,14 @@ def test_a_typo_does_not_rescale_its_neighbours(table, trained, usual, typo, num
         schema.conform(table(x=[usual] * 5 + [typo]))
 
 
+def test_a_typo_in_another_column_rescales_nothing(table):
+    counts = ["3", "4", "5", "6", "7,5"]
+    schema, _ = Schema.settle(table(x=["1,234.5"], n=["2"]))
+
+    assert schema.conform(table(x=["1,234"] * 5, n=counts))["x"].to_list() == [1234] * 5
+    assert read_table(table(x=["1.234"] * 5, n=counts))["x"].to_list() == [1.234] * 5
+
+
 def test_a_word_among_python_floats_does_not_rescale_them():
     schema, _ = Schema.settle({"x": ["1.234,5"]})
 
@@ -257,6 +265,7 @@ def test_a_word_among_python_floats_does_not_rescale_them():
         [str(900_000_000_000_000_000 + n) for n in range(5)],
         [*map(str, range(400, 460)), "V57", "E885"],
         [*map(str, range(1, 23))] * 2 + ["X", "Y"],
+        [*map(str, range(100, 150)), "refund", "other"],
     ],
 )
 def test_codes_that_numbers_would_merge_stay_apart(table, codes):

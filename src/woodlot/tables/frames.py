@@ -41,6 +41,8 @@ def to_cells(X: Any) -> pl.DataFrame:
         X = X.compute()
     if _is_pandas(X, "DataFrame"):
         return _from_columns(_names(X), (column for _, column in X.items()))
+    if hasattr(X, "toarray"):
+        raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
     if isinstance(X, Mapping):
         is_row = not any(_is_column(value) for value in X.values())
         return _from_columns(X, ([value] if is_row else value for value in X.values()))
@@ -54,8 +56,6 @@ def to_cells(X: Any) -> pl.DataFrame:
         return (
             pl.DataFrame(X) if all(map(is_known, filter(None, zones))) else to_cells(X.to_pydict())
         )
-    if hasattr(X, "toarray"):
-        raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
     return _from_rows(X)
 
 

@@ -22,7 +22,6 @@ _DOTTED_CODE = r"^[0-9]+(?:\.[0-9]+|[eE][0-9]+)$"
 _PADDED_HALF = re.compile(r"\.[0-9]*50+$")
 # 12K and 3M are amounts.
 _LETTERED_CODE = re.compile(r"^(?:[A-Za-z]{1,3}-?[0-9][0-9.]*[A-Z]?|[0-9]+[A-JLN-Z][0-9]*)$")
-_CAPITALS = re.compile(r"^[A-Z]{1,4}$")
 
 
 def are_codes(cells: pl.Series, numbers: Parsed) -> bool:
@@ -110,15 +109,15 @@ def _has_odd_levels(cells: pl.Series, numbers: Parsed) -> bool:
     """Spot strays that are rare levels: 3+ after 0, 1, 2; V57 among codes; chromosomes X and Y."""
     odd, values = cells.gather(numbers.unread).str.strip_chars(), numbers.values.drop_nulls()
     odd = odd.filter(infinite_signs(odd) == 0)
-    n_steps = values.n_unique()
+    n_steps, is_word = values.n_unique(), odd.str.contains(r"\w")
     repeat, are_whole = is_category(n_steps, len(values)), not numbers.signs
     if any(map(_OPEN_GRADE.fullmatch, distinct(odd))):
         return n_steps <= MAX_GRADES and repeat
-    if n_steps <= 12 and len(odd) >= REPEATED * odd.n_unique() and odd.str.contains(r"\w").any():
+    if n_steps <= 12 and len(odd) >= REPEATED * odd.n_unique() and is_word.any():
         return True
     if numbers.signs not in ("", ".") or not (repeat or are_whole):
         return False
     if matches(odd, _LETTERED_CODE).sum() >= max(4, len(values) / 500):
         return True
-    n_words = (odd.filter(matches(odd, _CAPITALS)).unique_counts() >= REPEATED).sum()
+    n_words = (odd.filter(is_word).unique_counts() >= REPEATED).sum()
     return repeat and are_whole and n_words > 1

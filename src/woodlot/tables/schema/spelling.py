@@ -62,8 +62,7 @@ class Spelling:
             return self.given(column.kind)
         style, count = votes.most_common(1)[0]
         is_change = column.style not in (None, style)
-        n_ambiguous = self._n_ambiguous[column.name]
-        if is_change and count < min(n_ambiguous, max(3, n_ambiguous / 100)):
+        if is_change and count < self._votes_needed(column, 3):
             return None
         return style if count >= 0.9 * votes.total() else None
 
@@ -81,6 +80,11 @@ class Spelling:
             meaning = _MEANINGS[style]
             self._remark(column, f"has values such as {ambiguous!r}, read with {meaning}, {reason}")
         return style
+
+    def _votes_needed(self, column: Column, at_least: int) -> float:
+        """Return how many cells it takes to overturn the style that is expected of `column`."""
+        n_ambiguous = self._n_ambiguous[column.name]
+        return min(n_ambiguous, max(at_least, n_ambiguous / 100))
 
     def _votes_but_a_typo(self, column: Column) -> Counter[str]:
         """Leave out a lone vote against the expected style, if other cells outnumber it."""
@@ -105,27 +109,29 @@ class Spelling:
         )
 
     def _infer(self, column: Column, cells: pl.Series, ambiguous: str) -> tuple[str | None, str]:
-        others = [
-            (style, other.style)
-            for other in self._voters.values()
-            if other.kind == column.kind and (style := self.shown(other))
-        ]
-        # Columns that are spelled as in training are no reason to think that this one is not.
-        # Otherwise a row could read differently alone than among others.
-        changed = {style for style, trained in others if style != trained}
         mark = "," if "," in ambiguous else "."
         # Where training had only whole numbers such as 12.0, 1.234 may well be another one.
         was_seen = mark in column.signs and not (column.whole and mark == column.style)
         was_settled = column.style and (column.kind == "date" or was_seen)
+        is_usual = column.kind == "number" and mark == "." and self._point_is_usual
+        # A typo in another column is no reason to give up what is expected of this one.
+        n_needed = self._votes_needed(column, 2) if was_settled or is_usual else 0
+        others = [
+            (style, other.style)
+            for other in self._voters.values()
+            if other.kind == column.kind and (style := self.shown(other))
+            if self._votes[other.name][style] >= n_needed
+        ]
+        # Columns that are spelled as in training are no reason to think that this one is not.
+        # Otherwise a row could read differently alone than among others.
+        changed = {style for style, trained in others if style != trained}
         if was_settled and len(changed) != 1:
             return column.style, "as in training"
         styles = changed or {style for style, _ in others}
         if len(styles) == 1:
             return styles.pop(), "as in the other columns"
-        if column.kind != "number":
-            return None, ""
-        if mark == "." and self._point_is_usual:
-            return ".", "as is usual"
+        if is_usual or column.kind == "date":
+            return "." if is_usual else None, "as is usual"
         other_mark = "." if mark == "," else ","
         if column.whole and column.largest >= 1_000:
             return other_mark, "since training had only whole numbers"
