@@ -4,7 +4,7 @@ import pytest
 
 from woodlot import AutoClassifier, AutoRegressor, TreeRegressor, WoodlotError
 from woodlot.features import Expression, Recipe
-from woodlot.models.explanation import explain
+from woodlot.runtime.explanation import explain
 from woodlot.runtime.program import Program
 
 RNG = np.random.default_rng(0)

@@ -31,9 +31,9 @@ from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
-from woodlot.models.explanation import Explanation, explain
 from woodlot.models.matrix import require_positions
 from woodlot.parallel import one_blas_thread
+from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Blend, Clip, Layer, Link, apply_layers
 from woodlot.runtime.program import Program
 from woodlot.tables import Column, ReadOptions, Schema, check_row_order

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.counts import count_table, cross_counts, expected_counts, pearson_test
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.tables import require_column, to_frame, to_series
 from woodlot.tables.numbering import number_sorted
 

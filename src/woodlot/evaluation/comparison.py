@@ -13,7 +13,7 @@ from woodlot.errors import WoodlotError
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.intervals import Score, defined_score, gain_verdict
 from woodlot.evaluation.metrics import METRICS
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.tables import check_row_order, require_column, to_frame
 
 

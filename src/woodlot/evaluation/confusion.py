@@ -12,7 +12,7 @@ from woodlot.data.target import MAX_CLASSES, class_position
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.counts import count_table, cross_counts
 from woodlot.evaluation.metrics import METRICS, Scored
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.tables import check_row_order, to_series
 from woodlot.tables.numbering import number_sorted
 

@@ -16,7 +16,7 @@ from woodlot.errors import WoodlotError
 from woodlot.evaluation.cutoffs import Cutoffs, read_scores
 from woodlot.evaluation.experiment import Experiment, Trial, held_out_folds
 from woodlot.evaluation.metrics import METRICS
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -12,7 +12,7 @@ from woodlot.data.target import Target
 from woodlot.display import format_value, percent
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.confusion import positive_position
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.tables import check_row_order, to_series
 
 TOP_SHARES = (0.01, 0.05, 0.1, 0.2)

@@ -9,7 +9,7 @@ import polars as pl
 from woodlot.display import format_value
 from woodlot.evaluation.intervals import Replicates, Score, gain_verdict
 from woodlot.evaluation.metrics import METRICS, Metric, Scored
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 
 
 @dataclass(frozen=True, repr=False, eq=False)

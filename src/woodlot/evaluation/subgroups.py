@@ -12,7 +12,7 @@ from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.intervals import Replicates, Score
 from woodlot.evaluation.metrics import METRICS, Metric, Scored
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 
 MAX_CLASSES_WITH_RATES = 12
 _CLASS_METRICS = ("accuracy", "log_loss", "roc_auc", "precision")

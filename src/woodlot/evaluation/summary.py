@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.errors import counted
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.tables import nameless, require_column, to_frame, to_series
 from woodlot.tables.numbering import number_rows
 

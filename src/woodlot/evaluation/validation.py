@@ -17,7 +17,7 @@ from woodlot.evaluation.curves import RocCurve
 from woodlot.evaluation.experiment import Experiment, held_out_folds
 from woodlot.evaluation.intervals import Replicates, Score, defined_score
 from woodlot.evaluation.metrics import METRICS, Scored, concatenate
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.tables.numbering import number_groups
 
 

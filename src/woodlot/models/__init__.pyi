@@ -1,4 +1,3 @@
-from .explanation import Explanation as Explanation
 from .forest import ForestClassifier as ForestClassifier
 from .forest import ForestRegressor as ForestRegressor
 from .matrix import MatrixEncoder as MatrixEncoder

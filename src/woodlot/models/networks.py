@@ -16,11 +16,11 @@ from woodlot.data.folds import Rows
 from woodlot.data.target import MAX_CLASSES
 from woodlot.display import format_value
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.result import Result
 from woodlot.models.dense import DenseEncoder
 from woodlot.models.perceptron import TrainingSettings, validation_split
 from woodlot.models.tree_inputs import amounts, class_codes
 from woodlot.parallel import one_blas_thread
+from woodlot.results import Result
 from woodlot.runtime.dense import Dense
 from woodlot.runtime.layers import Layer, Link, Scale, apply_layers
 from woodlot.runtime.program import Program, preceded_by

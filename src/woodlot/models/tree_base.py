@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 from woodlot.annotations import Sometimes
 from woodlot.errors import WoodlotError
 from woodlot.models import tree_inputs
-from woodlot.models.explanation import Explanation, explain
 from woodlot.models.matrix import MatrixEncoder
+from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Trees
 from woodlot.runtime.program import Program
 from woodlot.tables import check_row_order, frame_of

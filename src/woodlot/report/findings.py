@@ -21,6 +21,8 @@ from woodlot.report.wording import (
     named,
     phrase,
 )
+from woodlot.runtime.lookups import Lookup, TokenSum
+from woodlot.runtime.neighbours import Kernel
 
 _MAX_EXCLUSIONS = 8
 # With fewer rows, finding no difference says nothing.
@@ -208,4 +210,20 @@ def drift(run: Run) -> Iterator[Finding]:
         yield Finding("The test file looks like the training file", evidence, tone="good")
 
 
-CHECKS: list[Check] = [suspects, score, exclusions, duplicates, dependence, drift]
+def stored_values(run: Run) -> Iterator[Finding]:
+    """The keys and rows of the training table that the model file predicts with."""
+    model = run.model
+    lookups = [one for one in model.program_.operations if isinstance(one, Lookup | TokenSum)]
+    held = []
+    if keyed := list(dict.fromkeys(name for one in lookups for name in one.reads())):
+        held.append(phrase("values of {}", listed(keyed)))
+    layers = (layer for member in model.blend_.members for layer in member.layers)
+    if sizes := [len(layer.coefficients) for layer in layers if isinstance(layer, Kernel)]:
+        held.append(f"the features of {counted(max(sizes), 'training row')}")
+    if held:
+        evidence = phrase(f"It predicts with {', and '.join(['{}'] * len(held))}.", *held)
+        advice = "Share it as you would share the table."
+        yield Finding("The model file holds training data", evidence, advice, place="summary")
+
+
+CHECKS: list[Check] = [suspects, score, exclusions, duplicates, dependence, drift, stored_values]

@@ -18,8 +18,8 @@ from woodlot.tables import find_column
 
 if TYPE_CHECKING:
     from woodlot.auto.estimators import AutoModel
-    from woodlot.models.explanation import Explanation
     from woodlot.models.networks import ReconstructionErrors
+    from woodlot.runtime.explanation import Explanation
     from woodlot.selection.importance import Importances
     from woodlot.selection.stepwise import StepwisePath
 

@@ -12,8 +12,8 @@ from woodlot.data.target import infer_task
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.experiment import last_step
-from woodlot.evaluation.result import Result
 from woodlot.features.base import require_choice
+from woodlot.results import Result
 from woodlot.selection.scores import require_target
 from woodlot.selection.selector import LearningSelector
 from woodlot.tables import to_frame, to_series

@@ -14,7 +14,7 @@ from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.experiment import routed
 from woodlot.evaluation.metrics import METRICS
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.selection.scores import experiment_for, fold_means, merits
 from woodlot.selection.wrapper import Wrapper
 from woodlot.tables import to_series

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.experiment import Experiment
 from woodlot.evaluation.metrics import METRICS
-from woodlot.evaluation.result import Result
 from woodlot.features.base import require_choice
+from woodlot.results import Result
 from woodlot.selection.importance import model_or_forest
 from woodlot.selection.scores import experiment_for, fold_means, merits
 from woodlot.selection.selector import LearningSelector

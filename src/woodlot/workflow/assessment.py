@@ -16,10 +16,10 @@ from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Replicates, Score
 from woodlot.evaluation.metrics import METRICS, Scored, constant_scored, metrics_for
 from woodlot.evaluation.paired import PairedComparison
-from woodlot.evaluation.result import Result
 from woodlot.evaluation.subgroups import Subgroups
 from woodlot.report.groups import MAX_LEVELS, group_rows
 from woodlot.report.summary import SCORE_HEADER, score_rows
+from woodlot.results import Result
 from woodlot.tables import ReadOptions, Schema, find_column, iter_tables, nameless
 from woodlot.workflow.training_file import source_name
 

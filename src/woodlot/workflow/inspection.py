@@ -10,8 +10,8 @@ from woodlot.audit.checks import Audit, audit
 from woodlot.audit.profile import ColumnProfile, profile
 from woodlot.data.target import Target, TaskChoice
 from woodlot.errors import counted
-from woodlot.evaluation.result import Result
 from woodlot.features.base import as_names
+from woodlot.results import Result
 from woodlot.tables import ReadOptions, find_column, read_source
 from woodlot.workflow.training_file import Roles, read_training_file
 

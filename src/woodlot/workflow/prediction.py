@@ -10,8 +10,8 @@ import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.models.explanation import Explanation, explain
 from woodlot.parallel import active_client
+from woodlot.runtime.explanation import Explanation, explain
 from woodlot.tables import ReadOptions, find_column, iter_tables, nameless
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
 from woodlot.tables.schema.cell_notices import Findings

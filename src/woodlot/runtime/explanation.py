@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from woodlot.data.target import class_position
 from woodlot.display import format_label, format_value, html_summary, printable
 from woodlot.errors import WoodlotError, counted
-from woodlot.evaluation.result import Result
+from woodlot.results import Result
 from woodlot.runtime.attribution import parts_of
 from woodlot.runtime.operations import lineage
 from woodlot.runtime.program import Program
