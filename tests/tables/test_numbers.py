@@ -137,12 +137,34 @@ def test_a_file_whose_column_has_no_number_is_refused(file):
         schema.conform(file("weight\n" + "3 kg\n" * 5))
 
 
-def test_a_change_of_unit_is_told(notices):
-    schema, _ = Schema.settle({"size": [1_700_000_000, 1_700_000_001]})
+@pytest.mark.parametrize("factor", [100, 0.01, -100])
+@pytest.mark.parametrize("n_changed", [1, 30, 300])
+def test_numbers_in_another_unit_are_counted(notices, factor, n_changed):
+    charges = np.random.default_rng(0).uniform(20, 90, 300)
+    schema, _ = Schema.settle({"charge": charges})
+    charges[-n_changed:] *= factor
 
-    schema.conform({"size": [1_700_000_000_000] * 5})
+    schema.conform({"charge": charges})
+    schema.conform_row({"charge": charges[-1]}, ["charge"])
 
-    assert "unit" in notices[0]
+    assert f"'charge' has {n_changed} cell" in notices[0]
+    assert ["another unit" in notice for notice in notices] == [True, True]
+
+
+def test_long_tails_trends_and_zeros_are_in_range(notices):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "signed": rng.normal(size=4_000),
+            "skewed": rng.lognormal(0, 2, 4_000),
+            "growing": np.arange(4_000.0) + 1,
+            "stock": np.r_[rng.uniform(50, 60, 1_000), np.zeros(3_000)],
+        }
+    )
+
+    Schema.settle(table[:1_000])[0].conform(table[1_000:])
+
+    assert notices == []
 
 
 @pytest.mark.parametrize("labels", [["0", "1"], ["0.0", "1.0"], ["True", "False"], ["01", "02"]])

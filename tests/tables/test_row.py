@@ -31,7 +31,7 @@ TRAINING = {
     "at": ["2024-01-31 10:00-08:00"] * 4,
 }
 with no_notices():
-    SCHEMA = Schema.settle(TRAINING)[0]
+    SCHEMA = Schema((*Schema.settle(TRAINING)[0], *Schema.settle({"fee": [*range(20, 90)]})[0]))
 
 WORDS = ["", " ", "NA", "nan", "?", "S", "s", "cobh.", "pave", "true", "O’Brien", "é", "a\nb", "1"]
 NUMERALS = ["1.234", "-0", "0.125", "1,234", "2,5", "2134", "1.5", "15%", "inf", "1e3", "٣"]

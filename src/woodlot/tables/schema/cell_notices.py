@@ -12,6 +12,7 @@ from woodlot.tables.schema.column import Column
 _PROBLEMS = {
     "number": "that could not be read as a number, now missing",
     "date": "that could not be read as a date, now missing",
+    "far": "far outside the range of training, perhaps in another unit",
     "unseen": "with a value that training did not have",
     "blank": "left blank, where training had none",
 }

@@ -1,8 +1,9 @@
 """One column of a schema: its kind, and what training showed of how it is spelled."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import polars as pl
 
@@ -26,6 +27,7 @@ class Column:
         whole: Whether all its numbers were whole. Later ones are then Int64 too, unless a
             fraction among them calls for Float64.
         largest: The largest size of its numbers.
+        sizes: The least and largest absolute value that a later number has without a notice.
         levels: A category's values, commonest first.
         code_width: The length of codes that are padded with zeros, or 0.
         curly: Whether its text had curly quotes or long dashes. If not, later ones are replaced.
@@ -62,6 +64,7 @@ class Column:
     zone: str = field(default="UTC", repr=False)
     offset: int | None = field(default=None, repr=False)
     utc_of: str = field(default="", repr=False)
+    sizes: tuple[float, ...] = field(default=(), repr=False)
 
     @cached_property
     def level_set(self) -> frozenset[str]:
@@ -72,6 +75,11 @@ class Column:
     def level_index(self) -> dict[str | float, str]:
         """The levels by what their other spellings have in common with them."""
         return index_levels(self.levels)
+
+    def is_far_out(self, size: Any) -> Any:
+        """Return whether an absolute value, or each of a series, is far outside training's."""
+        least, largest = self.sizes or (0, 100 * self.largest)
+        return ((size > 0) & (size < least)) | (size > (largest or math.inf))
 
     def level_of(self, text: str) -> str | None:
         """Return the level that tidy text spells, None if it means missing, or else itself."""
@@ -94,7 +102,10 @@ class Column:
         """Refuse settings that no training table can have given."""
         if self.kind not in get_args(Kind) or not 0 <= self.code_width <= 1_000:
             raise ValueError(f"column {self.name!r} has impossible settings")
-        if self.float_bits not in (0, 16, 32, 64) or len(self.infinities) not in (0, 2):
+        if self.float_bits not in (0, 16, 32, 64) or {len(self.infinities), len(self.sizes)} - {
+            0,
+            2,
+        }:
             raise ValueError(f"column {self.name!r} has impossible numbers")
         texts = (self.name, self.signs, self.unit, self.zone, self.utc_of, *self.levels)
         if not all(isinstance(text, str) for text in texts):

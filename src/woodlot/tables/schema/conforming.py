@@ -151,11 +151,9 @@ class Conformer(Conversion):
             )
 
     def _numbers(self, column: Column, values: pl.Series, cells: pl.Series) -> pl.Series:
-        if values.count() >= _TELLING_ROWS and 0 < 100 * column.largest < values.min():  # type: ignore[operator]
-            self.findings.remark(
-                column, "has numbers over 100 times the largest in training. Check their unit"
-            )
-        return whole_numbers(values, cells) if column.whole else values.cast(pl.Float64)
+        floats = values.cast(pl.Float64)
+        self.findings.count(column, "far", column.is_far_out(floats.abs()).arg_true(), floats)
+        return whole_numbers(values, cells) if column.whole else floats
 
     def _levels(self, column: Column, cells: pl.Series) -> pl.Series:
         spellings = distinct(cells)

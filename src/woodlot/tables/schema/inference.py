@@ -29,6 +29,7 @@ from woodlot.tables.schema.kinds import (
     read_if_dates,
     read_if_typed,
 )
+from woodlot.tables.schema.ranges import plausible_sizes
 from woodlot.tables.schema.targets import TargetRole
 
 _MERGES_LISTED = 5
@@ -149,7 +150,8 @@ class TypeInference(Conversion):
             number = values.drop_nulls()[0]
             self.findings.remark(column, f"has numbers such as {number}, read as dates: {form}")
             return self._dates(Column(column.name, "date"), cells, dates)
-        return replace(column, whole=values.dtype == pl.Int64, largest=largest_size(values)), values
+        column = replace(column, largest=largest_size(values), sizes=plausible_sizes(values))
+        return replace(column, whole=values.dtype == pl.Int64), values
 
     def _with_infinities(self, column: Column, cells: pl.Series, parsed: Parsed) -> Column:
         """Place infinities beyond the other numbers, unless they are a few strays of one sign."""

@@ -39,6 +39,8 @@ def conform_ordinary(row: Mapping[str, Any], columns: Sequence[Column]) -> list[
                     problems.append((column, "blank", None))
             elif column.kind == "category" and value not in column.level_set:
                 problems.append((column, "unseen", str(cell)))
+            elif column.kind == "number" and column.is_far_out(abs(value)):
+                problems.append((column, "far", value))
             values.append(value)
     except (KeyError, ValueError):
         return None
