@@ -170,7 +170,7 @@ def test_held_out_targets_change_nothing():
 def test_threads_and_pauses_change_nothing(monkeypatch):
     monkeypatch.setattr(booster_module, "_BLOCKS_WORTH_A_THREAD", 1)
     matrix, y = mixed_table(50_000, 0)
-    chosen = {"n_levels": N_LEVELS, "row_share": 0.1, "column_share": 0.6, "gain_noise": 0.5}
+    chosen = {"n_levels": N_LEVELS, "row_share": 0.1, "column_share": 0.6, "random_cuts": True}
     alone, shared = boosted(matrix, y, 6, **chosen), boosted(matrix, y, 2, n_jobs=3, **chosen)
     shared.advance(4, 2)
     np.testing.assert_array_equal(alone.ensemble(6).nodes, shared.ensemble(6).nodes)

@@ -1,3 +1,5 @@
+from .boosting import BoostingClassifier as BoostingClassifier
+from .boosting import BoostingRegressor as BoostingRegressor
 from .forest import ForestClassifier as ForestClassifier
 from .forest import ForestRegressor as ForestRegressor
 from .matrix import MatrixEncoder as MatrixEncoder

@@ -50,6 +50,14 @@ class MatrixEncoder(BaseEstimator):
             self.dates_ = [column.name for column in table if is_date(column)]
         return self
 
+    def with_categories(self, X: Any, positions: list[int]) -> Self:
+        """Take these columns of the fitted table as categories, even if they hold numbers."""
+        columns = self.columns(X)
+        for position in positions:
+            self.levels_[position] = _distinct_text(columns[position])
+        self.__dict__.pop("encoding", None)
+        return self
+
     @cached_property
     def encoding(self) -> Encoding:
         """What was learned, as a program holds it."""
@@ -98,6 +106,10 @@ class MatrixEncoder(BaseEstimator):
 def _levels(column: pl.Series) -> list[str] | None:
     if holds_numbers(column.dtype) or column.dtype.is_temporal():
         return None
+    return _distinct_text(column)
+
+
+def _distinct_text(column: pl.Series) -> list[str]:
     return sorted(text_of(column, column.name).unique().drop_nulls().to_list())
 
 

@@ -1,4 +1,4 @@
-"""What forests and single trees share: fitting's first steps, and all of predicting."""
+"""What the tree models share: fitting's first steps, and all of predicting."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -108,7 +108,7 @@ class TreeModel(BaseEstimator):
         return Settings(
             criterion=self.criterion,
             n_classes=0 if training.classes is None else len(training.classes),
-            max_features=tree_inputs.column_count(self.max_features, n_columns),
+            max_features=self._column_count(n_columns),
             random_cuts=self.splitter == "random",
             max_depth=self.max_depth,
             min_samples_split=tree_inputs.row_count(self.min_samples_split, n_rows),
@@ -122,13 +122,16 @@ class TreeModel(BaseEstimator):
             **own,
         )
 
+    def _column_count(self, n_columns: int) -> int:
+        return tree_inputs.column_count(self.max_features, n_columns)
+
     def _adopt(self, encoder: MatrixEncoder, classes: Array | None, ensemble: Ensemble) -> None:
         """Replace all that an earlier fit left."""
         for name in [name for name in vars(self) if name[-1] == "_"]:
             delattr(self, name)
         self.encoder_, self.ensemble_ = encoder, ensemble
         self.n_features_in_, self.n_outputs_ = len(encoder.names_), 1
-        self.max_features_ = tree_inputs.column_count(self.max_features, self.n_features_in_)
+        self.max_features_ = self._column_count(self.n_features_in_)
         if encoder.has_names_:
             self.feature_names_in_ = np.array(encoder.names_, object)
         if classes is not None:

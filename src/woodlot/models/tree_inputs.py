@@ -1,4 +1,4 @@
-"""Checking the parameters, targets and weights of forests and trees."""
+"""Checking the parameters, targets and weights of the tree models."""
 
 import math
 import warnings
@@ -13,8 +13,11 @@ from sklearn.exceptions import DataConversionWarning
 
 from woodlot.errors import WoodlotError, counted
 from woodlot.tables.frames import to_series
+from woodlot.trees.routing import MAX_LEAVES
 
 _LARGEST_TARGET = 1e150
+# A test of a value, and what it asks for in words.
+_Rule = tuple[Callable[[Any], bool], str]
 
 
 def _is_count(value: Any, least: int) -> bool:
@@ -37,7 +40,7 @@ def _is_one_of(value: Any, *choices: str) -> bool:
     return isinstance(value, str) and value in choices
 
 
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+_RULES: dict[str, _Rule] = {
     "n_estimators": (lambda x: _is_count(x, 1), "a whole number from 1"),
     "splitter": (lambda x: _is_one_of(x, "best", "random"), "'best' or 'random'"),
     "max_depth": (lambda x: x is None or _is_count(x, 1), "None or a whole number from 1"),
@@ -77,10 +80,54 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
+_BOOSTING_RULES: dict[str, _Rule] = {
+    "quantile": (lambda x: x is None or (_is_share(x) and x < 1), "between 0 and 1"),
+    "power": (lambda x: _is_amount(x) and 1 <= x <= 2, "from 1 to 2"),
+    "learning_rate": (lambda x: _is_amount(x) and x > 0, "above 0"),
+    "max_iter": (lambda x: x is None or _is_count(x, 1), "None or a whole number from 1"),
+    "max_leaf_nodes": (
+        lambda x: x is None or _is_one_of(x, "auto") or (_is_count(x, 2) and x <= MAX_LEAVES),
+        f"'auto', None or a whole number from 2 to {MAX_LEAVES}",
+    ),
+    "min_samples_leaf": (lambda x: _is_count(x, 1), "a whole number from 1"),
+    "l2_regularization": (_is_amount, "0 or more"),
+    "max_features": (
+        lambda x: _is_one_of(x, "auto") or _is_share(x),
+        "'auto' or a share up to 1.0",
+    ),
+    "subsample": (lambda x: _is_one_of(x, "auto") or _is_share(x), "'auto' or a share up to 1.0"),
+    "max_bins": (lambda x: _is_count(x, 2) and x <= 255, "a whole number from 2 to 255"),
+    "categorical_features": (
+        lambda x: x is None or _is_one_of(x, "from_dtype") or np.ndim(x) == 1,
+        "'from_dtype', None, or a list of names, positions or flags",
+    ),
+    "interaction_cst": (lambda x: x is None, "None, since woodlot has no interaction constraints"),
+    "early_stopping": (lambda x: _is_flag(x) or _is_one_of(x, "auto"), "True, False or 'auto'"),
+    "scoring": (lambda x: _is_one_of(x, "loss"), "'loss', since early stopping watches the loss"),
+    "validation_fraction": (
+        lambda x: _is_count(x, 1) or (_is_share(x) and x < 1),
+        "a share of the rows, or a whole number from 1",
+    ),
+    "n_iter_no_change": (lambda x: _is_count(x, 1), "a whole number from 1"),
+    "tol": (_is_amount, "0 or more"),
+}
+
+
 def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:
     """Raise a WoodlotError that names the first parameter whose value cannot be used."""
-    wanted = f"one of {', '.join(map(repr, criteria))}"
-    rules = _RULES | {"criterion": (lambda x: _is_one_of(x, *criteria), wanted)}
+    _check(estimator, _RULES | {"criterion": _choice(criteria)})
+
+
+def check_boosting_parameters(estimator: Any, losses: tuple[str, ...]) -> None:
+    """Like `check_parameters`, for boosting."""
+    _check(estimator, _RULES | _BOOSTING_RULES | {"loss": _choice(losses)})
+
+
+def _choice(choices: tuple[str, ...]) -> _Rule:
+    return lambda x: _is_one_of(x, *choices), f"one of {', '.join(map(repr, choices))}"
+
+
+def _check(estimator: Any, rules: dict[str, _Rule]) -> None:
     for name, value in vars(estimator).items():
         if name in rules and not rules[name][0](value):
             raise WoodlotError(
@@ -104,6 +151,19 @@ def column_count(max_features: float | str | None, n_columns: int) -> int:
     else:
         count = max_features * (1 if isinstance(max_features, Integral) else n_columns)
     return min(max(1, int(count)), n_columns)
+
+
+def column_positions(chosen: Any, names: list[str]) -> list[int]:
+    """Resolve `categorical_features`: names, positions, or a flag for each column."""
+    chosen = np.asarray(chosen)
+    if chosen.dtype == bool and len(chosen) == len(names):
+        return np.flatnonzero(chosen).tolist()
+    places = {key: place for place, name in enumerate(names) for key in (name, place)}
+    if chosen.dtype == bool or any(key not in places for key in chosen.tolist()):
+        raise WoodlotError(
+            f"categorical_features is {chosen.tolist()}, but the columns are {names}."
+        )
+    return [places[key] for key in chosen.tolist()]
 
 
 def seed_from(random_state: Any) -> int:

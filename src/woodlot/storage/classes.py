@@ -34,6 +34,7 @@ _CLASSES = {
     "features.quantities": "ClockTime ExtractNumber ExtractQuantity",
     "features.recipe": "Recipe",
     "features.target_encoding": "GroupOutcome NearbyOutcome WordOutcome",
+    "models.boosting": "BoostingClassifier BoostingRegressor",
     "models.dense": "DenseEncoder",
     "models.forest": "ForestClassifier ForestRegressor",
     "models.matrix": "MatrixEncoder",

@@ -19,6 +19,8 @@ from woodlot.trees.routing import MAX_LEAVES, MOVE, N_CODES
 from woodlot.trees.simd import WIDTH, aligned_zeros
 
 _BLOCKS_WORTH_A_THREAD = 6
+_CELLS_PER_CALL = 200_000_000
+_MOST_ROUNDS_PER_CALL = 25
 # On a logarithmic scale, a Newton step from a tiny hessian would overshoot without bound.
 _MAX_LOG_STEP = 4.0
 
@@ -28,9 +30,9 @@ class Settings:
     """How each tree is grown.
 
     Attributes:
+        free_leaves: Beyond this many leaves, a split must gain clearly more than noise would.
         min_leaf: The least rows in a leaf, estimated from its share of the hessian.
         row_share, column_share: The shares that each tree's splits are chosen on.
-        gain_noise: A column's gain in a leaf is lowered by a random share of up to this.
         random_cuts: Try a number only around one random quantile of each leaf.
         group_penalty: What a split into groups of levels forfeits for each level beyond two, in
             gains of a split on noise. If it is infinite, levels split off one at a time.
@@ -39,12 +41,12 @@ class Settings:
 
     learning_rate: float = 0.1
     max_leaves: int = 31
+    free_leaves: int = MAX_LEAVES
     max_depth: int = MAX_LEAVES
     min_leaf: float = 20
     l2: float = 0.0
     row_share: float = 1.0
     column_share: float = 1.0
-    gain_noise: float = 0.0
     random_cuts: bool = False
     group_penalty: float = 1.0
     left_out: tuple[int, ...] = ()
@@ -68,7 +70,8 @@ class Booster:
         seed: int,
         scores: Array | None = None,
     ) -> None:
-        self.codes, self.loss, self.settings = codes, loss, settings
+        targets = np.asarray(targets, np.float64)
+        self.codes, self.loss, self.settings, self._targets = codes, loss, settings, targets
         self._start = loss.best_constant(targets, weights)
         targets, self._offset, self._unit = loss.standardise(targets, weights, self._start)
         self._rows = _new_rows(codes, loss.n_outputs, settings.max_leaves)
@@ -101,6 +104,12 @@ class Booster:
 
     def advance(self, n_rounds: int, n_jobs: int | None = 1) -> None:
         """Add `n_rounds` trees: the same ones on any number of threads."""
+        # Short calls let Ctrl-C act, and keep the typical residual up to date.
+        step = int(np.clip(_CELLS_PER_CALL // self.codes.by_row.size, 1, _MOST_ROUNDS_PER_CALL))
+        for done in range(0, n_rounds, step):
+            self._run(min(step, n_rounds - done), n_jobs)
+
+    def _run(self, n_rounds: int, n_jobs: int | None) -> None:
         if self.loss.kind == state.QUANTILE:
             self._rules["spread"] = self._typical_residual()
         rounds, n_blocks = self._draw(n_rounds), len(self._rows.blocks)
@@ -122,6 +131,11 @@ class Booster:
     def scores(self, rows: Array | slice) -> Array:
         """Return the (n_outputs, n_rows) scores of some rows, to about six digits."""
         return self._scores[:, rows].astype(np.float64) * self._unit + self._offset
+
+    def loss_on(self, rows: Array, weights: Array) -> float:
+        """Return the weighted mean loss of some rows."""
+        losses = self.loss.of_rows(self._targets[rows], self.scores(rows))
+        return float(losses @ (weights / weights.sum()))
 
     def gains(self, n_rounds: int) -> Array:
         """Return the sum of each column's gains in the first `n_rounds` trees."""

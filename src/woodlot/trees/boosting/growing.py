@@ -18,6 +18,8 @@ from woodlot.trees.simd import WIDTH
 
 # The sampled gradients' sizes add up to this, and so do the hessians. Rounding fits in the rest.
 _TOTAL_UNITS = 2.0**30
+# In units of chance gain, a chi-square: about the most that noise gives among a leaf's many cuts.
+_CLEAR_GAIN = 14.0
 
 
 @subkernel
@@ -77,7 +79,7 @@ def grow(
         best = 0
         for index in range(1, tree.n_leaves):
             best = index if leaves[index].gain > leaves[best].gain else best
-        if leaves[best].gain == 0.0:
+        if leaves[best].gain <= _CLEAR_GAIN * tree.noise * (tree.n_leaves >= rules.free_leaves):
             return
         new, split = tree.n_leaves, splits[tree.n_leaves - 1]
         right, left = leaves[best], leaves[new]

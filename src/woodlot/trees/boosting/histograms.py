@@ -118,7 +118,6 @@ def find_split(
     best, places, best_cuts = repeat(0.0), repeat(0), repeat(0.0)
     for j in range(len(columns)):
         start, stop, kind = signed(starts[j]), signed(starts[j + 1]), kinds[columns[j]]
-        factor = 1.0 - rules.gain_noise * random_fraction(stream)
         low, high, n_sides = start, stop, 1
         if not kind.is_category:
             n_sides += hessians[np.uint64(start)] > 0
@@ -135,7 +134,7 @@ def find_split(
             moved = side * gradients[np.uint64(start)], side * hessians[np.uint64(start)]
             for first in range(low, high, WIDTH):
                 left = load(gradients, first) - moved[0], load(hessians, first) - moved[1]
-                gains = _gains(left[0], left[1], whole) * factor
+                gains = _gains(left[0], left[1], whole)
                 is_better = (gains > best) & (high - first > positions())
                 best = where(is_better, gains, best)
                 places = where(
@@ -150,7 +149,7 @@ def find_split(
                 left_hessians = where(is_left, left_hessians + hessians[place], left_hessians)
             # The best group of many levels shows some gain even in pure noise.
             handicap = rules.group_penalty * max(n_present - 2, 0) * tree.noise
-            gains = (_gains(left_gradients, left_hessians, whole) - handicap) * factor
+            gains = _gains(left_gradients, left_hessians, whole) - handicap
             is_better = gains > best
             best, best_cuts = where(is_better, gains, best), where(is_better, cuts, best_cuts)
             places = where(is_better, repeat(start + GROUPS_LEVELS), places)

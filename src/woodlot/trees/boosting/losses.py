@@ -57,7 +57,7 @@ class Loss:
         return (residuals / unit).clip(-1e12, 1e12), float(start[0]), unit
 
     def of_rows(self, targets: Array, scores: Array) -> Array:
-        """Return each row's loss, up to a constant. `scores` is (n_outputs, n_rows)."""
+        """Return each row's loss, which is 0 for a perfect score. `scores` is (outputs, rows)."""
         first = scores[0]
         if self.kind == SQUARED:
             return (targets - first) ** 2 / 2
@@ -66,11 +66,15 @@ class Loss:
         if self.kind == LOGISTIC:
             return np.log1p(np.exp(-np.abs(first))) + first * ((first > 0) - targets)
         if self.kind == TWEEDIE:
-            low, high = (
-                np.expm1(power * first) / power if power else first
-                for power in (1 - self.shape, 2 - self.shape)
-            )
-            return high - targets * low
+            logs = np.log(targets, out=np.full_like(targets, -700.0), where=targets > 0)
+            return self._tweedie_terms(targets, first) - self._tweedie_terms(targets, logs)
         scores = scores - scores.max(axis=0)
         own = scores[targets.astype(np.intp), np.arange(len(targets))]
         return np.log(np.exp(scores).sum(axis=0)) - own
+
+    def _tweedie_terms(self, targets: Array, scores: Array) -> Array:
+        low, high = (
+            np.exp(power * scores) / power if power else scores
+            for power in (1 - self.shape, 2 - self.shape)
+        )
+        return high - targets * low

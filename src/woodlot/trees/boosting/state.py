@@ -15,9 +15,9 @@ BLOCK_ROWS = 16_384
 COPIES = 4
 
 RULES = record_type(
-    "loss n_outputs max_leaves max_depth random_cuts seed",
+    "loss n_outputs max_leaves free_leaves max_depth random_cuts seed",
     # `shape` is the quantile or the Tweedie power, and `spread` a typical absolute residual.
-    "shape spread learning_rate l2 min_leaf row_share max_step gain_noise group_penalty",
+    "shape spread learning_rate l2 min_leaf row_share max_step group_penalty",
 )
 # The tree in hand. Its gains, `noise` (what a split gains by chance) and `l2` are in its own units.
 TREE = record_type(
