@@ -19,6 +19,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, notify, suggestion
 from woodlot.parallel import require_polars_threads
+from woodlot.tables.formats.databases import read_rows, split_address, without_password
 from woodlot.tables.formats.delimited import DelimitedFile
 from woodlot.tables.formats.json_lines import json_batches
 from woodlot.tables.formats.parquet import parquet_batches
@@ -83,7 +84,7 @@ class Source:
 def open_source(
     table: Any, options: ReadOptions | None, needed: Collection[str] | None = None
 ) -> Iterator[Source]:
-    """Open a path, "-" or a frame. An error from inside the block gets the file's name.
+    """Open a path, "-", a database table or a frame. An error inside the block gets its name.
 
     `needed` marks a later table, and names the columns that the model reads.
     """
@@ -95,10 +96,14 @@ def open_source(
             yield Source(lambda n_rows, tell: cut(frame, n_rows), options)
         return
     name = os.fspath(table)
-    label = "Standard input" if name == "-" else name or "''"
+    label = "Standard input" if name == "-" else without_password(name) or "''"
     with ExitStack() as cleanup:
         try:
-            yield _open_file(_local_copy(name, cleanup), label, options, needed)
+            if address := split_address(name):
+                rows = to_cells(read_rows(*address))
+                yield Source(lambda n_rows, tell: cut(rows, n_rows), options, label)
+            else:
+                yield _open_file(_local_copy(name, cleanup), label, options, needed)
         except OSError as error:
             raise WoodlotError(f"{label}: Cannot read it: {error.strerror or error}.") from error
         except WoodlotError as error:

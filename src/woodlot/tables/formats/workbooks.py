@@ -57,6 +57,31 @@ def sheet_batches(
     yield from layout.batches(enumerate(lines, 1), n_rows, tell)
 
 
+def table_sheets(path: Path) -> list[str]:
+    """Name the visible worksheets that are not empty; none of a file that cannot be read."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        surveys = survey_sheets(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            for name in (names := _visible(book)):
+                surveys.get(name, Survey()).check_size(name)
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            return [sheet.name for sheet in sheets if sheet.height > 1]
+    except (CalamineError, *_DAMAGE):
+        return []
+
+
+def _visible(book: Any) -> list[str]:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    return [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+
+
 def _clear_formulas(rows: list[Row], cells: list[tuple[int, int]], tell: Tell) -> None:
     for row, column in cells:
         if row < len(rows) and column < len(rows[row]):
@@ -89,8 +114,6 @@ def _fill_merged(rows: list[Row], regions: list[Region], header_row: int | None)
 def _choose_sheet(
     book: Any, load: Callable[[str], Any], wanted: str | int | None, tell: Tell
 ) -> Any:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
     names = book.sheet_names
     if wanted is not None:
         by_position = {str(position): name for position, name in enumerate(names, 1)}
@@ -99,11 +122,7 @@ def _choose_sheet(
             advice = suggestion(str(wanted), names) or f" It has {', '.join(map(repr, names))}."
             raise WoodlotError(f"It has no sheet {wanted!r}.{advice}")
         return load(str(name))
-    visible = [
-        load(sheet.name)
-        for sheet in book.sheets_metadata
-        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
-    ]
+    visible = list(map(load, _visible(book)))
     tables = list(filter(_holds_table, visible)) or [sheet for sheet in visible if sheet.height]
     if not tables:
         raise WoodlotError("Its visible sheets are empty. Name a hidden one with --sheet.")

@@ -1,0 +1,107 @@
+"""Several tables by name: files and frames, or those of a folder, a workbook or a database."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from woodlot.errors import WoodlotError
+from woodlot.tables.formats import databases
+from woodlot.tables.formats.databases import ForeignKey, split_address, without_password
+from woodlot.tables.formats.parquet_folders import is_parquet
+from woodlot.tables.formats.workbooks import table_sheets
+from woodlot.tables.options import ReadOptions
+
+_WORKBOOK = re.compile(r"(?i)\.(xls[xmb]?|ods)$")
+_ENDING = re.compile(r"(?i)\.(csv|tsv|tab|parquet|pq|jsonl?|ndjson|xls[xmb]?|ods)(\.(gz|bz2|xz))?$")
+_NAMED = re.compile(r"(?s)(\w[\w ]*)=(.+)")
+_PART = re.compile(r"(?i)(part|data|chunk)?[-_.]?[0-9].*|\w+=.*|_delta_log")
+
+
+class NamedTable(NamedTuple):
+    """What `open_source` takes."""
+
+    source: Any
+    options: ReadOptions
+
+
+def named_tables(related: Any, options: ReadOptions | None = None) -> dict[str, NamedTable]:
+    """List the tables of a dict of paths and frames, or of one or more sources.
+
+    A source is a file, a folder, a workbook, a database, or text such as `orders=2024.csv`. Of
+    `options`, those hold that say how values are spelled, and not where a table lies in its file.
+    """
+    options = replace(options or ReadOptions(), separator=None, header_row=None, sheet=None)
+    if isinstance(related, Mapping):
+        return {str(name): NamedTable(source, options) for name, source in related.items()}
+    found: dict[str, NamedTable] = {}
+    for source in related if isinstance(related, list | tuple) else [related]:
+        if not isinstance(source, str | os.PathLike):
+            raise WoodlotError('A related frame needs a name, as in related={"orders": orders}.')
+        with _blaming(source):
+            for name, table in _tables_in(os.fspath(source), options):
+                if found.setdefault(name, table) != table:
+                    raise WoodlotError(f"Two related tables are called {name!r}. Write NAME=FILE.")
+    return found
+
+
+def name_of(source: Any, options: ReadOptions | None = None) -> str:
+    """Return the name that `named_tables` gives a table, or "" for a frame."""
+    if not isinstance(source, str | os.PathLike):
+        return ""
+    if address := split_address(source):
+        return address[1]
+    return str(options.sheet) if options and options.sheet else _ENDING.sub("", Path(source).name)
+
+
+def declared_keys(tables: Mapping[str, Any]) -> list[ForeignKey]:
+    """Return the foreign keys among those of the sources that are in a database, by their names."""
+    names = {address: name for name, source in tables.items() if (address := split_address(source))}
+    return [
+        key._replace(table=names[child], referred_table=names[parent])
+        for database in dict.fromkeys(database for database, _ in names)
+        for key in databases.foreign_keys(database)
+        if (child := (database, key.table)) in names
+        and (parent := (database, key.referred_table)) in names
+    ]
+
+
+def _tables_in(source: str, options: ReadOptions) -> Iterator[tuple[str, NamedTable]]:
+    path = Path(source).expanduser()
+    if (address := split_address(source)) and not address[1]:
+        for name in databases.table_names(source):
+            yield name, NamedTable(f"{source}#{name}", options)
+    elif not (address or path.exists()) and (named := _NAMED.fullmatch(source)):
+        yield named[1], NamedTable(named[2], options)
+    elif not (address or path.exists()):
+        raise WoodlotError("There is no such file or folder.")
+    elif path.is_dir() and not _holds_parts(path):
+        for file in sorted(path.iterdir()):
+            is_table = _ENDING.search(file.name) or (file.is_dir() and _holds_parts(file))
+            if is_table and not file.name.startswith((".", "~$")):
+                yield from _tables_in(str(file), options)
+    elif _WORKBOOK.search(source) and len(sheets := table_sheets(path)) > 1:
+        for sheet in sheets:
+            yield sheet, NamedTable(source, replace(options, sheet=sheet))
+    else:
+        yield name_of(source), NamedTable(source, options)
+
+
+def _holds_parts(folder: Path) -> bool:
+    """Tell a Parquet data set, whose parts are numbered, from a folder of several tables."""
+    inside = [each for each in folder.iterdir() if not each.name.startswith((".", "_"))]
+    stems = {re.sub(r"[0-9a-f-]{8,}|[0-9]+", "", each.name) for each in inside}
+    is_numbered = all(_PART.fullmatch(each.name) for each in inside) or len(stems) < len(inside)
+    return bool(inside) and is_numbered and all(is_parquet(one) or one.is_dir() for one in inside)
+
+
+@contextmanager
+def _blaming(source: Any) -> Iterator[None]:
+    try:
+        yield
+    except (WoodlotError, OSError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise WoodlotError(f"{without_password(os.fspath(source))}: {reason}") from None
