@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,9 @@ from woodlot.errors import WoodlotError, counted, notify
 from woodlot.runtime.formulas import Formula, slots_in, spelled
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, Slot, is_scratch
 from woodlot.tables.numbering import per_distinct
+
+if TYPE_CHECKING:
+    from woodlot.runtime.events import Tables
 
 
 class Operation:
@@ -27,6 +30,10 @@ class Operation:
     def on_columns(self, columns: Columns) -> Columns:
         """Return the slots that the operation writes."""
         raise NotImplementedError
+
+    def on_tables(self, columns: Columns, tables: "Tables | None") -> Columns:
+        """Like `on_columns`, for an operation that reads related tables too."""
+        return self.on_columns(columns)
 
     def on_row(self, row: Row) -> Row:
         """Return what `on_columns` would for one row, or raise `NeedsBatch`. It tells nothing."""
@@ -149,11 +156,13 @@ class Python(Operation):
         return pl.DataFrame({"attribute": names, "value": values})
 
 
-def run(operations: Iterable[Operation], columns: Columns) -> Columns:
+def run(
+    operations: Iterable[Operation], columns: Columns, tables: "Tables | None" = None
+) -> Columns:
     """Return `columns` with all that the operations write, scratch slots included."""
     columns = dict(columns)
     for operation in operations:
-        columns |= operation.on_columns(columns)
+        columns |= operation.on_tables(columns, tables)
     return columns
 
 

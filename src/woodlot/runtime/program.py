@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,10 @@ from woodlot.errors import WoodlotError
 from woodlot.parallel import map_threads, thread_count
 from woodlot.runtime.conformal import ConformalIntervals
 from woodlot.runtime.encoding import Encoding
+from woodlot.runtime.events import Tables, table_needs
 from woodlot.runtime.layers import Layer, apply_layers, width_after
 from woodlot.runtime.operations import Operation, needs, run
+from woodlot.runtime.related import conform_tables
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, typed
 from woodlot.tables import Column, ReadOptions, Schema, require_column, to_frame
 
@@ -57,6 +59,8 @@ class Program:
         decision_weights: The class with the largest product of weight and probability is predicted.
         shares: For each feature that has them, its source columns and each one's part in it.
         read_options: The `ReadOptions` that hold where a call gives none.
+        related: The related tables that the operations read, each with the columns in use.
+        tables: Those tables' rows, once `with_related` has given them.
     """
 
     encoding: Encoding
@@ -71,6 +75,15 @@ class Program:
     intervals: ConformalIntervals | None = None
     shares: dict[str, dict[str, float]] = field(default_factory=dict)
     read_options: dict[str, str] = field(default_factory=dict)
+    related: dict[str, Schema] = field(default_factory=dict)
+    tables: Tables | None = None
+
+    def with_related(self, related: Any, options: ReadOptions | None = None) -> Self:
+        """Return the program with its related tables read, for any number of predictions."""
+        if related is None:
+            return self
+        options = options or ReadOptions(**cast(Any, self.read_options))
+        return replace(self, tables=conform_tables(self.related, related, options))
 
     def predict(self, rows: Any, options: ReadOptions | None = None) -> NDArray[Any]:
         """Return a class or a value for each row of a file or frame, or for a dict that is one."""
@@ -129,7 +142,7 @@ class Program:
         """Return the columns of a conformed table, and all that the operations make of them."""
         for name in self.inputs:
             require_column(table, name)
-        return run(self.operations, table.to_dict())
+        return run(self.operations, table.to_dict(), self.tables)
 
     def matrix(self, columns: Mapping[str, pl.Series], n_jobs: int | None = None) -> Floats:
         """Encode the features among `columns`."""
@@ -166,6 +179,9 @@ class Program:
         """Refuse parts that do not fit together. It starts no thread, so a server may then fork."""
         if self.schema is not None and not set(self.inputs) <= set(self.schema.names):
             raise ValueError("its program reads a column that nothing makes")
+        for name, columns in table_needs(self.operations).items():
+            if name not in self.related or not set(columns) <= set(self.related[name].names):
+                raise ValueError("its program reads a related column that it has no schema for")
         width = width_after(self.layers, len(self.encoding.names))
         is_sound = (
             (width == 1 if self.classes is None else self.classes.shape == (width,))

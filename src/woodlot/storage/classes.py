@@ -7,6 +7,7 @@ _CLASSES = {
     "runtime.conformal": "ConformalIntervals",
     "runtime.dense": "Dense Standardise",
     "runtime.encoding": "Encoding",
+    "runtime.events": "Aggregate History Tables",
     "runtime.formulas": "Call",
     "runtime.layers": "Blend Clip Link Member Scale Temperature Trees",
     "runtime.lookups": "AsOf Lookup TokenSum",

@@ -1,0 +1,33 @@
+"""Reading the related tables that a model is given at prediction."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from woodlot.errors import WoodlotError, suggestion
+from woodlot.runtime.events import Tables
+from woodlot.tables import ReadOptions, Schema
+from woodlot.tables.collection import NamedTable, named_tables
+
+
+def conform_tables(
+    schemas: Mapping[str, Schema], related: Any, options: ReadOptions | None = None
+) -> Tables:
+    """Read the tables and columns of `schemas` as in training, and no others."""
+    if isinstance(related, Tables):
+        return related
+    given = named_tables(related, options)
+    for name in schemas:
+        if name not in given:
+            advice = suggestion(name, given) or f" It has: {', '.join(given) or 'no table'}."
+            raise WoodlotError(
+                f"The model reads the related table {name!r}, which related= (--related) lacks."
+                f"{advice} To name a file's table, write {name}=FILE."
+            )
+    return Tables({name: _conformed(name, given[name], schema) for name, schema in schemas.items()})
+
+
+def _conformed(name: str, table: NamedTable, schema: Schema) -> Any:
+    try:
+        return schema.conform(*table)
+    except WoodlotError as error:
+        raise WoodlotError(f"Related table {name!r}: {error}") from None
