@@ -186,9 +186,12 @@ class Boosting(TreeModel):
         n_columns = rows.matrix.shape[1]
         # Two classes tell the least in each row, so their trees are the smallest.
         is_binary = rows.classes is not None and len(rows.classes) == 2
+        rates = (0.12, 0.2) if rows.classes is None else (0.1, 0.17)
         n_free = int(np.clip(n_rows**0.5 * (0.2 if is_binary else 0.4), 4, _AUTO_LEAVES))
         return Settings(
-            learning_rate=self.learning_rate,
+            learning_rate=chosen(
+                self.learning_rate, float(np.interp(np.log10(n_rows), (3, 4.3), rates))
+            ),
             max_leaves=chosen(self.max_leaf_nodes, _AUTO_LEAVES) or MAX_LEAVES,
             free_leaves=chosen(self.max_leaf_nodes, n_free) or MAX_LEAVES,
             max_depth=min(self.max_depth or MAX_LEAVES, MAX_LEAVES),
@@ -227,6 +230,7 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
     Parameters have the names of scikit-learn's `HistGradientBoostingClassifier`. These differ:
 
     Args:
+        learning_rate: "auto" rises from about 0.1 to 0.2 with the number of rows.
         max_iter: The most trees; by default 1,000 with early stopping and 100 without. Each round
             grows one tree, whose leaves have a score for every class.
         max_leaf_nodes: Up to 256; "auto" is up to 63, and fewer in a small or noisy table.
@@ -248,7 +252,7 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         self,
         loss: str = "log_loss",
         *,
-        learning_rate: float = 0.12,
+        learning_rate: float | str = "auto",
         max_iter: int | None = None,
         max_leaf_nodes: int | str | None = "auto",
         max_depth: int | None = None,
@@ -310,7 +314,7 @@ class BoostingRegressor(TreeModelRegressor, Boosting):
         *,
         quantile: float | None = None,
         power: float = 1.5,
-        learning_rate: float = 0.12,
+        learning_rate: float | str = "auto",
         max_iter: int | None = None,
         max_leaf_nodes: int | str | None = "auto",
         max_depth: int | None = None,

@@ -83,7 +83,10 @@ _RULES: dict[str, _Rule] = {
 _BOOSTING_RULES: dict[str, _Rule] = {
     "quantile": (lambda x: x is None or (_is_share(x) and x < 1), "between 0 and 1"),
     "power": (lambda x: _is_amount(x) and 1 <= x <= 2, "from 1 to 2"),
-    "learning_rate": (lambda x: _is_amount(x) and x > 0, "above 0"),
+    "learning_rate": (
+        lambda x: _is_one_of(x, "auto") or (_is_amount(x) and x > 0),
+        "'auto' or above 0",
+    ),
     "max_iter": (lambda x: x is None or _is_count(x, 1), "None or a whole number from 1"),
     "max_leaf_nodes": (
         lambda x: x is None or _is_one_of(x, "auto") or (_is_count(x, 2) and x <= MAX_LEAVES),

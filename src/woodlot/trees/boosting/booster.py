@@ -20,7 +20,8 @@ from woodlot.trees.simd import WIDTH, aligned_zeros
 
 _BLOCKS_WORTH_A_THREAD = 6
 _CELLS_PER_CALL = 200_000_000
-_MOST_ROUNDS_PER_CALL = 25
+_ROUNDS_A_DRAW = 64
+_ROUNDS_A_SPREAD = 8
 # On a logarithmic scale, a Newton step from a tiny hessian would overshoot without bound.
 _MAX_LOG_STEP = 4.0
 
@@ -74,7 +75,7 @@ class Booster:
         self.codes, self.loss, self.settings, self._targets = codes, loss, settings, targets
         self._start = loss.best_constant(targets, weights)
         targets, self._offset, self._unit = loss.standardise(targets, weights, self._start)
-        self._rows = _new_rows(codes, loss.n_outputs, settings.max_leaves)
+        self._rows = _new_rows(codes, loss, settings.max_leaves)
         self._rows.targets[: codes.n_rows], self._rows.terms[: codes.n_rows] = targets, weights
         self._scores = self._rows.scores.reshape(loss.n_outputs, -1)[:, : codes.n_rows]
         self._scores.T[:] = (
@@ -83,8 +84,9 @@ class Booster:
         if scores is not None:
             self._start = np.zeros(loss.n_outputs)
         self._columns = np.delete(np.arange(len(codes.kinds)), list(settings.left_out))
-        self._sample = _new_sample(len(self._rows.targets))
-        self._scratch = _new_scratch(codes.kinds, settings.max_leaves)
+        self._n_drawn = max(1, round(settings.column_share * len(self._columns)))
+        self._sample = _new_sample(len(self._rows.targets), self._n_drawn)
+        self._scratch = _new_scratch(codes.kinds, self._n_drawn, settings.max_leaves)
         self._tree, self._random = new_record(state.TREE), np.random.default_rng(seed)
         is_linear = loss.kind in (state.SQUARED, state.QUANTILE)
         self._rules = new_record(
@@ -104,29 +106,35 @@ class Booster:
 
     def advance(self, n_rounds: int, n_jobs: int | None = 1) -> None:
         """Add `n_rounds` trees: the same ones on any number of threads."""
-        # Short calls let Ctrl-C act, and keep the typical residual up to date.
-        step = int(np.clip(_CELLS_PER_CALL // self.codes.by_row.size, 1, _MOST_ROUNDS_PER_CALL))
-        for done in range(0, n_rounds, step):
-            self._run(min(step, n_rounds - done), n_jobs)
+        stop = self.n_rounds + n_rounds
+        # Short calls let Ctrl-C act.
+        most = _CELLS_PER_CALL // self.codes.by_column.size + 1
+        while self.n_rounds < stop:
+            first = self.n_rounds % _ROUNDS_A_DRAW
+            if first == 0:
+                self._history.append(self._draw())
+            count = min(most, stop - self.n_rounds, _ROUNDS_A_DRAW - first)
+            if self.loss.kind == state.QUANTILE:
+                if first % _ROUNDS_A_SPREAD == 0:
+                    self._rules["spread"] = self._typical_residual()
+                count = min(count, _ROUNDS_A_SPREAD - first % _ROUNDS_A_SPREAD)
+            self._run(first * N_STAGES, (first + count) * N_STAGES, n_jobs)
+            self.n_rounds += count
 
-    def _run(self, n_rounds: int, n_jobs: int | None) -> None:
-        if self.loss.kind == state.QUANTILE:
-            self._rules["spread"] = self._typical_residual()
-        rounds, n_blocks = self._draw(n_rounds), len(self._rows.blocks)
-        working = self._sample, self._scratch, self._rules, self._tree
-        run = partial(boost, self._rows, self.codes.kinds, *working, rounds)
+    def _run(self, start: int, stop: int, n_jobs: int | None) -> None:
+        working = self._sample, self._scratch, self._rules, self._tree, self._history[-1]
+        run, n_blocks = (
+            partial(boost, self._rows, self.codes.kinds, *working),
+            len(self._rows.blocks),
+        )
         n_threads = min(thread_count(n_jobs), n_blocks // _BLOCKS_WORTH_A_THREAD)
         if n_threads <= 1:
-            run((0, n_rounds * N_STAGES), (0, n_blocks))
-        else:
-            shares = list(pairwise(n_blocks * i // n_threads for i in range(n_threads + 1)))
-            for step in range(n_rounds * N_STAGES):
-                is_shared = step % N_STAGES not in (GROW, SET_VALUES)
-                map_threads(
-                    partial(run, (step, step + 1)), shares if is_shared else [(0, 0)], n_threads
-                )
-        self._history.append(rounds)
-        self.n_rounds += n_rounds
+            run((start, stop), (0, n_blocks))
+            return
+        shares = list(pairwise(n_blocks * i // n_threads for i in range(n_threads + 1)))
+        for step in range(start, stop):
+            blocks = [(0, 0)] if step % N_STAGES in (GROW, SET_VALUES) else shares
+            map_threads(partial(run, (step, step + 1)), blocks, n_threads)
 
     def scores(self, rows: Array | slice) -> Array:
         """Return the (n_outputs, n_rows) scores of some rows, to about six digits."""
@@ -155,17 +163,14 @@ class Booster:
         sizes = np.abs(self._rows.targets[rows] - self._scores[0, rows])
         return max(float(np.median(sizes)), 0.01 * float(sizes.mean()), 1e-6)
 
-    def _draw(self, n_rounds: int) -> Rounds:
+    def _draw(self) -> Rounds:
         n_outputs, n_leaves, usable = self.loss.n_outputs, self.settings.max_leaves, self._columns
+        n_rounds = _ROUNDS_A_DRAW
         draws = self._random.random((n_rounds, len(usable) + n_outputs + 1))
-        n_drawn = max(1, round(self.settings.column_share * len(usable)))
-        chosen = usable[draws[:, : len(usable)].argsort(axis=1)[:, :n_drawn]]
-        is_drawn = np.zeros((n_rounds, len(self.codes.kinds)), np.bool_)
-        is_drawn[np.arange(n_rounds)[:, None], chosen] = True
         # With many classes, each tree's splits tell a random half of them from the rest.
         directions = draws[:, len(usable) : -1].argsort(axis=1) < n_outputs // 2
         return Rounds(
-            is_drawn,
+            usable[draws[:, : len(usable)].argsort(axis=1)[:, : self._n_drawn]],
             np.ascontiguousarray(directions, np.float32),
             (draws[:, -1] * 2.0**53).astype(np.int64) * 0x5851F42D4C957F2D,
             np.empty(n_rounds, np.int64),
@@ -175,32 +180,40 @@ class Booster:
         )
 
 
-def _new_rows(codes: Codes, n_outputs: int, max_leaves: int) -> Rows:
-    n_rows, n_summed = len(codes.by_row), 1 + 2 * n_outputs
+def _new_rows(codes: Codes, loss: Loss, max_leaves: int) -> Rows:
+    n_rows, n_summed = codes.by_column.shape[1], 1 + 2 * loss.n_outputs
     n_blocks = -(-n_rows // BLOCK_ROWS)
     return Rows(
         codes.by_column,
-        codes.by_row,
         aligned_zeros(n_rows, np.float32),
-        aligned_zeros(n_outputs * n_rows, np.float32),
+        aligned_zeros(loss.n_outputs * n_rows, np.float32),
         aligned_zeros((n_summed + 2) * n_rows, np.float32),
         aligned_zeros(n_rows, np.uint8),
-        np.empty((n_blocks, n_summed, state.COPIES * max_leaves), np.float32),
+        np.empty(
+            (n_blocks, n_summed - (loss.kind == state.SQUARED), state.COPIES * max_leaves),
+            np.float32,
+        ),
         np.empty(n_blocks, state.BLOCK),
     )
 
 
-def _new_sample(n_rows: int) -> Sample:
-    halves = np.empty(2 * n_rows, np.uint32), np.empty(2 * n_rows, np.int64)
-    return Sample(*halves, np.empty(n_rows, np.uint32), aligned_zeros(2 * n_rows, np.float32))
+def _new_sample(n_rows: int, n_columns: int) -> Sample:
+    """Allocate for a sample of all rows: memory that is never touched costs nothing."""
+    return Sample(
+        drawn=np.empty(n_rows, np.uint32),
+        codes=np.empty((n_rows, n_columns), np.uint8),
+        terms=np.empty(2 * n_rows, np.float32),
+        places=np.empty(2 * n_rows, np.uint32),
+        pairs=np.empty(2 * n_rows, np.int64),
+    )
 
 
-def _new_scratch(kinds: Array, max_leaves: int) -> Scratch:
-    n_bins = int((kinds["n_codes"] + WIDTH).sum())
+def _new_scratch(kinds: Array, n_columns: int, max_leaves: int) -> Scratch:
+    n_bins = int((np.sort(kinds["n_codes"])[-n_columns:] + WIDTH).sum())
     return Scratch(
         stream=np.empty(1, np.uint64),
-        columns=np.empty(len(kinds), np.uint32),
-        starts=np.empty(len(kinds) + 1, np.uint64),
+        kinds=np.empty(n_columns, state.COLUMN),
+        starts=np.empty(n_columns + 1, np.uint64),
         histogram=aligned_zeros(n_bins, np.int64),
         planes=aligned_zeros(2 * n_bins * max_leaves + WIDTH),
         ratios=aligned_zeros(N_CODES, np.float32),

@@ -12,7 +12,6 @@ from woodlot.trees.simd import aligned_zeros
 
 # One code is for missing values, and one for values above the last edge or for rare levels.
 MAX_BINS = N_CODES - 2
-_CELLS_PER_COPY = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -20,14 +19,13 @@ class Codes:
     """Code 0 is missing. A category's last code stands for all levels that have none of their own.
 
     Attributes:
-        by_column, by_row: The codes in both orders, with the rows padded.
+        by_column: (n_columns, n_rows), with the rows padded to whole vectors.
         kinds: Each column's number of codes, and whether it is a category.
         meanings: (n_columns, N_CODES): the threshold above a number's code, or a code's level.
     """
 
     n_rows: int
     by_column: Array
-    by_row: Array
     kinds: Array
     meanings: Array
     n_levels: Array
@@ -67,12 +65,4 @@ class Codes:
                 renumbered[binned.codes[column]],
                 kept,
             )
-        return cls(n_rows, by_column, _transposed(by_column), kinds, meanings, binned.n_levels)
-
-
-def _transposed(by_column: Array) -> Array:
-    """Transpose piece by piece, which keeps both sides in the cache."""
-    by_row, step = np.empty(by_column.shape[::-1], np.uint8), _CELLS_PER_COPY // len(by_column) + 1
-    for start in range(0, len(by_row), step):
-        by_row[start : start + step] = by_column[:, start : start + step].T
-    return by_row
+        return cls(n_rows, by_column, kinds, meanings, binned.n_levels)

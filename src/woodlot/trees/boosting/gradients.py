@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from woodlot.trees.boosting.state import LOGISTIC, QUANTILE, SOFTMAX, TWEEDIE
-from woodlot.trees.jit import Array, Record, subkernel, trailing_zeros
+from woodlot.trees.jit import Array, Record, signed, subkernel, trailing_zeros
 from woodlot.trees.simd import (
     WIDTH,
     Lanes,
@@ -129,7 +129,7 @@ def draw_rows(
     # Multiply-shift hashing: any two rows are drawn independently.
     factor, shift, count = seed >> 32 | 1, seed, np.uint64(start)
     for first in range(start, stop, _BITS):
-        bits = 0
+        bits, window = 0, signed(count)
         for i in range(first, first + _BITS, WIDTH):
             gradient, hessian = load(terms, gradients + i), load(terms, hessians + i)
             chance = clip(magnitude(gradient) * per_gradient + hessian * per_hessian, floor, 1.0)
@@ -137,17 +137,27 @@ def draw_rows(
             is_drawn = (chance > point) & (hessian > 0.0) & (chance > _TINY)
             scale = where(is_drawn, 1.0 / chance, 0.0)
             gradient, hessian = gradient * scale, hessian * scale
-            store(drawn_terms, i, gradient)
-            store(drawn_terms, n_rows + i, hessian)
+            store(drawn_terms, window + i - first, gradient)
+            store(drawn_terms, n_rows + window + i - first, hessian)
             magnitudes += magnitude(gradient)
             curvatures += hessian
             squares += gradient * gradient
             bits |= to_bits(is_drawn) << (i - first)
         while bits:
-            row = np.uint64(first + trailing_zeros(bits))
-            drawn[count], drawn_terms[count] = row, drawn_terms[row]
-            drawn_terms[np.uint64(n_rows) + count] = drawn_terms[np.uint64(n_rows) + row]
+            bit = trailing_zeros(bits)
+            place = np.uint64(window + bit)
+            drawn[count], drawn_terms[count] = first + bit, drawn_terms[place]
+            drawn_terms[np.uint64(n_rows) + count] = drawn_terms[np.uint64(n_rows) + place]
             count += np.uint64(1)
             bits &= bits - 1
     block.n_sampled, block.squares = count - np.uint64(start), float_total(squares)
     block.magnitude, block.hessian = float_total(magnitudes), float_total(curvatures)
+
+
+@subkernel
+def copy_codes(codes: Array, columns: Array, rows: Array, copies: Array) -> None:
+    """Copy the sampled rows' codes side by side, where they stay in the cache while a tree grows."""
+    for j in range(len(columns)):
+        own = codes[columns[j]]
+        for i in range(len(rows)):
+            copies[i, j] = own[rows[i]]

@@ -31,13 +31,13 @@ def plant(sample: Sample, blocks: Array, rules: Record, tree: Record, root: Reco
         hessian += blocks[index].hessian
         squares += blocks[index].squares
     per_gradient, per_hessian = _TOTAL_UNITS / magnitude, _TOTAL_UNITS / hessian
-    rows, pairs, drawn, terms = sample
+    drawn, _, terms, places, pairs = sample
     count, total, n_rows = np.uint64(0), 0, np.uint64(len(drawn))
     for index in range(len(blocks)):
         start = index * BLOCK_ROWS
         for i in range(np.uint64(start), np.uint64(start + blocks[index].n_sampled)):
             pair = int(terms[i] * per_gradient) << 32 | int(terms[n_rows + i] * per_hessian) + 1
-            rows[count], pairs[count] = drawn[i], pair
+            places[count], pairs[count] = i, pair
             total += pair
             count += np.uint64(1)
     root.start = root.depth = root.node = root.slot = 0
@@ -51,31 +51,29 @@ def plant(sample: Sample, blocks: Array, rules: Record, tree: Record, root: Reco
 
 @subkernel
 def grow(
-    by_column: Array,
-    by_row: Array,
-    kinds: Array,
+    codes: Array,
     rows: Array,
     pairs: Array,
+    columns: Array,
     scratch: Scratch,
     rules: Record,
     tree: Record,
     splits: Array,
 ) -> None:
     """Grow the planted tree. Only the smaller child of a split is summed row by row."""
-    stream, columns, starts, histogram, planes, ratios, goes_left, leaves, moves = scratch
-    columns = columns[: tree.n_columns]
+    stream, kinds, starts, histogram, planes, ratios, goes_left, leaves, moves = scratch
     small = large = 0
     while tree.n_leaves < rules.max_leaves:
         if _may_split(leaves[large], rules, tree):
             start, stop = leaves[small].start, leaves[small].start + leaves[small].n_rows
-            fill_histogram(by_row, rows[start:stop], pairs[start:stop], columns, starts, histogram)
+            fill_histogram(codes, rows[start:stop], pairs[start:stop], starts, histogram)
             slots = leaves[small].slot, leaves[large].slot
-            store_histogram(histogram, planes, kinds, columns, starts, slots)
+            store_histogram(histogram, planes, kinds, starts, slots)
         for turn in range(1 + (small != large)):
             leaf = leaves[large if turn else small]
             leaf.gain = 0.0
             if _may_split(leaf, rules, tree):
-                find_split(planes, kinds, columns, starts, ratios, stream, rules, tree, leaf)
+                find_split(planes, kinds, starts, ratios, stream, rules, tree, leaf)
         best = 0
         for index in range(1, tree.n_leaves):
             best = index if leaves[index].gain > leaves[best].gain else best
@@ -83,9 +81,10 @@ def grow(
             return
         new, split = tree.n_leaves, splits[tree.n_leaves - 1]
         right, left = leaves[best], leaves[new]
-        _describe(planes, kinds, columns, starts, ratios, goes_left, tree, right, split)
-        _partition(by_column[split.column], rows, pairs, goes_left, right, left)
-        _write_moves(kinds[split.column], goes_left, moves, tree, split, best)
+        _describe(planes, kinds, starts, ratios, goes_left, tree, right, split)
+        _partition(codes[:, split.column], rows, pairs, goes_left, right, left)
+        kind, split.column = kinds[split.column], columns[split.column]
+        _write_moves(kind, goes_left, moves, tree, split, best)
         small, large = (new, best) if left.n_rows < right.n_rows else (best, new)
         leaves[large].slot, leaves[small].slot = right.slot, new
         right.depth = left.depth = right.depth + 1
@@ -102,7 +101,6 @@ def _may_split(leaf: Record, rules: Record, tree: Record) -> bool:
 def _describe(
     planes: Array,
     kinds: Array,
-    columns: Array,
     starts: Array,
     ratios: Array,
     goes_left: Array,
@@ -114,12 +112,12 @@ def _describe(
     place, j = leaf.place & SENDS_MISSING_RIGHT - 1, 0
     while signed(starts[j + 1]) <= place:
         j += 1
-    start, kind = signed(starts[j]), kinds[columns[j]]
+    start, kind = signed(starts[j]), kinds[j]
     gradients, hessians = (
         planes[2 * tree.n_bins * leaf.slot :],
         planes[tree.n_bins * (2 * leaf.slot + 1) :],
     )
-    split.node, split.column, split.gain = leaf.node, columns[j], leaf.gain * tree.gain_unit
+    split.node, split.column, split.gain = leaf.node, j, leaf.gain * tree.gain_unit
     cut = place - start
     low = cut
     if not kind.is_category:
@@ -182,13 +180,11 @@ def _write_moves(
 
 
 @subkernel
-def choose_columns(
-    is_drawn: Array, kinds: Array, columns: Array, starts: Array, tree: Record
-) -> None:
-    """List the tree's columns, and give each whole vectors of bins."""
-    count = n_bins = 0
-    for column in range(len(is_drawn)):
-        if is_drawn[column]:
-            columns[count], starts[count] = column, n_bins
-            count, n_bins = count + 1, n_bins + (kinds[column].n_codes + WIDTH - 1 & -WIDTH)
-    starts[count], tree.n_columns, tree.n_bins = n_bins, count, n_bins
+def lay_out_bins(all_kinds: Array, columns: Array, kinds: Array, starts: Array) -> int:
+    """Give each of the tree's columns whole vectors of bins, and count them."""
+    n_bins = 0
+    for j in range(len(columns)):
+        kinds[j], starts[j] = all_kinds[columns[j]], n_bins
+        n_bins += kinds[j].n_codes + WIDTH - 1 & -WIDTH
+    starts[len(columns)] = n_bins
+    return n_bins

@@ -39,19 +39,19 @@ _ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
 @subkernel
 def fill_histogram(
-    by_row: Array, rows: Array, pairs: Array, columns: Array, starts: Array, histogram: Array
+    codes: Array, rows: Array, pairs: Array, starts: Array, histogram: Array
 ) -> None:
-    """Add each row's pair to its bin of each column. Four rows share each look-up of a column."""
+    """Add each row's pair to its bin of each column. Four rows share each turn of the inner loop."""
     n_rows, i = np.uint64(len(rows)), np.uint64(0)
     while i < n_rows:
         last = n_rows - _ONE
-        a, b = by_row[rows[i]], by_row[rows[min(i + _ONE, last)]]
-        c, d = by_row[rows[min(i + _TWO, last)]], by_row[rows[min(i + _THREE, last)]]
+        a, b = codes[rows[i]], codes[rows[min(i + _ONE, last)]]
+        c, d = codes[rows[min(i + _TWO, last)]], codes[rows[min(i + _THREE, last)]]
         pair_a, pair_b = pairs[i], pairs[i + _ONE] if i + _ONE < n_rows else 0
         pair_c = pairs[i + _TWO] if i + _TWO < n_rows else 0
         pair_d = pairs[i + _THREE] if i + _THREE < n_rows else 0
-        for j in range(len(columns)):
-            column, start = columns[j], starts[j]
+        for column in range(codes.shape[1]):
+            start = starts[column]
             bin_a, bin_b = start + a[column], start + b[column]
             bin_c, bin_d = start + c[column], start + d[column]
             histogram[bin_a] += pair_a
@@ -66,15 +66,14 @@ def store_histogram(
     histogram: Array,
     planes: Array,
     kinds: Array,
-    columns: Array,
     starts: Array,
     slots: tuple[int, int],
 ) -> None:
     """Move `histogram` to the first slot and, if the second differs, subtract it from that."""
-    n_bins, halves = signed(starts[len(columns)]), histogram.view(np.int32)
+    n_bins, halves = signed(starts[len(kinds)]), histogram.view(np.int32)
     own, other = 2 * n_bins * slots[0], 2 * n_bins * slots[1]
-    for j in range(len(columns)):
-        is_number = not kinds[columns[j]].is_category
+    for j in range(len(kinds)):
+        is_number = not kinds[j].is_category
         gradients_below = hessians_below = repeat(0)
         for first in range(signed(starts[j]), signed(starts[j + 1]), WIDTH):
             hessians, gradients = load_pairs(histogram, first)
@@ -94,7 +93,6 @@ def store_histogram(
 def find_split(
     planes: Array,
     kinds: Array,
-    columns: Array,
     starts: Array,
     ratios: Array,
     stream: Array,
@@ -116,8 +114,8 @@ def find_split(
         (1.0 + 1e-6) * gradient * gradient / (hessian + tree.l2),
     )
     best, places, best_cuts = repeat(0.0), repeat(0), repeat(0.0)
-    for j in range(len(columns)):
-        start, stop, kind = signed(starts[j]), signed(starts[j + 1]), kinds[columns[j]]
+    for j in range(len(kinds)):
+        start, stop, kind = signed(starts[j]), signed(starts[j + 1]), kinds[j]
         low, high, n_sides = start, stop, 1
         if not kind.is_category:
             n_sides += hessians[np.uint64(start)] > 0

@@ -4,8 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from woodlot.trees.boosting.gradients import draw_rows, find_class_gradients, find_gradients
-from woodlot.trees.boosting.growing import choose_columns, grow, plant
+from woodlot.trees.boosting.gradients import (
+    copy_codes,
+    draw_rows,
+    find_class_gradients,
+    find_gradients,
+)
+from woodlot.trees.boosting.growing import grow, lay_out_bins, plant
 from woodlot.trees.boosting.state import BLOCK_ROWS, COPIES, SOFTMAX, Rounds, Rows, Sample, Scratch
 from woodlot.trees.jit import Array, Record, kernel, subkernel
 from woodlot.trees.routing import ROUTED_ROWS, route
@@ -28,19 +33,17 @@ def boost(
     blocks: tuple[int, int],
 ) -> None:
     """Run a range of stages, numbered on through all `rounds`, on a range of blocks."""
-    by_column, by_row, targets, scores, terms, leaves, sums, totals = rows
+    codes, targets, scores, terms, leaves, sums, totals = rows
     n_rows = len(targets)
     for step in range(stages[0], stages[1]):
         index, stage = step // N_STAGES, step % N_STAGES
-        values, seed = rounds.values[index], rounds.seeds[index]
+        columns, values, seed = rounds.columns[index], rounds.values[index], rounds.seeds[index]
         if stage == GROW:
             seed_stream(scratch.stream, seed, 0)
-            choose_columns(
-                rounds.drawn_columns[index], kinds, scratch.columns, scratch.starts, tree
-            )
+            tree.n_bins = lay_out_bins(kinds, columns, scratch.kinds, scratch.starts)
             plant(sample, totals, rules, tree, scratch.leaves[0])
             splits = rounds.splits[index]
-            grow(by_column, by_row, kinds, sample.rows, sample.pairs, scratch, rules, tree, splits)
+            grow(sample.codes, sample.places, sample.pairs, columns, scratch, rules, tree, splits)
             rounds.n_leaves[index] = tree.n_leaves
             for leaf in range(tree.n_leaves):
                 rounds.leaf_nodes[index, leaf] = scratch.leaves[leaf].node
@@ -55,11 +58,13 @@ def boost(
                 else:
                     find_gradients(targets, scores, terms, rules, start, stop)
                 draw_rows(
-                    terms, sample.drawn, sample.drawn_terms, rules, totals[block], seed, start, stop
+                    terms, sample.drawn, sample.terms, rules, totals[block], seed, start, stop
                 )
+                drawn = sample.drawn[start : start + totals[block].n_sampled]
+                copy_codes(codes, columns, drawn, sample.codes[start:])
             elif stage == ROUTE:
                 for first in range(start, stop, ROUTED_ROWS):
-                    route(by_column, first, scratch.moves[: tree.n_moves], leaves[first:])
+                    route(codes, first, scratch.moves[: tree.n_moves], leaves[first:])
                 for plane in range(sums.shape[1]):
                     own = sums[block, plane, : COPIES * tree.n_leaves]
                     _sum_by_leaf(terms[plane * n_rows + start :], leaves[start:stop], own)
@@ -83,21 +88,22 @@ def _sum_by_leaf(terms: Array, leaves: Array, sums: Array) -> None:
 @subkernel
 def _set_values(sums: Array, rules: Record, n_leaves: int, values: Array) -> None:
     """Give each leaf its weight and its Newton steps, from all its rows, sampled or not."""
-    for leaf in range(n_leaves):
-        gradient = 0.0
-        for plane in range(sums.shape[1]):
+    for plane in range(sums.shape[1]):
+        for leaf in range(n_leaves):
             total = 0.0
             for block in range(len(sums)):
                 for copy in range(COPIES):
                     total += sums[block, plane, COPIES * leaf + copy]
-            if plane == 0:
-                values[0, leaf] = total
-            elif plane & 1:
-                gradient = total
-            else:
-                step = gradient / (total + rules.l2 + 1e-30)
-                step = min(max(step, -rules.max_step), rules.max_step)
-                values[plane >> 1, leaf] = rules.learning_rate * step
+            sums[0, plane, leaf] = total
+    totals = sums[0]
+    for leaf in range(n_leaves):
+        values[0, leaf] = totals[0, leaf]
+        for output in range(rules.n_outputs):
+            # Squared error has no plane of hessians to sum: they are the weights.
+            hessian = totals[(2 + 2 * output) % len(totals), leaf]
+            step = totals[1 + 2 * output, leaf] / (hessian + rules.l2 + 1e-30)
+            step = min(max(step, -rules.max_step), rules.max_step)
+            values[1 + output, leaf] = rules.learning_rate * step
 
 
 @subkernel

@@ -21,7 +21,7 @@ RULES = record_type(
 )
 # The tree in hand. Its gains, `noise` (what a split gains by chance) and `l2` are in its own units.
 TREE = record_type(
-    "n_columns n_bins n_leaves n_moves",
+    "n_bins n_leaves n_moves",
     "gain_unit noise l2 min_leaf",
 )
 # The sums over a block's sampled rows.
@@ -42,8 +42,7 @@ SPLIT = np.dtype(
 class Rows(NamedTuple):
     """The padded rows. Arrays of float32 hold one plane of all rows after another."""
 
-    by_column: Array  # (columns, rows) codes.
-    by_row: Array  # The same, row after row.
+    codes: Array  # (columns, rows)
     targets: Array
     scores: Array  # A plane for each output.
     terms: Array  # The weights; gradients and hessians by output; those that the tree is grown on.
@@ -53,19 +52,21 @@ class Rows(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The rows that a tree is grown on. A leaf is a range; its children's is in the other half."""
+    """The rows that a tree is grown on. Each block's are copied to where that block starts."""
 
-    rows: Array
+    drawn: Array  # Their numbers in `Rows`.
+    codes: Array  # (rows, the tree's columns)
+    terms: Array  # Their gradients, then their hessians.
+    # A leaf is a range of these two arrays, and its children's range is in the other half.
+    places: Array
     pairs: Array  # gradient << 32 | hessian, so that one addition sums both.
-    drawn: Array  # At each block's start: its sampled rows, which are still to be joined.
-    drawn_terms: Array
 
 
 class Scratch(NamedTuple):
     """The grower's working arrays."""
 
     stream: Array
-    columns: Array  # The tree's columns.
+    kinds: Array  # Of the tree's columns.
     starts: Array  # Where each one's bins start.
     histogram: Array  # Pairs, left zero by whoever uses it.
     planes: Array  # For each slot: the bins' gradients, then their hessians.
@@ -78,7 +79,7 @@ class Scratch(NamedTuple):
 class Rounds(NamedTuple):
     """The random draws for some rounds, and the tree that each round grows."""
 
-    drawn_columns: Array  # (rounds, columns)
+    columns: Array  # (rounds, columns that a tree may use)
     directions: Array  # (rounds, outputs): how the outputs' gradients are mixed into one.
     seeds: Array
     n_leaves: Array
