@@ -30,6 +30,7 @@ from suite import loss, suite_tables
 from threadpoolctl import threadpool_limits
 
 import woodlot as wl
+from woodlot.errors import no_notices
 
 MAX_LEVELS, MAX_ROUNDS, PATIENCE, PREDICTED_ROWS = 250, 1000, 10, 20_000
 
@@ -192,7 +193,7 @@ def main():
         if not name.startswith(tuple(args.tables)):
             continue
         data = load()
-        with threadpool_limits(args.threads):
+        with threadpool_limits(args.threads), no_notices():
             to_fit, to_predict, own_loss = measure(fit_woodlot, data, args)
             peers = {peer: measure(PEERS[peer], data, args) for peer in args.peers}
         fastest = min(peers, key=peers.get)

@@ -1,11 +1,14 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 from woodlot import Notice, WoodlotError
+from woodlot.errors import notices_to
 from woodlot.models import MatrixEncoder
+from woodlot.tables import to_frame
 
 TABLE = pl.DataFrame(
     {
@@ -52,3 +55,23 @@ def test_codes_that_arrive_as_floats_keep_their_level():
 def test_text_in_a_number_column_is_refused_with_its_row():
     with pytest.raises(WoodlotError, match=r"'age'.*row 2.*'old'"):
         MatrixEncoder().fit({"age": [1, 2]}).transform({"age": ["3", "old"]})
+
+
+@pytest.mark.parametrize(
+    "codes", [[0, 12, 3], [3.0, np.nan, 12.0], [0.5, 3, 3], [-0.0, 0, 1e9], [True, False, True]]
+)
+def test_category_codes_are_encoded_as_their_text_is(codes):
+    port = pd.Categorical(["S", None, ""], ["unused", "S", "", "Q"])
+    train = pd.DataFrame({"port": port, "code": codes, "age": np.float32([0.1, np.nan, np.inf])})
+    new = train.assign(port=pd.Categorical(["Q", "S", None]), code=[3, 7, 12], extra=1).iloc[
+        :, ::-1
+    ]
+    results = []
+    for convert in (pd.DataFrame, to_frame):
+        encoder, notices = MatrixEncoder().fit(convert(train)), []
+        encoder.with_categories(convert(train), [1])
+        with notices_to(notices.append):
+            matrices = [encoder.transform(convert(table)) for table in (train, new, new[:0])]
+        results.append((encoder.levels_, notices, matrices))
+    np.testing.assert_equal(*results)
+    assert "'port' has 1 value" in results[0][1][0]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError
+from woodlot.models.coded import Coded, Columns, as_coded, coded_columns, encode
 from woodlot.runtime.encoding import Encoding, holds_numbers, text_of
 from woodlot.runtime.slots import is_date
 from woodlot.tables.frames import to_frame
@@ -35,8 +36,8 @@ class MatrixEncoder(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns and their levels."""
-        table = _as_table(X)
-        if table.shape[1] == 0:
+        table = coded_columns(X) or _as_table(X)
+        if not isinstance(table, dict) and table.shape[1] == 0:
             raise WoodlotError(
                 f"Found 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
             )
@@ -45,6 +46,11 @@ class MatrixEncoder(BaseEstimator):
         if isinstance(table, np.ndarray):
             self.names_ = [f"x{position}" for position in range(table.shape[1])]
             self.levels_, self.dates_ = [None] * table.shape[1], []
+        elif isinstance(table, dict):
+            self.names_, self.dates_ = list(table), []
+            self.levels_ = [
+                one.levels() if isinstance(one, Coded) else None for one in table.values()
+            ]
         else:
             self.names_, self.levels_ = table.columns, list(map(_levels, table))
             self.dates_ = [column.name for column in table if is_date(column)]
@@ -52,9 +58,12 @@ class MatrixEncoder(BaseEstimator):
 
     def with_categories(self, X: Any, positions: list[int]) -> Self:
         """Take these columns of the fitted table as categories, even if they hold numbers."""
-        columns = self.columns(X)
+        columns = self._coded(X)
         for position in positions:
-            self.levels_[position] = _distinct_text(columns[position])
+            coded = columns and as_coded(columns[self.names_[position]])
+            self.levels_[position] = (
+                coded.levels() if coded else _distinct_text(self.columns(X)[position])
+            )
         self.__dict__.pop("encoding", None)
         return self
 
@@ -79,7 +88,7 @@ class MatrixEncoder(BaseEstimator):
 
     def fit_numbers(self, X: Any) -> NDArray[Any]:
         """Like `fit_transform`, but a numeric array keeps its dtype and is not copied."""
-        table = _as_table(X)
+        table = coded_columns(X) or _as_table(X)
         self.fit(table).has_names_ = has_names(X)
         return self.numbers(table)
 
@@ -88,7 +97,14 @@ class MatrixEncoder(BaseEstimator):
         if _is_numeric_array(X) and not self.n_levels_.any():
             require_width(X.shape[1], len(self.names_), owner)
             return np.asarray(_as_table(X))
+        if (columns := self._coded(X)) and (matrix := encode(columns, self.encoding)) is not None:
+            return matrix
         return self.encoding.on_columns(self.columns(X, owner), n_jobs)
+
+    def _coded(self, X: Any) -> Columns | None:
+        if type(X) is np.ndarray and _is_numeric_array(X) and X.shape[1] == len(self.names_):
+            return Columns(zip(self.names_, X.T, strict=True))
+        return coded_columns(X) if self.has_names_ else None
 
     def columns(self, X: Any, owner: str = "the model") -> list[pl.Series]:
         """Return a column for each of `names_`."""

@@ -48,19 +48,22 @@ class Encoding:
             return codes.null_count() - text.null_count()
 
         n_jobs = n_jobs if matrix.size > _CELLS_WORTH_THREADS else 1
-        n_unseen = map_threads(fill, range(len(columns)), n_jobs)
+        self.tell_unseen(map_threads(fill, range(len(columns)), n_jobs))
+        return matrix
+
+    def tell_unseen(self, n_unseen: Sequence[int]) -> None:
+        """Give notice of each column's count of values that are not among its levels."""
         for name, count in zip(self.names, n_unseen, strict=True):
             if count and self.tells:
                 notify(
                     f"Column {name!r} has {counted(count, 'value')} not seen in training, "
                     "treated as missing."
                 )
-        return matrix
 
     def on_row(self, row: Row) -> Floats:
         """Return what `on_columns` would for one row, or raise `NeedsBatch`."""
         cells = []
-        for name, codes in zip(self.names, self._codes, strict=True):
+        for name, codes in zip(self.names, self.codes, strict=True):
             value = row[name]
             if codes is not None and value is not None:
                 value = codes.get(value if type(value) is str else Slot(name, "level").cell(row))
@@ -93,7 +96,8 @@ class Encoding:
         return [None if levels is None else pl.Enum(levels) for levels in self.levels]
 
     @cached_property
-    def _codes(self) -> list[dict[str, int] | None]:
+    def codes(self) -> list[dict[str, int] | None]:
+        """For each text column, its levels' positions."""
         return [
             None if levels is None else {level: code for code, level in enumerate(levels)}
             for levels in self.levels

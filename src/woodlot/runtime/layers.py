@@ -14,7 +14,7 @@ from woodlot.trees.ensemble import Ensemble
 
 LinkName = Literal["identity", "root", "log", "log1p", "logit", "softmax"]
 
-_AGAINST_AND_FOR = np.array([1.0, -1.0])
+_LARGEST_EXPONENT = 709.0
 
 
 class Layer:
@@ -179,6 +179,9 @@ def apply_link(scores: Floats, link: LinkName) -> Floats:
         case "log1p":
             return np.expm1(scores)
         case "logit":
-            return np.exp(-np.logaddexp(0.0, scores * _AGAINST_AND_FOR))
+            return 1.0 / (
+                1.0
+                + np.exp(np.minimum(np.concatenate([scores, -scores], axis=1), _LARGEST_EXPONENT))
+            )
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

@@ -12,6 +12,10 @@ _SAMPLE_ROWS = 4 * FOREST_BINS
 _BLOCK_CELLS = 1 << 19
 _COLUMNS_PER_CACHE_LINE = 8
 _SHORT_SEARCH = 4
+# Comparing a value with this many edges, in vectors, is quicker than any search.
+_FEW_EDGES = 48
+# So many infinite edges follow a column's last.
+_PADDING = 8
 
 
 class Binned(NamedTuple):
@@ -41,7 +45,7 @@ def bin_matrix(
     is_wide = max(max_bins, n_levels.max()) > np.iinfo(np.uint16).max
     binned = Binned(
         np.empty((n_columns, n_rows), np.uint32 if is_wide else np.uint16),
-        np.empty((n_columns, 1 + max_bins + _SHORT_SEARCH)),
+        np.empty((n_columns, 1 + max_bins + _PADDING)),
         np.empty(n_columns, np.bool_),
         np.array(n_levels, np.int64),
         np.empty(n_columns, np.int64),
@@ -64,7 +68,7 @@ def bin_matrix(
 def padded_edges(thresholds: list[Array]) -> tuple[Array, Array]:
     """Return the `edges` and `n_bins` that stand for each column's sorted thresholds."""
     n_bins = np.array([len(own) for own in thresholds], np.int64)
-    edges = np.full((len(n_bins), 1 + n_bins.max(initial=0) + _SHORT_SEARCH), np.inf)
+    edges = np.full((len(n_bins), 1 + n_bins.max(initial=0) + _PADDING), np.inf)
     for row, own in zip(edges, thresholds, strict=True):
         row[1 : 1 + len(own)] = own
     return edges, n_bins
@@ -129,7 +133,7 @@ def _choose_edges(
                 count += 1
                 edges[count] = values[ends[i]]
         n_bins[column] = count
-        for code in range(count + 1, count + 1 + _SHORT_SEARCH):
+        for code in range(count + 1, count + 1 + _PADDING):
             edges[code] = np.inf
 
 
@@ -145,11 +149,26 @@ def _assign_codes(
 ) -> None:
     for column in range(len(block)):
         values, out = block[column], codes[column, start:]
-        if n_levels[column] == 0:
+        if n_levels[column]:
+            for i in range(len(values)):
+                out[i] = int(values[i]) + 1 if 0 <= values[i] < n_levels[column] else 0
+        elif n_bins[column] <= _FEW_EDGES:
+            _count_edges(values, edges[column], n_bins[column], out)
+        else:
             _search_edges(values, edges[column], n_bins[column], grid, out)
-            continue
+
+
+@subkernel
+def _count_edges(values: Array, edges: Array, n_bins: int, out: Array) -> None:
+    """Count the edges below each value, eight at a time."""
+    for i in range(len(values)):
+        out[i] = values[i] == values[i]
+    for first in range(1, n_bins + 1, _PADDING):
         for i in range(len(values)):
-            out[i] = int(values[i]) + 1 if 0 <= values[i] < n_levels[column] else 0
+            count = 0
+            for ahead in range(_PADDING):
+                count += edges[np.uint64(first + ahead)] < values[i]
+            out[i] += count
 
 
 @subkernel

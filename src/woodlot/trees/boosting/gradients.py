@@ -156,7 +156,7 @@ def draw_rows(
 
 @subkernel
 def copy_codes(codes: Array, columns: Array, rows: Array, copies: Array) -> None:
-    """Copy the sampled rows' codes side by side, where they stay in the cache while a tree grows."""
+    """Copy the sampled rows' codes together, so that they stay in the cache as a tree grows."""
     for j in range(len(columns)):
         own = codes[columns[j]]
         for i in range(len(rows)):

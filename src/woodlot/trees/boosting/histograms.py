@@ -41,7 +41,7 @@ _ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 def fill_histogram(
     codes: Array, rows: Array, pairs: Array, starts: Array, histogram: Array
 ) -> None:
-    """Add each row's pair to its bin of each column. Four rows share each turn of the inner loop."""
+    """Add each row's pair to its bin of each column. Four rows at a time shorten the loop."""
     n_rows, i = np.uint64(len(rows)), np.uint64(0)
     while i < n_rows:
         last = n_rows - _ONE
