@@ -36,7 +36,7 @@ def fits(value: Any, declared: Any) -> bool:
         return (
             isinstance(value, dict) and _all_fit(value, keys) and _all_fit(value.values(), values)
         )
-    if origin in (list, tuple, Sequence):
+    if issubclass(origin, Sequence):
         if not isinstance(value, list | tuple):
             return False
         if origin is not tuple or arguments[-1] is ...:

@@ -1,8 +1,11 @@
 """How every result prints: a title, a few sentences and a table, as text or in a notebook."""
 
+from typing import Any, Protocol, TypeVar
+
 import polars as pl
 
 from woodlot.display import format_value, html_summary, printable
+from woodlot.errors import counted
 
 MAX_ROWS_SHOWN = 40
 
@@ -21,7 +24,7 @@ class Result:
 
     def __repr__(self) -> str:
         lines, table = self._shown()
-        return "\n".join([*map(printable, lines), "", *_aligned(table)])
+        return "\n".join([*map(printable, lines), "", *aligned(table)])
 
     def _repr_html_(self) -> str:
         (title, *lines), table = self._shown()
@@ -34,7 +37,26 @@ class Result:
         return lines, table.head(MAX_ROWS_SHOWN)
 
 
-def _aligned(table: pl.DataFrame) -> list[str]:
+class _Tabular(Protocol):
+    def as_row(self) -> dict[str, Any]: ...
+
+
+Record = TypeVar("Record", bound=_Tabular)
+
+
+class Listing(Result, list[Record]):
+    """A list of features that prints as a table."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame([record.as_row() for record in self], infer_schema_length=None)
+
+    def describe(self) -> list[str]:
+        return [counted(len(self), "feature")]
+
+
+def aligned(table: pl.DataFrame) -> list[str]:
+    """Return the lines of a table as text."""
     columns = []
     for column in table:
         cells = [printable(format_value(cell)) for cell in (column.name, *column)]

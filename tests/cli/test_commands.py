@@ -135,3 +135,19 @@ def test_a_target_beyond_the_range_of_the_scores_is_refused(woodlot, scale):
     status, _, message = woodlot(FIT)
     assert status == 2
     assert "from 1e-75 to 1e75" in message
+
+
+def test_check_exits_with_its_verdict_and_writes_json_and_a_page(woodlot, tmp_path):
+    woodlot(f"{FIT} --folds 0")
+    homes = pl.read_csv("homes.csv")
+    homes.with_columns(homes[AWKWARD] * 100).write_csv("changed.csv")
+
+    same = woodlot("check run/model.woodlot homes.csv")
+    changed = woodlot("check run/model.woodlot changed.csv --output c.json --output c.html")
+
+    assert (same[0], same[1].splitlines()[-1][:7]) == (0, "Passed:")
+    assert changed[0] == 1
+    assert changed[1].splitlines()[-1].startswith(f"Failed: {AWKWARD} has changed")
+    assert json.loads((tmp_path / "c.json").read_text())["columns"][0]["status"] == "failed"
+    assert "&lt;b&gt;" in (page := (tmp_path / "c.html").read_text())
+    assert AWKWARD not in page

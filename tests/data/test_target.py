@@ -33,7 +33,7 @@ def test_codes_lead_back_to_the_labels(values):
         (["a", "a"], None, "one class"),
         ([1.0, float("nan"), 2.0], None, "missing in 1 row, first in row 2"),
         (["1", "x"], "regression", "'x' in row 2"),
-        ([1.0, 2.0, -1e200], None, "beyond 1e"),
+        ([1.0, 2.0, -1e200], None, "from 1e-75 to 1e75"),
         ([1, 2, 3], "binary", "not binary"),
         (list(range(1001)), "classification", "limit is 1,000"),
     ],

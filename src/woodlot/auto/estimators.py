@@ -17,6 +17,7 @@ from woodlot.audit.strength import source_shares
 from woodlot.auto.importance import FeatureImportance, rank_features
 from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.miner import FeatureMiner
+from woodlot.auto.reference import Reference
 from woodlot.blend.calibration import (
     calibrate_probabilities,
     choose_decision_weights,
@@ -30,9 +31,10 @@ from woodlot.data.target import Task, TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.confusion import positive_position
-from woodlot.evaluation.metrics import Metric, Scored, get_metric
+from woodlot.evaluation.metrics import Cost, Metric, Scored, checked_cost, get_metric
 from woodlot.models.matrix import require_positions
 from woodlot.parallel import one_blas_thread
+from woodlot.results import Listing
 from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Blend, Clip, Layer, Link, apply_layers
 from woodlot.runtime.program import Program
@@ -62,6 +64,7 @@ class AutoModel(BaseEstimator):
         leaderboard_: Every learner's score on held-out training rows, and the blend's.
         features_: A `FeatureImportance` for each feature, the most important first.
         constant_: The training rows' class shares or mean, which is the baseline's prediction.
+        reference_: Summaries of the training rows, for `woodlot.workflow.check`.
         id_column_: The column that names a row in a file of predictions, or None.
     """
 
@@ -75,9 +78,10 @@ class AutoModel(BaseEstimator):
     n_rows_: int
     n_features_in_: int
     feature_names_in_: NDArray[Any]
-    features_: list[FeatureImportance]
+    features_: Listing[FeatureImportance]
     id_column_: str | None
     leaderboard_: pl.DataFrame
+    reference_: Reference | None = None
 
     def __init__(
         self,
@@ -132,7 +136,7 @@ class AutoModel(BaseEstimator):
     ) -> Learned:
         """Fit on rows that are already typed and checked, and return the fit's by-products too.
 
-        A model that is only to be scored needs no `ranks`, that is no importances.
+        A model that is only to be scored needs no `ranks`: no importances and no reference.
         """
         metric = self.check_settings(dataset)
         budget = Budget.of(self.time_limit, started).share(0.97)
@@ -166,8 +170,12 @@ class AutoModel(BaseEstimator):
             read_options={name: one for name, one in read_options.items() if one is not None},
         )
         self.program_ = self._calibrated(program, learned.held_out, tested, metric)
-        with one_blas_thread():
-            self.features_ = rank_features(learned, self.program_) if ranks else []
+        self.features_, self.reference_ = Listing(), None
+        if ranks:
+            with one_blas_thread():
+                self.features_ += rank_features(learned, self.program_)
+                held_out = self._held_out(learned.held_out, tested)
+                self.reference_ = Reference.of(learned, miner, held_out, metric)
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
         return learned
 
@@ -250,6 +258,10 @@ class AutoModel(BaseEstimator):
     ) -> Program:
         raise NotImplementedError
 
+    def _held_out(self, blended: Floats, tested: Dataset) -> Scored:
+        outputs = apply_layers(self.program_.layers[1:], blended)
+        return self.scored(outputs, tested.target.values, tested.weights)
+
     def _leaderboard(self, learned: Learned, tested: Dataset, metric: Metric) -> pl.DataFrame:
         weights = {member.name: member.weight for member in self.blend_.members}
         entries = [
@@ -257,9 +269,8 @@ class AutoModel(BaseEstimator):
         ]
         if len(entries) > 1:
             entries.append(("blend", learned.held_out, 1.0))
-        truth, finishing = (tested.target.values, tested.weights), self.program_.layers[1:]
         rows = [
-            (name, metric.score(self.scored(apply_layers(finishing, held_out), *truth)), weight)
+            (name, metric.score(self._held_out(held_out, tested)), weight)
             for name, held_out, weight in entries
         ]
         board = pl.DataFrame(rows, schema=["member", metric.name, "weight"], orient="row")
@@ -287,6 +298,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     It takes the arguments of `AutoModel`, and `positive`: the class that F1, precision and recall
     are about, by default the later of two.
+
+    With two classes, `cost` gives the costs of a false alarm and of a miss, such as (1, 5), and the
+    cheaper decision is predicted. Or give the `threshold` for the positive class yourself.
     """
 
     _task = "classification"
@@ -301,6 +315,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         keep: Sequence[str] = (),
         metric: str | None = None,
         positive: Any = None,
+        cost: Cost | None = None,
+        threshold: float | None = None,
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -320,6 +336,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             date_order=date_order,
         )
         self.positive = positive
+        self.cost = cost
+        self.threshold = threshold
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return a class for each row of a path or frame."""
@@ -346,18 +364,36 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         weights = self.program_.decision_weights
         if weights is None or len(weights) != 2:
             raise AttributeError("Only a model of two classes has a threshold.")
-        return float(1 - weights[self.positive_] / weights.sum())
+        return float(np.delete(weights, cast(int, self.positive_))[0] / weights.sum())
 
     def decide(self, proba: Floats) -> NDArray[np.intp]:
         """Return the position in `classes_` that the model predicts at these probabilities."""
         return self.program_.decide(proba)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
-        return Scored(truth, self.decide(outputs), outputs, weights, self.positive_)
+        cost = None if self.cost is None else checked_cost(self.cost)
+        return Scored(truth, self.decide(outputs), outputs, weights, self.positive_, cost)
 
     def check_settings(self, dataset: Dataset) -> Metric:
         positive_position(dataset.target.classes, self.positive)
+        if self._chosen_threshold() is not None and dataset.target.n_classes != 2:
+            raise WoodlotError(
+                f"A cost or a threshold needs two classes, not {dataset.target.n_classes}."
+            )
         return super().check_settings(dataset)
+
+    def _chosen_threshold(self) -> float | None:
+        if self.cost is not None and self.threshold is not None:
+            raise WoodlotError("Give a cost or a threshold, not both: the cost sets the threshold.")
+        if self.cost is not None:
+            # On calibrated probabilities, both decisions cost the same here.
+            false_alarm, miss = checked_cost(self.cost)
+            return false_alarm / (false_alarm + miss)
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise WoodlotError(
+                f"The threshold is a probability, such as 0.2, not {self.threshold}."
+            )
+        return self.threshold
 
     def _calibrated(
         self, program: Program, held_out: Floats, tested: Dataset, metric: Metric
@@ -367,12 +403,16 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         # A forest's or tree's calibration is linear, which keeps its explanations exact.
         layers = calibrate_probabilities(held_out, y, weights, self.constant_, self.model == "auto")
         scored = Scored(y, y, apply_layers(layers, held_out), weights, positive)
+        if (threshold := self._chosen_threshold()) is None:
+            decision_weights = choose_decision_weights(scored, self.constant_, metric)
+        else:
+            decision_weights = np.where(np.arange(2) == positive, 1 - threshold, threshold)
         return replace(
             program,
             layers=(*program.layers, *layers),
             classes=classes,
             positive=positive,
-            decision_weights=choose_decision_weights(scored, self.constant_, metric),
+            decision_weights=decision_weights,
         )
 
 

@@ -6,6 +6,7 @@ them, by what shuffling each alone costs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -44,6 +45,11 @@ class FeatureImportance:
     """Each source's part in the importance."""
     importance: float
     sd: float
+
+    def as_row(self) -> dict[str, Any]:
+        """Return the feature's line in a table."""
+        sources = ", ".join(source for source in self.sources if source != self.name)
+        return {"feature": self.name, "from": sources, "importance": self.importance, "sd": self.sd}
 
 
 def rank_features(learned: Learned, program: Program) -> list[FeatureImportance]:

@@ -90,13 +90,7 @@ def learn(
 
 
 def check_target(target: Target, metric: str) -> None:
-    """Refuse a target that `metric` is not defined on, or whose fourth power leaves float64."""
-    largest = np.abs(target.values).max(initial=0)
-    if largest and not 1e-75 <= largest <= 1e75:
-        raise WoodlotError(
-            f"The target {target.name!r} reaches {largest:.3g} in size, and woodlot works with "
-            "targets from 1e-75 to 1e75. Change its unit, or predict its logarithm."
-        )
+    """Refuse a target that `metric` is not defined on."""
     if metric == "rmsle" and (target.values < 0).any():
         raise WoodlotError(f"RMSLE needs a target from 0 up; {target.name!r} is not.")
 

@@ -26,6 +26,7 @@ from woodlot.mining.evidence import MinedFeature, describe
 from woodlot.mining.training_rows import Restorer, TrainingRows
 from woodlot.models.dense import DenseEncoder
 from woodlot.models.matrix import MatrixEncoder, require_positions
+from woodlot.results import Listing
 from woodlot.runtime.operations import needs, run
 from woodlot.runtime.slots import Columns, typed
 from woodlot.tables import (
@@ -79,7 +80,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     schema_ : the raw columns that `transform` needs
     """
 
-    features_: list[MinedFeature]
+    features_: Listing[MinedFeature]
     proposed_: list[str]
     recipe_: Recipe
     audit_: Audit
@@ -308,7 +309,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             found |= {feature.name: feature for feature in made}
             if made and name:
                 notes[name] = max(made, key=lambda feature: feature.gain).note()
-        self.features_ = sorted(found.values(), key=lambda feature: -feature.gain)
+        self.features_ = Listing(sorted(found.values(), key=lambda feature: -feature.gain))
         excluded = {item.column for item in self.audit_.excluded}
         recipe.drop = [name for name in recipe.drop if name not in excluded]
         used = {source for sources in self.sources_.values() for source in sources}

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from woodlot.cli import terminal
+from woodlot.cli.commands.check import check
 from woodlot.cli.commands.demo import demo
 from woodlot.cli.commands.evaluate import evaluate
 from woodlot.cli.commands.explain import explain
@@ -23,6 +24,7 @@ app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable
 app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(check)
 app.command()(explain)
 app.command()(inspect)
 app.command()(features)

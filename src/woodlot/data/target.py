@@ -21,7 +21,6 @@ _MIN_ROWS_PER_CODED_CLASS = 5
 # The largest value of a count is seldom in more than this share of the rows, or a handful.
 _TAIL_SHARE = 0.04
 _FEW_CLASSES = 10
-_LARGEST_AMOUNT = 1e150
 
 
 class TaskGuess(NamedTuple):
@@ -168,10 +167,11 @@ def _amounts(y: pl.Series, name: str) -> NDArray[np.float64]:
         )
     if amounts.min() == amounts.max():
         raise WoodlotError(f"The target {name!r} is always {y[0]!r}, so there is nothing to learn.")
-    if largest_size(amounts) > _LARGEST_AMOUNT:
+    # Beyond these, the fourth powers in a score's interval leave float64.
+    if not 1e-75 <= (largest := largest_size(amounts)) <= 1e75:
         raise WoodlotError(
-            f"The target {name!r} has values beyond {_LARGEST_AMOUNT:g}, whose squares overflow. "
-            "Divide it by a constant, or take its logarithm."
+            f"The target {name!r} reaches {largest:.3g} in size, and woodlot works with targets "
+            "from 1e-75 to 1e75. Change its unit, or predict its logarithm."
         )
     return amounts.to_numpy(writable=True)
 

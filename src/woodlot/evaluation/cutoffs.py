@@ -12,6 +12,7 @@ from woodlot.data.target import Target
 from woodlot.display import format_value, percent
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.confusion import positive_position
+from woodlot.evaluation.metrics import checked_cost
 from woodlot.results import Result
 from woodlot.tables import check_row_order, to_series
 
@@ -146,16 +147,7 @@ class CostCurve(Result):
     cost: tuple[float, float]
 
     def __post_init__(self) -> None:
-        cost = np.asarray(self.cost)
-        if (
-            cost.shape != (2,)
-            or cost.dtype.kind not in "iuf"
-            or not (np.isfinite(cost) & (cost > 0)).all()
-        ):
-            raise WoodlotError(
-                f"The cost cannot be {self.cost!r}. Give two numbers above 0, for a false alarm "
-                "and for a miss, such as (1, 5)."
-            )
+        checked_cost(self.cost)
 
     @property
     def costs(self) -> Floats:

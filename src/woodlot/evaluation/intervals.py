@@ -85,7 +85,7 @@ class Replicates:
 
     def scores(self, scored: Scored, metrics: Task | Sequence[Metric]) -> dict[str, Score]:
         """Return those of `metrics`, or of a task's metrics, that are defined."""
-        metrics = metrics_for(metrics) if isinstance(metrics, str) else metrics
+        metrics = metrics_for(metrics, scored.cost) if isinstance(metrics, str) else metrics
         return {
             metric.name: score
             for metric, values in zip(metrics, self._measure(scored, metrics), strict=True)

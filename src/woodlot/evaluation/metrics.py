@@ -1,7 +1,7 @@
 """The metrics, by their usual short names."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,9 @@ from woodlot.data.target import Task
 from woodlot.errors import WoodlotError, suggestion
 
 LIFT_SHARE = 0.1
+
+Cost = tuple[float, float]
+"""That of a false alarm, and that of a miss."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Scored:
     weights: Floats | None = None
     positive: int | None = 1
     """The class that F1, precision and recall are about; None averages over the classes."""
+    cost: Cost | None = None
 
     def take(self, rows: NDArray[np.intp]) -> "Scored":
         """Return the predictions at `rows`."""
@@ -38,6 +42,7 @@ class Scored:
             None if self.proba is None else self.proba.take(rows, axis=0),
             None if self.weights is None else self.weights[rows],
             self.positive,
+            self.cost,
         )
 
     def weighted(self, values: NDArray[Any] | None = None) -> Floats:
@@ -81,6 +86,7 @@ def concatenate(parts: Sequence[Scored]) -> Scored:
         None if first.proba is None else np.concatenate([part.proba for part in parts]),
         None if first.weights is None else np.concatenate([part.weights for part in parts]),
         first.positive,
+        first.cost,
     )
 
 
@@ -88,7 +94,8 @@ def constant_scored(scored: Scored, outputs: Floats) -> Scored:
     """Return `scored` with the baseline's `outputs` in place of the model's."""
     if scored.proba is None:
         return Scored(scored.truth, outputs[:, 0], None, scored.weights)
-    return Scored(scored.truth, outputs.argmax(axis=1), outputs, scored.weights, scored.positive)
+    stakes = 1.0 if scored.cost is None else _stakes(scored, np.arange(outputs.shape[1]))
+    return replace(scored, predicted=(outputs * stakes).argmax(axis=1), proba=outputs)
 
 
 @dataclass(frozen=True)
@@ -127,6 +134,16 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
 
 def _accuracy(scored: Scored) -> Floats:
     return scored.mean(scored.truth == scored.predicted)
+
+
+def _stakes(scored: Scored, classes: NDArray[Any]) -> Floats:
+    """Return what it costs to get a row of each of `classes` wrong."""
+    false_alarm, miss = scored.cost or (1.0, 1.0)
+    return np.where(classes == scored.positive, miss, false_alarm)
+
+
+def _cost(scored: Scored) -> Floats:
+    return scored.mean(_stakes(scored, scored.truth) * (scored.truth != scored.predicted))
 
 
 def _log_loss(scored: Scored) -> Floats:
@@ -249,6 +266,7 @@ METRICS = {
         Metric("mcc", "MCC", _mcc, True, True, bounds=(-1.0, 1.0)),
         Metric("precision", "precision", _precision, True, True, bounds=_SHARE),
         Metric("recall", "recall", _recall, True, True, bounds=_SHARE),
+        Metric("cost", "cost per row", _cost, True, False, two_classes_only=True),
         Metric("rmse", "RMSE", _rmse, False, False),
         Metric("mae", "MAE", _mae, False, False),
         Metric("r2", "R²", _r2, False, True, bounds=(-np.inf, 1.0)),
@@ -258,12 +276,28 @@ METRICS = {
 _ALIASES = {"auc": "roc_auc", "logloss": "log_loss"}
 
 
-def metrics_for(task: Task) -> list[Metric]:
+def metrics_for(task: Task, cost: Cost | None = None) -> list[Metric]:
     """Return the metrics that apply to `task`, the most familiar first."""
     of_kind = [
         metric for metric in METRICS.values() if metric.for_classes == (task != "regression")
     ]
+    of_kind = [metric for metric in of_kind if cost is not None or metric.name != "cost"]
     return [metric for metric in of_kind if task == "binary" or not metric.two_classes_only]
+
+
+def checked_cost(cost: Any) -> Cost:
+    """Return the costs of a false alarm and of a miss, or refuse them."""
+    given = np.asarray(cost)
+    if (
+        given.shape != (2,)
+        or given.dtype.kind not in "iuf"
+        or not ((given > 0) & (given < np.inf)).all()
+    ):
+        raise WoodlotError(
+            f"The cost cannot be {cost!r}. Give two numbers above 0, for a false alarm and for a "
+            "miss, such as 1,5."
+        )
+    return float(given[0]), float(given[1])
 
 
 def get_metric(name: str, task: Task) -> Metric:

@@ -41,6 +41,11 @@ class MinedFeature:
     gain: float
     mined: bool = True
 
+    def as_row(self) -> dict[str, Any]:
+        """Return the feature's line in a table."""
+        sources = ", ".join(self.sources)
+        return {"feature": self.name, "from": sources, "covers": self.coverage, "gain": self.gain}
+
     def note(self) -> str:
         """Put the evidence in one line."""
         shown = "; ".join(f"{raw} -> {format_value(value)}" for raw, value in self.examples[:2])

@@ -1,6 +1,9 @@
 from .column_plots import plot_against_target as plot_against_target
 from .column_plots import plot_correlations as plot_correlations
 from .column_plots import plot_histogram as plot_histogram
+from .decision_plots import plot_cost as plot_cost
+from .decision_plots import plot_lift as plot_lift
+from .decision_plots import plot_precision_recall as plot_precision_recall
 from .model_plots import plot_effect as plot_effect
 from .model_plots import plot_explanation as plot_explanation
 from .model_plots import plot_importances as plot_importances

@@ -214,7 +214,7 @@ def stored_values(run: Run) -> Iterator[Finding]:
     """The keys and rows of the training table that the model file predicts with."""
     model = run.model
     lookups = [one for one in model.program_.operations if isinstance(one, Lookup | TokenSum)]
-    held = []
+    held: list[str] = []
     if keyed := list(dict.fromkeys(name for one in lookups for name in one.reads())):
         held.append(phrase("values of {}", listed(keyed)))
     layers = (layer for member in model.blend_.members for layer in member.layers)

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from woodlot.errors import counted
 from woodlot.report import model_cards as model
 from woodlot.report import score_cards as score
+from woodlot.report.decision_cards import decisions
 from woodlot.report.guard import dispensable
 from woodlot.report.markup import parts, templates
 from woodlot.report.run import Run
@@ -25,6 +26,7 @@ SECTIONS: list[tuple[str, str, list[Cards]]] = [
         "How good is the model?",
         [score.confusion, score.curves, score.errors, score.all_scores, score.leaderboard],
     ),
+    ("decisions", "Whom should I act on?", [decisions]),
     ("trust", "Can I trust that?", [score.checks, score.slices, score.shifts]),
     ("drivers", "What drives it?", [model.importances, model.mined, model.effects, model.tree]),
     ("next", "What should I do next?", [score.next_steps]),
@@ -36,6 +38,7 @@ SECTIONS: list[tuple[str, str, list[Cards]]] = [
 def render_page(run: Run) -> str:
     """Return the page's HTML. Nothing is fitted again for it."""
     sections = [(anchor, heading, _cards(run, makers)) for anchor, heading, makers in SECTIONS]
+    sections = [section for section in sections if section[2]]
     target, members = run.dataset.target, run.model.blend_.members
     facts = [
         PurePath(run.train.name).name,

@@ -9,7 +9,7 @@ from woodlot.report.run import Run
 from woodlot.report.wording import bold, code, figure, interval, joined, metric_label, named, phrase
 
 SCORE_HEADER = ("metric", "score", "95% interval", "baseline")
-_ALWAYS_SHOWN = ("accuracy", "log_loss", "roc_auc", "f1", "rmse", "mae", "r2")
+_ALWAYS_SHOWN = ("cost", "accuracy", "log_loss", "roc_auc", "f1", "rmse", "mae", "r2")
 
 
 def headline(run: Run) -> str:
@@ -40,6 +40,8 @@ def task_note(run: Run) -> str:
     if run.positive is None:
         return note
     text = "{} The positive class is {}; {} changes it."
+    if run.model.task_ == "binary" and (threshold := run.model.threshold_) != 0.5:
+        text += f" It is predicted above a probability of {threshold:.3g}."
     return phrase(text, note, named(run.positive), code("--positive"))
 
 
@@ -54,6 +56,7 @@ def verdict(run: Run) -> str:
     if constant := run.baseline.get(metric.name):
         guess = "the mean" if run.model.task_ == "regression" else "the commonest class"
         guess = "the class shares" if metric.needs_proba else guess
+        guess = "the cheaper class" if metric.name == "cost" else guess
         text = "Always predicting {} gives {}."
         sentences.append(phrase(text, guess, figure(ours, constant.mean)))
     if not run.beats_baseline:

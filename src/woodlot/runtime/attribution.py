@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.runtime.layers import Blend, Clip, Layer, Member, Scale, Trees, apply_layers
+from woodlot.runtime.layers import Blend, Clip, Layer, Member, Method, Scale, Trees, apply_layers
 from woodlot.trees.attribution import attribute
 
 _STEPS = 32
@@ -24,34 +24,41 @@ class Parts(NamedTuple):
 
 
 def parts_of(
-    layers: Sequence[Layer], matrix: Floats, positions: Positions, n_jobs: int | None
+    layers: Sequence[Layer],
+    matrix: Floats,
+    positions: Positions,
+    n_jobs: int | None,
+    method: Method = "auto",
 ) -> Parts:
     """Share the change from the base to each row's output at `positions` among the features.
 
     The first layer splits its own scores. The others are smooth, so they pass a part on at their
-    mean slope between the base and the row.
+    mean slope between the base and the row. `method` is for trees, as in `attribute`.
     """
     first, *rest = layers
     if isinstance(first, Trees) and len(first.ensembles) == 1 and not rest:
-        base, values, method = attribute(first.ensembles[0], matrix, positions, n_jobs=n_jobs)
-        return Parts(base + first.offset, values[:, :, 0], method)
+        base, values, used = attribute(first.ensembles[0], matrix, positions, method, n_jobs)
+        return Parts(base + first.offset, values[:, :, 0], used)
     scores = first.apply(matrix, n_jobs)
     if isinstance(first, Blend):
-        parts = [parts_of(member.layers, matrix, positions, n_jobs) for member in first.members]
+        parts = [
+            parts_of(member.layers, matrix, positions, n_jobs, method) for member in first.members
+        ]
         weights = [member.weight for member in first.members]
         start = np.tensordot(weights, [part.base for part in parts], 1)
         by_feature = np.tensordot(weights, [part.by_feature for part in parts], 1)
         own = np.eye(len(start))[positions]
         by_feature *= _mean_slope(rest, start, scores, own, positions)[:, None]
-        method = _blend_method(first.members, parts, rest)
+        used = _blend_method(first.members, parts, rest)
     else:
-        start, by_score, method = first.contributions(matrix, n_jobs)
+        options = (method,) if isinstance(first, Trees) else ()
+        start, by_score, used = first.contributions(matrix, n_jobs, *options)
         smooth = [layer for layer in rest if not isinstance(layer, Clip)]
         slopes = [_mean_slope(smooth, start, scores, one, positions) for one in np.eye(len(start))]
         by_feature = np.einsum("rfs,sr->rf", by_score, slopes)
     base = apply_layers(rest, start[None])[0]
     change = apply_layers(rest, scores)[np.arange(len(matrix)), positions] - base[positions]
-    return Parts(base, _add_up_to(by_feature, change), method)
+    return Parts(base, _add_up_to(by_feature, change), used)
 
 
 def _mean_slope(

@@ -12,6 +12,7 @@ from woodlot.display import format_label, format_value, html_summary, printable
 from woodlot.errors import WoodlotError, counted
 from woodlot.results import Result
 from woodlot.runtime.attribution import parts_of
+from woodlot.runtime.layers import Method
 from woodlot.runtime.operations import lineage
 from woodlot.runtime.program import Program
 
@@ -141,7 +142,11 @@ def _in_full(value: object) -> str:
 
 
 def explain(
-    program: Program, table: pl.DataFrame, of: object = None, n_jobs: int | None = None
+    program: Program,
+    table: pl.DataFrame,
+    of: object = None,
+    n_jobs: int | None = None,
+    method: Method = "auto",
 ) -> Explanation:
     """Return each source column's contribution to the prediction for each row of a typed table.
 
@@ -154,25 +159,25 @@ def explain(
     plain = program.apply(matrix, n_jobs)
     outputs = program.adjusted(plain, columns)
     positions, names = _choose_outputs(program, outputs, of)
-    _, by_feature, method = parts_of(program.layers, matrix, positions, n_jobs)
+    _, by_feature, used = parts_of(program.layers, matrix, positions, n_jobs, method)
     chosen, features = (np.arange(len(matrix)), positions), list(program.encoding.names)
     if program.adjustment is not None:
         by_feature = np.column_stack([by_feature, (outputs - plain)[chosen]])
         features.append(program.adjustment.shifts[0])
     sources = lineage(program.operations, with_scratch=True)
     shares = [program.shares.get(name) or _evenly(sources.get(name, [name])) for name in features]
-    used = {name for one in shares for name in one}
-    shown = [name for name in table.columns if name in used]
+    credited = {name for one in shares for name in one}
+    shown = [name for name in table.columns if name in credited]
     contributions = by_feature @ np.array(
         [[one.get(name, 0.0) for name in shown] for one in shares]
     )
     if any(len(one) > 1 for one in shares):
-        method += _SHARED
+        used += _SHARED
     # What no column can carry, such as a clipped score where nothing contributes, is in the base.
     base = outputs[chosen] - contributions.sum(axis=1)
     values = pl.DataFrame({name: table[name] for name in shown})
     is_probability = program.classes is not None
-    return Explanation(values, contributions, base, outputs[chosen], names, is_probability, method)
+    return Explanation(values, contributions, base, outputs[chosen], names, is_probability, used)
 
 
 def _evenly(names: list[str]) -> dict[str, float]:

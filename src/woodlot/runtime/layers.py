@@ -15,6 +15,7 @@ from woodlot.trees.ensemble import Ensemble
 LinkName = Literal["identity", "root", "log", "log1p", "logit", "softmax"]
 
 _LARGEST_EXPONENT = 709.0
+Method = Literal["auto", "exact", "path"]
 
 
 class Layer:
@@ -49,13 +50,15 @@ class Trees(Layer):
         require_width(*(len(ensemble.n_levels) == width for ensemble in self.ensembles))
         return sum(ensemble.n_outputs for ensemble in self.ensembles)
 
-    def contributions(self, matrix: Floats, n_jobs: int | None) -> Attribution:
+    def contributions(
+        self, matrix: Floats, n_jobs: int | None, method: Method = "auto"
+    ) -> Attribution:
         bases, values, methods = zip(
-            *(attribute(ensemble, matrix, n_jobs=n_jobs) for ensemble in self.ensembles),
+            *(attribute(ensemble, matrix, None, method, n_jobs) for ensemble in self.ensembles),
             strict=True,
         )
-        base, method = np.concatenate(bases) + self.offset, " and ".join(sorted(set(methods)))
-        return Attribution(base, np.concatenate(values, axis=2), method)
+        base, used = np.concatenate(bases) + self.offset, " and ".join(sorted(set(methods)))
+        return Attribution(base, np.concatenate(values, axis=2), used)
 
 
 @dataclass(frozen=True)

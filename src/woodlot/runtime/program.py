@@ -135,7 +135,10 @@ class Program:
 
     def run(self, table: pl.DataFrame, n_jobs: int | None = None) -> Floats:
         """Return the outputs for a table that is already conformed."""
-        columns = self.columns(table)
+        return self.outputs_of(self.columns(table), n_jobs)
+
+    def outputs_of(self, columns: Columns, n_jobs: int | None = None) -> Floats:
+        """Return the outputs for what `columns` gave."""
         return self.adjusted(self.apply(self.matrix(columns, n_jobs), n_jobs), columns)
 
     def columns(self, table: pl.DataFrame) -> Columns:

@@ -49,6 +49,8 @@ _CLASSES = {
     # Evidence.
     "audit.checks": "Audit Exclusion",
     "auto.importance": "FeatureImportance",
+    "auto.reference": "Reference",
+    "evaluation.drift": "Histogram",
     "evaluation.intervals": "Score",
     "features.origin": "Origin",
     "mining.evidence": "MinedFeature",

@@ -52,7 +52,7 @@ class Encoder:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"$": "float", "text": repr(value)}
-        if kind is list:
+        if isinstance(value, list):
             return self._items(value, where)
         if kind in _COLLECTIONS.values():
             items = value if kind is tuple else sorted(value, key=repr)

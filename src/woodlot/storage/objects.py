@@ -11,6 +11,7 @@ from functools import cache
 from typing import Annotated, Any, get_origin, get_type_hints
 
 from woodlot.annotations import fits
+from woodlot.results import Listing
 from woodlot.storage.classes import class_named
 
 # What scikit-learn's `set_output` sets.
@@ -42,8 +43,8 @@ def build(name: str, state: dict[str, Any]) -> Any:
     for key, part in parts.items():
         if not fits(part, declared[key]):
             raise ValueError(f"{name}.{key} is of the wrong type")
-        if get_origin(declared[key]) is tuple:
-            parts[key] = tuple(part)
+        if (container := get_origin(declared[key])) in (tuple, Listing):
+            parts[key] = container(part)
     if dataclasses.is_dataclass(kind):
         made = kind(**parts)
     else:

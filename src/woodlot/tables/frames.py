@@ -39,7 +39,7 @@ def to_cells(X: Any) -> pl.DataFrame:
         return X.collect()
     if hasattr(type(X), "__dask_graph__"):
         X = X.compute()
-    if _is_pandas(X, "DataFrame"):
+    if is_pandas(X, "DataFrame"):
         return _from_columns(_names(X), (column for _, column in X.items()))
     if hasattr(X, "toarray"):
         raise WoodlotError("A sparse matrix is not supported. Make it dense with X.toarray().")
@@ -69,13 +69,13 @@ def to_series(y: Any) -> pl.Series:
             f"Expected a column's values, got the name {y!r}. Pass table[{y!r}], or use "
             "woodlot.run, which takes a table and the names of its columns."
         )
-    if _is_pandas(y, "DataFrame") or isinstance(y, pl.DataFrame):
+    if is_pandas(y, "DataFrame") or isinstance(y, pl.DataFrame):
         if y.shape[1] != 1:
             raise WoodlotError(f"Expected one column, got a table of {y.shape[1]}.")
         y = y.to_series() if isinstance(y, pl.DataFrame) else y.iloc[:, 0].rename(_names(y)[0])
     label = getattr(y, "name", None)
     name = "" if label is None else str(label)
-    if _is_pandas(y, "Series") and _is_pandas(y.dtype, "CategoricalDtype"):
+    if is_pandas(y, "Series") and is_pandas(y.dtype, "CategoricalDtype"):
         series = _pandas_levels(name, y).gather(_pandas_codes(y))
     else:
         series = _to_column(name, y)
@@ -87,7 +87,7 @@ def check_row_order(*arguments: Any) -> None:
 
     Rows are paired by position, and only the caller knows whether the labels are the true pairing.
     """
-    indexes = [a.index for a in arguments if _is_pandas(a, "DataFrame") or _is_pandas(a, "Series")]
+    indexes = [a.index for a in arguments if is_pandas(a, "DataFrame") or is_pandas(a, "Series")]
     for first, other in combinations(indexes, 2):
         if not first.equals(other) and Counter(first) == Counter(other):
             raise WoodlotError(
@@ -103,7 +103,7 @@ def index_advice(table: Any) -> Iterator[None]:
     try:
         yield
     except MissingColumn as error:
-        labels = table.index.names if _is_pandas(table, "DataFrame") else ()
+        labels = table.index.names if is_pandas(table, "DataFrame") else ()
         for name in (str(label) for label in labels if label is not None):
             if name in error.names:
                 raise WoodlotError(
@@ -120,7 +120,7 @@ def frame_of(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame({column.name: column for column in columns})
 
 
-def _is_pandas(value: object, class_name: str) -> bool:
+def is_pandas(value: object, class_name: str) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, getattr(pandas, class_name))
 
@@ -165,7 +165,7 @@ def _to_column(name: str, values: Any) -> pl.Series:
         return values.alias(name)
     if isinstance(values, list | tuple) and not (values and _is_column(values[0])):
         return series_from_objects(name, values)
-    if _is_pandas(values, "Series"):
+    if is_pandas(values, "Series"):
         if not isinstance(values.dtype, np.dtype):
             return _from_pandas_extension(name, values)
         values = values.values

@@ -61,6 +61,14 @@ def find_column(names: Iterable[str], label: object) -> str:
     return matches[0]
 
 
+def optional_column(frame: pl.DataFrame, name: str | None) -> pl.Series | None:
+    """Return the column that `find_column` finds, under `name`, or None."""
+    try:
+        return None if name is None else frame[find_column(frame.columns, name)].alias(name)
+    except WoodlotError:
+        return None
+
+
 def match_names(wanted: list[str], headers: list[str]) -> list[str]:
     """Return the header that stands for each wanted name. Exact matches are served first."""
     present, needed = set(headers), set(wanted)

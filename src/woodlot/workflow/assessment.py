@@ -11,7 +11,7 @@ from woodlot.arrays import Floats
 from woodlot.auto.estimators import AutoClassifier, AutoModel
 from woodlot.blend.problem import MIN_PROBABILITY
 from woodlot.data.target import class_position
-from woodlot.errors import WoodlotError, counted, no_notices, notify
+from woodlot.errors import WoodlotError, counted, notify
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Replicates, Score
 from woodlot.evaluation.metrics import METRICS, Scored, constant_scored, metrics_for
@@ -98,7 +98,7 @@ def evaluate(
         )
     if against is not None:
         other = _aligned(against, np.vstack(other_outputs), scored, classes)
-        metrics = list(dict.fromkeys([metric, *metrics_for(model.task_)]))
+        metrics = list(dict.fromkeys([metric, *metrics_for(model.task_, scored.cost)]))
         comparison = PairedComparison.of(scored, other, metrics, replicates)
     return Assessment(
         source_name(source),
@@ -110,6 +110,13 @@ def evaluate(
         subgroups,
         comparison,
     )
+
+
+def score_of(model: AutoModel, answers: list[Any], outputs: Floats) -> Score | None:
+    """Return the model's own metric for rows whose `outputs` are at hand."""
+    classes, truth = _truth(model, answers)
+    scored = _scored(model, outputs, truth, classes)
+    return Replicates.of([len(truth)]).score(scored, METRICS[model.metric_])
 
 
 def _check_comparable(model: AutoModel, other: object) -> None:
@@ -148,8 +155,7 @@ def _predict(
             header = find_column(cells.columns, label)
             batches.append((table if header in table else cells)[header].to_frame())
         answers += table[name].to_list()
-        with no_notices():
-            outputs.append(model.outputs(table))
+        outputs.append(model.program_.run(table, model.n_jobs))
         if against is not None and table.height:
             # It may read other columns, or the same ones as other kinds.
             other_outputs.append(against.outputs(cells, spelling))

@@ -1,24 +1,38 @@
 """Applying a model to a file of any length, for predictions, features or a reason."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from woodlot.arrays import Floats
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
+from woodlot.features.base import as_names
 from woodlot.parallel import active_client
 from woodlot.runtime.explanation import Explanation, explain
-from woodlot.tables import ReadOptions, find_column, iter_tables, nameless
+from woodlot.tables import ReadOptions, find_column, frame_of, iter_tables, nameless
+from woodlot.tables.frames import is_pandas
+from woodlot.tables.names import optional_column
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.workflow.cluster import map_partitions
+from woodlot.workflow.reasons import EXACT_ROWS, reason_columns
 
-# The typed table, the id column if there is one, and the predicted columns.
-_Batch = tuple[pl.DataFrame | None, list[pl.Series], list[pl.Series]]
+Positions = NDArray[np.intp]
+
+
+class _Batch(NamedTuple):
+    table: pl.DataFrame | None
+    """The typed table. On a cluster it is sent back only where it is needed."""
+    ids: pl.Series | None
+    columns: list[pl.Series]
+    merit: Floats
+    """What the rows are ranked by."""
 
 
 def predictions(
@@ -27,16 +41,39 @@ def predictions(
     *,
     proba: bool = False,
     interval: float | None = None,
+    top: int | None = None,
+    reasons: int = 0,
+    carry: str | Sequence[str] = (),
     options: ReadOptions | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Yield the id and the predicted target of each row, batch by batch, for `write_table`.
 
     `proba` adds a column `p_<class>` for each class. `interval`, a coverage such as 0.9, adds
-    `<target>_low` and `<target>_high`. Without an id column, `row` counts the rows from 1.
+    `<target>_low` and `<target>_high`. `top` keeps that many rows, ranked by the probability of the
+    positive class or by the predicted value. `reasons` adds so many main reasons for each row, and
+    `carry` names columns to copy. Without an id column, `row` counts the rows from 1.
     With an active Dask client, the workers predict the partitions of Parquet or of a Dask frame.
     """
-    layout = PredictionLayout(model, proba, interval)
-    return (predicted for _, predicted in layout.batches(source, options))
+    layout = PredictionLayout(model, proba, interval, top, reasons, as_names(carry))
+    return (frame for _, frame in layout.rows(source, options))
+
+
+def prediction_table(
+    model: AutoModel,
+    source: Any,
+    *,
+    options: ReadOptions | None = None,
+    carry: str | Sequence[str] = (),
+    **settings: Any,
+) -> Any:
+    """Return `predictions` as one frame. A pandas frame gives a pandas one, with its index."""
+    layout = PredictionLayout(model, carry=as_names(carry), **settings)
+    positions, frames = zip(*layout.rows(source, options), strict=True)
+    table = pl.concat(frames, how="vertical_relaxed")
+    if not is_pandas(source, "DataFrame"):
+        return table
+    columns = {column.name: column.to_numpy() for column in table}
+    return type(source)(columns, index=source.index[np.concatenate(positions)])
 
 
 def feature_tables(
@@ -44,17 +81,16 @@ def feature_tables(
 ) -> Iterator[pl.DataFrame]:
     """Yield the model's own table, batch by batch, after the id and before the target, if given.
 
-    A training row's outcome features leave out its own outcome, so the table is safe to train on.
+    A training row's target encodings leave out its own target, so the table is safe to train on.
     """
     export = model.miner_.exporter()
     for cells, table in iter_tables(source, model.schema_, options):
         ids, target = (
-            _optional_column(cells, name) for name in (model.id_column_, model.target_.name)
+            optional_column(cells, name) for name in (model.id_column_, model.target_.name)
         )
         with no_notices():
-            labelled = nameless(target[0]).is_not_null().to_numpy() if target else True
-            features = export(table, labelled)
-        columns = {column.name: column for column in (*ids, *features, *target)}
+            features = export(table, True if target is None else nameless(target).is_not_null())
+        columns = {column.name: column for column in (ids, *features, target) if column is not None}
         yield pl.DataFrame(columns)
 
 
@@ -79,35 +115,73 @@ class PredictionLayout:
     model: AutoModel
     proba: bool = False
     interval: float | None = None
+    top: int | None = None
+    reasons: int = 0
+    carry: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.proba and not isinstance(self.model, AutoClassifier):
-            raise WoodlotError("This model predicts amounts, which have no class probabilities.")
+            raise WoodlotError("This is a regression model, which has no class probabilities.")
         if self.interval is not None and not isinstance(self.model, AutoRegressor):
             raise WoodlotError("This model predicts classes, which have no interval.")
+        if self.top is not None and self.top < 1:
+            raise WoodlotError(f"The top cannot be {self.top} rows. Ask for at least one.")
+        if self.reasons < 0:
+            raise WoodlotError(f"There cannot be {self.reasons} reasons. Give 0 for none.")
+
+    def rows(
+        self, source: Any, options: ReadOptions | None
+    ) -> Iterator[tuple[Positions, pl.DataFrame]]:
+        """Yield the frames of the file, each after its rows' positions in `source`."""
+        numbered = self._numbered(source, options)
+        if self.top is None:
+            yield from ((positions, frame) for _, positions, frame in numbered)
+            return
+        positions, merit = np.empty(0, np.intp), np.empty(0)
+        frames: list[pl.DataFrame] = []
+        tables: list[pl.DataFrame] = []
+        for batch, more_positions, frame in numbered:
+            # Equal rows differ in their last bits from batch to batch, and must still tie.
+            mantissa, exponent = np.frexp(batch.merit)
+            merit = np.append(merit, np.ldexp(mantissa.round(11), exponent))
+            best = np.argsort(-merit, kind="stable")[: self.top]
+            positions, merit = np.append(positions, more_positions)[best], merit[best]
+            frames = [pl.concat([*frames, frame], how="vertical_relaxed")[best]]
+            if self.reasons and batch.table is not None:
+                tables = [pl.concat([*tables, batch.table], how="vertical_relaxed")[best]]
+        reasons = self._reasons(tables[0]) if self.reasons else []
+        yield (
+            positions,
+            _frame([pl.Series("rank", np.arange(len(merit)) + 1)], [*frames[0], *reasons]),
+        )
 
     def batches(
         self, source: Any, options: ReadOptions | None
     ) -> Iterator[tuple[pl.DataFrame | None, pl.DataFrame]]:
         """Yield each batch's predictions after its typed table, which only the first must have."""
+        return ((batch.table, frame) for batch, _, frame in self._numbered(source, options))
+
+    def _numbered(
+        self, source: Any, options: ReadOptions | None
+    ) -> Iterator[tuple[_Batch, Positions, pl.DataFrame]]:
         n_done = 0
-        for table, ids, columns in self._predict_all(source, options):
-            if not ids and self.model.id_column_ is not None and not n_done:
+        for batch in self._predict_all(source, options):
+            if batch.ids is None and self.model.id_column_ is not None and not n_done:
                 notify(
                     f"The table has no id column {self.model.id_column_!r}, so its rows are "
                     "numbered from 1."
                 )
-            [first] = ids or [pl.Series("row", np.arange(len(columns[0])) + n_done + 1)]
-            n_done += len(first)
-            is_taken = first.name in {column.name for column in columns}
-            yield table, pl.DataFrame([first.alias(first.name + "_id" * is_taken), *columns])
+            positions = np.arange(len(batch.merit)) + n_done
+            n_done += len(positions)
+            ids = pl.Series("row", positions + 1) if batch.ids is None else batch.ids
+            yield batch, positions, _frame([ids], batch.columns)
 
     def _predict_all(self, source: Any, options: ReadOptions | None) -> Iterator[_Batch]:
         is_spread = active_client() is not None or is_dask_frame(source)
         partitions = Partitions.of(source) if is_spread else None
         if partitions is None:
-            for cells, table in iter_tables(source, self.model.schema_, options):
-                yield table, _optional_column(cells, self.model.id_column_), self._predict(table)
+            tables = iter_tables(source, self.model.schema_, options)
+            yield from (self._predict(*pair, position) for position, pair in enumerate(tables))
             return
         label = "" if is_dask_frame(source) else str(source)
         whole = conformer_of(label, self.model.schema_, options)
@@ -127,29 +201,45 @@ class PredictionLayout:
             raise WoodlotError(
                 f"{label or 'The table'}, partition {position + 1}: {error}"
             ) from None
-        ids = _optional_column(cells, self.model.id_column_)
-        return (None if position else table, ids, self._predict(table)), conformer.findings
+        batch = self._predict(cells, table, position)
+        is_needed = not position or (self.top and self.reasons)
+        return batch if is_needed else batch._replace(table=None), conformer.findings
 
-    def _predict(self, table: pl.DataFrame) -> list[pl.Series]:
-        model, name = self.model, self.model.target_.name
-        outputs = model.program_.run(table, model.n_jobs)
-        if isinstance(model, AutoClassifier):
-            labels = model.target_.spell(pl.Series(model.classes_.tolist()))
-            columns = [labels.gather(model.decide(outputs)).alias(name)]
-            if self.proba:
-                columns += [
-                    pl.Series(f"p_{label}", p) for label, p in zip(labels, outputs.T, strict=True)
-                ]
-        else:
-            columns = [pl.Series(name, outputs[:, 0])]
+    def _predict(self, cells: pl.DataFrame, table: pl.DataFrame, position: int) -> _Batch:
+        model, program, name = self.model, self.model.program_, self.model.target_.name
+        ids = optional_column(cells, model.id_column_)
+        headers = dict.fromkeys(find_column(cells.columns, label) for label in self.carry)
+        carried = [cells[header] for header in headers if ids is None or header != ids.name]
+        outputs = program.run(table, model.n_jobs)
+        merit = outputs.max(axis=1) if program.positive is None else outputs[:, program.positive]
+        if program.classes is None:
+            columns = [pl.Series(name, merit)]
             if self.interval is not None:
-                low, high = model.program_.around(outputs[:, 0], self.interval).T
+                low, high = program.around(merit, self.interval).T
                 columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
-        return columns
+        else:
+            labels = model.target_.spell(pl.Series(program.classes.tolist()))
+            columns = [labels.gather(program.decide(outputs)).alias(name)]
+            if self.proba:
+                pairs = zip(labels, outputs.T, strict=True)
+                columns += [pl.Series(f"p_{label}", own) for label, own in pairs]
+            elif self.top is not None:
+                ranked = "predicted" if program.positive is None else labels[program.positive]
+                columns.append(pl.Series(f"p_{ranked}", merit))
+        if self.reasons and self.top is None:
+            columns += self._reasons(table, is_later=position > 0)
+        return _Batch(table, ids, _frame(carried, columns, "_given").get_columns(), merit)
+
+    def _reasons(self, table: pl.DataFrame, is_later: bool = False) -> list[pl.Series]:
+        is_long = is_later or table.height > EXACT_ROWS
+        with no_notices():  # Predicting has told of these rows.
+            return reason_columns(
+                self.model.program_, table, self.reasons, is_long, self.model.n_jobs
+            )
 
 
-def _optional_column(cells: pl.DataFrame, name: str | None) -> list[pl.Series]:
-    try:
-        return [] if name is None else [cells[find_column(cells.columns, name)].alias(name)]
-    except WoodlotError:
-        return []
+def _frame(leading: list[pl.Series], rest: list[pl.Series], suffix: str = "_id") -> pl.DataFrame:
+    """Join columns. A leading one whose name is taken gets `suffix`."""
+    taken = {column.name for column in rest}
+    renamed = [column.alias(column.name + suffix * (column.name in taken)) for column in leading]
+    return frame_of([*renamed, *rest])

@@ -7,9 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from woodlot.display import html_summary, printable
 from woodlot.report import summary
 from woodlot.report.run import Run
+from woodlot.results import aligned
+
+_N_FEATURES_SHOWN = 10
 
 
 @dataclass(repr=False)
@@ -36,6 +41,7 @@ class RunResult(Run):
             "task": model.task_,
             "metric": model.metric_,
             "positive": self.positive,
+            "threshold": getattr(model, "threshold_", None),
             "rows": self.dataset.n_rows,
             "rows_left_out": self.train.n_left_out,
             "method": outer and outer.method,
@@ -54,9 +60,14 @@ class RunResult(Run):
         return {key: _plain(value) for key, value in content.items()}
 
     def __repr__(self) -> str:
-        scores = ["{} {} ({}); baseline {}".format(*row) for row in summary.score_table(self)]
-        lines = [summary.headline(self), *summary.opening(self), *scores, *summary.remarks(self)]
-        return "\n".join(map(printable, lines))
+        scores = pl.DataFrame(summary.score_table(self), summary.SCORE_HEADER, orient="row")
+        blocks = [
+            [summary.headline(self), *summary.opening(self)],
+            aligned(scores) if self.outer else [],
+            aligned(self.model.features_.table.head(_N_FEATURES_SHOWN)),
+            summary.remarks(self),
+        ]
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in blocks if lines)
 
     def _repr_html_(self) -> str:
         lines = [summary.headline(self), *summary.opening(self), *summary.remarks(self)]

@@ -46,6 +46,8 @@ def run(
     time_column: str | None = None,
     metric: str | None = None,
     positive: Any = None,
+    cost: tuple[float, float] | None = None,
+    threshold: float | None = None,
     mine: bool = True,
     recipe: Any = None,
     folds: int | None = None,
@@ -78,7 +80,7 @@ def run(
         # A long table's model can spare a holdout, unless that is its latest rows.
         spares_holdout = file.is_long and len(splits) == 1 and time_column is None
         refits = [] if spares_holdout else splits
-        fitted = _estimator(file, positive).set_params(
+        fitted = _estimator(file, positive=positive, cost=cost, threshold=threshold).set_params(
             model=model, mine=mine, recipe=recipe, metric=metric, n_jobs=n_jobs, random_state=seed
         )
         if time_limit is not None:
@@ -114,11 +116,12 @@ def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
         check_folder(Path(out).expanduser(), [train, test], has_test=test is not None)
 
 
-def _estimator(file: TrainingFile, positive: Any) -> AutoModel:
+def _estimator(file: TrainingFile, **for_classes: Any) -> AutoModel:
     if file.dataset.target.task != "regression":
-        return AutoClassifier(keep=file.keep, positive=positive)
-    if positive is not None:
-        raise WoodlotError("The task is regression, which has no positive class.")
+        return AutoClassifier(keep=file.keep, **for_classes)
+    if given := [name for name, value in for_classes.items() if value is not None]:
+        name = given[0].replace("positive", "positive class")
+        raise WoodlotError(f"The task is regression, which has no {name}.")
     return AutoRegressor(keep=file.keep)
 
 
@@ -137,6 +140,8 @@ def _command(arguments: dict[str, Any]) -> str:
     """Write the command line that makes the same model and scores."""
 
     def word(value: Any) -> str:
+        if isinstance(value, tuple | list):
+            return ",".join(map(word, value))
         return str(value) if isinstance(value, str | int | float | PathLike) else "FILE"
 
     defaults = run.__kwdefaults__ or {}

@@ -22,6 +22,14 @@ def _column(help: str) -> Any:
     return text_option("COLUMN", help, "Columns")
 
 
+def _costs(text: str) -> Any:
+    """Return the numbers of `1,5`, or else the text, for `run` to refuse."""
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        return text
+
+
 @reads_tables
 def fit(
     train: Annotated[str, Argument(metavar="TRAIN", help="The table to learn from.")],
@@ -45,6 +53,12 @@ def fit(
         str | None, text_option("NAME", "log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.")
     ] = None,
     positive: Annotated[str | None, text_option("CLASS", "The class that F1 is about.")] = None,
+    cost: Annotated[
+        str | None, text_option("1,5", "The costs of a false alarm and of a miss.")
+    ] = None,
+    threshold: Annotated[
+        float | None, text_option("P", "Predict the positive class above this probability.")
+    ] = None,
     mine: Annotated[bool, Option(help="Search for features.")] = True,
     recipe: Annotated[str | None, text_option("FILE", "A recipe.toml to start from.")] = None,
     folds: Annotated[
@@ -61,6 +75,7 @@ def fit(
     """Train and score a model; write it with its report and predictions."""
     arguments = dict(locals())
     arguments.update(drop=drop or (), keep=keep or (), n_jobs=arguments.pop("jobs"))
+    arguments.update(cost=None if cost is None else _costs(cost))
     with terminal.progress_bar() as progress:
         result = woodlot.run(**arguments, progress=progress, started=_STARTED)
     terminal.show_run(result)

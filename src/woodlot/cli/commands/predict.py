@@ -24,7 +24,12 @@ def predict(
     output: Output = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     interval: Annotated[
-        float | None, text_option("0.9", "Add an interval that covers this share of amounts.")
+        float | None, text_option("0.9", "Add an interval that covers this share of values.")
+    ] = None,
+    top: Annotated[int | None, text_option("N", "Keep the N rows that rank highest.")] = None,
+    reasons: Annotated[int, text_option("N", "Add each row's N main reasons.")] = 0,
+    carry: Annotated[
+        list[str] | None, text_option("COLUMN", "Copy a column. Repeat for more.")
     ] = None,
     scheduler: Scheduler = None,
     verbatim: Verbatim = False,
@@ -35,7 +40,14 @@ def predict(
 
     check_output(output, model, file)
     batches = woodlot.workflow.predictions(
-        load_model(model), file, proba=proba, interval=interval, options=options
+        load_model(model),
+        file,
+        proba=proba,
+        interval=interval,
+        top=top,
+        reasons=reasons,
+        carry=carry or (),
+        options=options,
     )
     with connected(scheduler):
         woodlot.write_table(batches, output, verbatim=verbatim)

@@ -22,6 +22,10 @@ _TRUTH_VALUES = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "
 _PERCENT = re.compile("[%％]")
 
 
+class ChangedKind(WoodlotError):
+    """A column that held numbers or dates in training holds none."""
+
+
 class Conformer(Conversion):
     """Types the batches of one table. Call `report` after the last, to give the notices."""
 
@@ -119,8 +123,8 @@ class Conformer(Conversion):
             self.findings.count(column, "blank", blank.arg_true(), values)
         return values.rechunk()
 
-    def _another_kind(self, column: Column, cells: pl.Series, row: int) -> WoodlotError:
-        return WoodlotError(
+    def _another_kind(self, column: Column, cells: pl.Series, row: int) -> ChangedKind:
+        return ChangedKind(
             f"Column {column.name!r} held {column.kind}s in training, but has none here: row "
             f"{self.findings.n_rows + row + 1:,} is {str(cells[row])[:60]!r}. "
             "Spell it as in training."

@@ -1,0 +1,55 @@
+"""Each row's main reasons, in plain words."""
+
+import numpy as np
+import polars as pl
+
+from woodlot.runtime.explanation import Explanation, explain
+from woodlot.runtime.layers import Method
+from woodlot.runtime.program import Program
+from woodlot.tables import nameless
+from woodlot.tables.parse.cells import as_text
+
+# Up to this many rows get exact Shapley values from trees; more follow their own paths.
+EXACT_ROWS = 1_000
+# A block's contributions, by row, feature and class, take at most about 100 MB.
+_BLOCK_CELLS = 4_000_000
+_MAX_CHARACTERS = 60
+
+
+def reason_columns(
+    program: Program, table: pl.DataFrame, count: int, is_long: bool, n_jobs: int | None
+) -> list[pl.Series]:
+    """Return `reason_1` and so on for a typed table: `tenure is 2, which raises it by 0.18`."""
+    method: Method = "path" if is_long else "auto"
+    n_outputs = 1 if program.classes is None else len(program.classes)
+    step = max(_BLOCK_CELLS // (max(len(program.encoding.names), 32) * n_outputs), 1)
+    blocks = [
+        _worded(explain(program, table.slice(start, step), None, n_jobs, method), count)
+        for start in range(0, table.height or 1, step)
+    ]
+    return pl.concat(blocks).get_columns()
+
+
+def _worded(explanation: Explanation, count: int) -> pl.DataFrame:
+    sizes, n_rows = explanation.contributions, len(explanation)
+    facts = pl.concat(
+        f"{column.name} is "
+        + as_text(nameless(column)).str.head(_MAX_CHARACTERS).fill_null("missing")
+        for column in explanation.values
+    )
+    order = np.argsort(-np.abs(sizes), axis=1, kind="stable")
+    what = "the probability" if explanation.is_probability else "the prediction"
+    reasons = {}
+    for rank, chosen in enumerate(order.T[:count], start=1):
+        rows = pl.DataFrame(
+            {
+                "fact": facts[chosen * n_rows + np.arange(n_rows)],
+                "size": sizes[np.arange(n_rows), chosen],
+            }
+        )
+        size = pl.col("size")
+        verb = pl.when(size > 0).then(pl.lit("raises")).otherwise(pl.lit("lowers"))
+        amount = size.abs().round_sig_figs(2).cast(pl.String).str.strip_suffix(".0")
+        text = pl.format(f"{{}}, which {{}} {what} by {{}}", "fact", verb, amount)
+        reasons[f"reason_{rank}"] = rows.select(pl.when(size != 0).then(text)).to_series()
+    return pl.DataFrame(reasons)
