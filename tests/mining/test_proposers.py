@@ -5,7 +5,7 @@ import polars as pl
 
 import woodlot as wl
 from woodlot.features import Expression
-from woodlot.features.probe import BinnedColumn
+from woodlot.features.proxy import BinnedColumn
 from woodlot.mining import discovery
 from woodlot.mining.screen import Screen
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from woodlot.arrays import Floats
 from woodlot.features.base import enclosed, read, require_positive
 from woodlot.features.groups import Crossed, CrossFitted, Keyed
-from woodlot.features.probe import BinnedColumn, Probe
+from woodlot.features.proxy import BinnedColumn, ProxyModel
 from woodlot.features.training import N_FOLDS, Training
 from woodlot.runtime.formulas import Formula, call
 from woodlot.runtime.lookups import TokenSum, flattened
@@ -176,7 +176,7 @@ class NearbyOutcome(Outcome, Keyed):
     def _residuals(self, table: pl.DataFrame, training: Training) -> Floats:
         if not training.residuals:
             columns = [BinnedColumn.of(column) for column in table[training.reference]]
-            training.residuals.append(Probe(training).residuals_by_fold(columns))
+            training.residuals.append(ProxyModel(training).residuals_by_fold(columns))
         return training.residuals[0]
 
 

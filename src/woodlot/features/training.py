@@ -40,7 +40,7 @@ class Training:
     seed: int = 0
     n_jobs: int | None = None
     max_reference: int | None = None
-    # The probe's residuals by fold, left here by the first step that needs them for the others.
+    # The proxy model's residuals by fold, left here for the others by the first step to ask.
     residuals: list[Floats] = field(default_factory=list, init=False)
 
     @classmethod
@@ -118,7 +118,7 @@ class Training:
 
     @cached_property
     def block(self) -> Codes:
-        """For each fold, its block: neighbouring folds that one fit of the probe can serve."""
+        """For each fold, its block: neighbouring folds that one fit of the proxy model serves."""
         size = FOLDS_PER_BLOCK if 1 in self._layout else 1
         return np.arange(N_FOLDS) // size
 

@@ -10,7 +10,7 @@ import polars as pl
 from woodlot.arrays import Floats
 from woodlot.features.base import Feature
 from woodlot.features.groups import CrossFitted
-from woodlot.features.probe import BinnedColumn
+from woodlot.features.proxy import BinnedColumn
 from woodlot.features.target_encoding import Outcome
 from woodlot.features.training import Training
 from woodlot.tables import nameless
@@ -52,10 +52,10 @@ class Item:
 
     @cached_property
     def binned(self) -> list[BinnedColumn]:
-        """The columns as the probe takes them."""
+        """The columns as the proxy model takes them."""
         if not isinstance(self.step, Outcome):
             return [BinnedColumn.of(column) for column in self.columns]
-        # Values that differ only by their fold's prior must share a bin, since the probe holds
+        # Values that differ only by their fold's prior must share a bin, since the proxy holds
         # out whole folds and would meet bins that it has never seen.
         values = [column.to_numpy() for column in self.columns]
         return [BinnedColumn.of_numbers(_coarse(column)) for column in values]

@@ -11,7 +11,7 @@ from woodlot.arrays import Floats
 from woodlot.features.arithmetic import Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
-from woodlot.features.probe import BinnedColumn
+from woodlot.features.proxy import BinnedColumn
 from woodlot.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep
 from woodlot.mining.propose_parts import FEW_LEVELS
 

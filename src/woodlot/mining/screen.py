@@ -1,4 +1,4 @@
-"""Cheap tests of whether a candidate explains some of the probe's residuals."""
+"""Cheap tests of whether a candidate explains some of the proxy model's residuals."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri_exp
 
 from woodlot.arrays import Floats
-from woodlot.features.probe import BinnedColumn
+from woodlot.features.proxy import BinnedColumn
 
 Candidate = TypeVar("Candidate")
 

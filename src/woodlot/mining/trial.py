@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from woodlot.arrays import Floats
-from woodlot.features.probe import Probe, Verdict
+from woodlot.features.proxy import ProxyModel, ProxyResult
 from woodlot.features.training import Training
 from woodlot.mining.pool import Item
 from woodlot.mining.screen import Screen, pick_in_turn
@@ -18,19 +18,19 @@ Z_OTHERWISE = 3.0
 Z_OF_SCREEN = 3.0
 Z_OF_RELATION = 3.5
 MIN_CONTRIBUTION = 0.001
-# Of a wider table, the probe takes the columns that go best with the target.
+# Of a wider table, the proxy model takes the columns that go best with the target.
 MAX_COLUMNS = 100
 
 
 class Trial:
-    """The model's columns so far, and the probe's verdict on them.
+    """The model's columns so far, and the proxy model's verdict on them.
 
     `gains` splits the fall in held-out loss, as a share of the first loss, among the columns that
     were added. Those added together share their fall by their contributions.
     """
 
     def __init__(self, items: list[Item], training: Training) -> None:
-        self.training, self.probe = training, Probe(training)
+        self.training, self.proxy = training, ProxyModel(training)
         weights = training.seen[:, -1:] * np.ones_like(training.scores)
         self._target_screen = Screen(weights * training.scores, weights, training.units)
         if len(items) > MAX_COLUMNS:
@@ -84,7 +84,7 @@ class Trial:
         if passed and self._is_better(verdict):
             self.admit(passed, verdict)
 
-    def admit(self, items: list[Item], verdict: Verdict | None = None) -> None:
+    def admit(self, items: list[Item], verdict: ProxyResult | None = None) -> None:
         """Add `items` without a test, and note what they gain."""
         verdict = verdict or self._judge(self.items + items)
         names = [column.name for item in items for column in item.columns]
@@ -93,10 +93,10 @@ class Trial:
         self.gains |= dict(zip(names, (fall * parts / parts.sum()).tolist(), strict=True))
         self.items, self.verdict = self.items + items, verdict
 
-    def _judge(self, items: list[Item]) -> Verdict:
-        return self.probe.judge([column for item in items for column in item.binned])
+    def _judge(self, items: list[Item]) -> ProxyResult:
+        return self.proxy.judge([column for item in items for column in item.binned])
 
-    def _is_better(self, verdict: Verdict) -> bool:
+    def _is_better(self, verdict: ProxyResult) -> bool:
         return bool(verdict.losses.sum() < self.verdict.losses.sum())
 
     def _threshold(self, item: Item, is_screened: bool) -> float:
@@ -110,7 +110,7 @@ class Trial:
         return float(by_unit.mean() / (by_unit.std() + 1e-300) * np.sqrt(len(by_unit)))
 
 
-def _by_item(items: list[Item], verdict: Verdict) -> dict[Item, Floats]:
+def _by_item(items: list[Item], verdict: ProxyResult) -> dict[Item, Floats]:
     ends = np.cumsum([len(item.columns) for item in items])
     return {
         item: verdict.contributions[:, end - len(item.columns) : end].sum(axis=1)

@@ -1,4 +1,4 @@
-"""The probe's kernel: shallow boosted trees on bins, of which only the predictions are kept.
+"""The proxy model's kernel: shallow boosted trees on bins, of which only the predictions are kept.
 
 It differs from the tree engine where judging features calls for it. Held-out rows ride along, and
 each split credits its column with how far it moved them. A split's step shrinks to nothing as

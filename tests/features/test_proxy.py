@@ -8,13 +8,13 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 
 from woodlot.data.target import Target
-from woodlot.features.probe import BinnedColumn, Probe
+from woodlot.features.proxy import BinnedColumn, ProxyModel
 from woodlot.features.training import Training
 
 
 def judge(table, y):
-    probe = Probe(Training(len(y), Target.of(pl.Series(y))))
-    return probe.judge([BinnedColumn.of(column) for column in table])
+    proxy = ProxyModel(Training(len(y), Target.of(pl.Series(y))))
+    return proxy.judge([BinnedColumn.of(column) for column in table])
 
 
 def test_it_is_as_good_as_scikit_learns_boosting_and_credits_the_right_columns():

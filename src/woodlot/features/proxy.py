@@ -61,8 +61,8 @@ class BinnedColumn:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """How the probe did on the reference rows, each predicted by a fit that never saw it.
+class ProxyResult:
+    """How the proxy model did on the reference rows, each predicted by a fit that never saw it.
 
     `residuals` and `curvatures` are (rows, outputs), and 0 where no fit could serve the row.
     `contributions` (rows, columns) is how much a row's loss rises without the column's part.
@@ -76,7 +76,7 @@ class Verdict:
     residuals_by_fold: Floats
 
 
-class Probe:
+class ProxyModel:
     """Fits boosted trees to any set of columns, on the same folds and draws each time."""
 
     def __init__(self, training: Training) -> None:
@@ -95,7 +95,7 @@ class Probe:
         draws = bits(N_TREES // 2 * len(fold)).view(np.uint32).reshape(N_TREES, -1)
         self._drawn_rows = draws < int(np.float32(ROW_SHARE) * 2**32)
 
-    def judge(self, columns: Sequence[BinnedColumn]) -> Verdict:
+    def judge(self, columns: Sequence[BinnedColumn]) -> ProxyResult:
         """Cross-validate `columns`, which hold the reference rows."""
         training, scores = self.training, self.training.scores
         held_out = [np.flatnonzero(self.home == block) for block in range(len(self.weights))]
@@ -116,7 +116,7 @@ class Probe:
             rises = credits * (residuals[rows, None] + credits * curvatures[rows, None] / 2)
             contributions[rows] = rises.sum(axis=2)
         losses = (weights * losses).sum(axis=1)
-        return Verdict(losses, residuals, curvatures, contributions, self._by_fold(by_block))
+        return ProxyResult(losses, residuals, curvatures, contributions, self._by_fold(by_block))
 
     def residuals_by_fold(self, columns: Sequence[BinnedColumn]) -> Floats:
         """Return that part of the verdict alone, which needs no column to be credited."""
