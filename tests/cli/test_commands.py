@@ -151,3 +151,16 @@ def test_check_exits_with_its_verdict_and_writes_json_and_a_page(woodlot, tmp_pa
     assert json.loads((tmp_path / "c.json").read_text())["columns"][0]["status"] == "failed"
     assert "&lt;b&gt;" in (page := (tmp_path / "c.html").read_text())
     assert AWKWARD not in page
+
+
+def test_predict_imports_no_scikit_learn(woodlot):
+    woodlot(f"{FIT} --folds 0")
+    line = "-X importtime -m woodlot predict run/model.woodlot homes.csv --top 3 --reasons 1"
+
+    ran = subprocess.run(
+        [sys.executable, *line.split()], capture_output=True, text=True, check=True
+    )
+
+    assert len(ran.stdout.splitlines()) == 4
+    assert "woodlot.runtime" in ran.stderr
+    assert "sklearn" not in ran.stderr

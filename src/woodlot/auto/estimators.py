@@ -65,7 +65,6 @@ class AutoModel(BaseEstimator):
         features_: A `FeatureImportance` for each feature, the most important first.
         constant_: The training rows' class shares or mean, which is the baseline's prediction.
         reference_: Summaries of the training rows, for `woodlot.workflow.check`.
-        id_column_: The column that names a row in a file of predictions, or None.
     """
 
     _task: TaskChoice
@@ -79,7 +78,6 @@ class AutoModel(BaseEstimator):
     n_features_in_: int
     feature_names_in_: NDArray[Any]
     features_: Listing[FeatureImportance]
-    id_column_: str | None
     leaderboard_: pl.DataFrame
     reference_: Reference | None = None
 
@@ -156,7 +154,6 @@ class AutoModel(BaseEstimator):
         self.constant_ = dataset.constant()
         self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
         self.feature_names_in_ = np.array(dataset.table.columns, dtype=object)
-        self.id_column_ = dataset.id_column or miner.audit_.id_column
         tested = learned.dataset.take(learned.problem.tested)
         read_options = {"decimal": self.decimal, "date_order": self.date_order}
         program = Program(
@@ -166,6 +163,7 @@ class AutoModel(BaseEstimator):
             miner.schema_,
             tuple(miner.recipe_.operations_),
             target=dataset.target_column,
+            id_column=dataset.id_column or miner.audit_.id_column,
             shares=_source_shares(learned, miner) if ranks else {},
             read_options={name: one for name, one in read_options.items() if one is not None},
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from woodlot.tables.keys import Codes, level_codes
+from woodlot.tables.numbering import Codes, level_codes
 
 
 def rank_codes(column: pl.Series) -> Codes:

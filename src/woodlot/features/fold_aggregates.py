@@ -7,7 +7,7 @@ import numpy as np
 
 from woodlot.arrays import Floats
 from woodlot.features.training import N_FOLDS, Training
-from woodlot.tables.keys import Codes, stable_order
+from woodlot.tables.numbering import Codes, stable_order
 
 
 class FoldAggregates:

@@ -12,7 +12,7 @@ from woodlot.arrays import Floats
 from woodlot.features.training import Training
 from woodlot.parallel import map_threads
 from woodlot.tables import nameless
-from woodlot.tables.keys import Codes, level_codes
+from woodlot.tables.numbering import Codes, level_codes
 from woodlot.trees.proxy_kernel import N_BINS, boost
 
 N_TREES = 48

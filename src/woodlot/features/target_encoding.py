@@ -19,8 +19,8 @@ from woodlot.runtime.operations import column_of
 from woodlot.runtime.slots import Slot
 from woodlot.runtime.windows import GROUP, Line, window_operations
 from woodlot.tables import require_column
-from woodlot.tables.keys import KeyIndex, stable_order
-from woodlot.tables.numbering import Codes
+from woodlot.tables.keys import KeyIndex
+from woodlot.tables.numbering import Codes, stable_order
 
 WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 MAX_WORDS = 50_000

@@ -13,8 +13,7 @@ from woodlot.arrays import Floats
 from woodlot.data.target import Target
 from woodlot.errors import WoodlotError, counted
 from woodlot.tables import nameless, to_series
-from woodlot.tables.keys import Codes
-from woodlot.tables.numbering import number_groups
+from woodlot.tables.numbering import Codes, number_groups
 
 N_FOLDS = 12
 FOLDS_PER_BLOCK = 3

@@ -13,7 +13,8 @@ from woodlot.errors import counted, notify
 from woodlot.runtime.formulas import Formula, spelled
 from woodlot.runtime.operations import Operation, column_of, names_in
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, Slot
-from woodlot.tables.keys import Codes, KeyIndex
+from woodlot.tables.keys import KeyIndex
+from woodlot.tables.numbering import Codes
 
 
 @dataclass(frozen=True, eq=False)

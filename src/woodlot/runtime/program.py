@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self, cast
@@ -54,6 +54,7 @@ class Program:
     Attributes:
         schema: None for a model that takes a frame's columns as they are.
         target: The training target's name and spelling, if known.
+        id_column: The column that names a row in a file of predictions.
         classes: None for regression.
         positive: The position of the class that a two-class model is about.
         decision_weights: The class with the largest product of weight and probability is predicted.
@@ -69,6 +70,7 @@ class Program:
     operations: tuple[Operation, ...] = ()
     adjustment: Adjustment | None = None
     target: Column | None = None
+    id_column: str | None = None
     classes: NDArray[Any] | None = None
     positive: int | None = None
     decision_weights: Floats | None = None
@@ -82,7 +84,7 @@ class Program:
         """Return the program with its related tables read, for any number of predictions."""
         if related is None:
             return self
-        options = options or ReadOptions(**cast(Any, self.read_options))
+        options = self.reading(options)
         return replace(self, tables=conform_tables(self.related, related, options))
 
     def predict(self, rows: Any, options: ReadOptions | None = None) -> NDArray[Any]:
@@ -124,9 +126,16 @@ class Program:
         weights = self.decision_weights
         return (proba if weights is None else proba * weights).argmax(axis=1)
 
+    def reading(self, options: ReadOptions | None) -> ReadOptions:
+        """Return `options`, with the program's own where they say nothing."""
+        given = {
+            name: one for name, one in asdict(options or ReadOptions()).items() if one is not None
+        }
+        return ReadOptions(**cast(Any, self.read_options | given))
+
     def conform(self, rows: Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """Return the typed table that `run` takes."""
-        options = options or ReadOptions(**cast(Any, self.read_options))
+        options = self.reading(options)
         if self.schema is not None:
             return self.schema.conform(rows, options)
         return (

@@ -3,10 +3,10 @@ from .assessment import evaluate as evaluate
 from .demo import demo_tables as demo_tables
 from .inspection import Inspection as Inspection
 from .inspection import inspect as inspect
+from .model_view import explain_row as explain_row
+from .model_view import feature_tables as feature_tables
 from .monitoring import Check as Check
 from .monitoring import check as check
-from .prediction import explain_row as explain_row
-from .prediction import feature_tables as feature_tables
 from .prediction import prediction_table as prediction_table
 from .prediction import predictions as predictions
 from .result import RunResult as RunResult

@@ -144,7 +144,8 @@ def _predict(
 ) -> tuple[list[Any], Floats, list[Floats], dict[str, pl.Series]]:
     """Return the answers, both models' outputs and the `wanted` columns, from one pass."""
     name, n_rows = model.target_.name, 0
-    spelling = options and ReadOptions(decimal=options.decimal, date_order=options.date_order)
+    options = model.program_.reading(options)
+    spelling = ReadOptions(decimal=options.decimal, date_order=options.date_order)
     answers, outputs, other_outputs = [], [], []
     parts: dict[str, list[pl.DataFrame]] = {label: [] for label in wanted}
     for cells, table in iter_tables(source, Schema((*model.schema_, model.target_)), options):

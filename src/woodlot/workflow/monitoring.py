@@ -121,7 +121,8 @@ def _read(
 ) -> tuple[dict[str, Floats], Floats, list[Any]]:
     """Return each histogram's counts, the outputs and the targets, if any, from one pass."""
     program, histograms = model.program_, reference.histograms
-    spelling = options and ReadOptions(decimal=options.decimal, date_order=options.date_order)
+    options = program.reading(options)
+    spelling = ReadOptions(decimal=options.decimal, date_order=options.date_order)
     counts = {name: np.zeros_like(one.counts) for name, one in histograms.items()}
     outputs = [np.empty((0, len(reference.mean)))]
     answers: list[Any] = []

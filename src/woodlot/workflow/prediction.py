@@ -1,21 +1,19 @@
-"""Applying a model to a file of any length, for predictions, features or a reason."""
+"""Predicting a file of any length. It needs only the model's program, and so no scikit-learn."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.features.base import as_names
 from woodlot.parallel import active_client
-from woodlot.runtime.explanation import Explanation, explain
-from woodlot.tables import ReadOptions, find_column, frame_of, iter_tables, nameless
+from woodlot.runtime.program import Program, program_of
+from woodlot.tables import Column, ReadOptions, Schema, find_column, frame_of, iter_tables
 from woodlot.tables.frames import is_pandas
 from woodlot.tables.names import optional_column
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
@@ -36,7 +34,7 @@ class _Batch(NamedTuple):
 
 
 def predictions(
-    model: AutoModel,
+    model: Any,
     source: Any,
     *,
     proba: bool = False,
@@ -48,26 +46,28 @@ def predictions(
 ) -> Iterator[pl.DataFrame]:
     """Yield the id and the predicted target of each row, batch by batch, for `write_table`.
 
+    `model` is an Auto estimator or its program. Without an id column, `row` counts the rows from 1.
     `proba` adds a column `p_<class>` for each class. `interval`, a coverage such as 0.9, adds
     `<target>_low` and `<target>_high`. `top` keeps that many rows, ranked by the probability of the
     positive class or by the predicted value. `reasons` adds so many main reasons for each row, and
-    `carry` names columns to copy. Without an id column, `row` counts the rows from 1.
+    `carry` names columns to copy.
     With an active Dask client, the workers predict the partitions of Parquet or of a Dask frame.
     """
-    layout = PredictionLayout(model, proba, interval, top, reasons, as_names(carry))
+    layout = PredictionLayout.of(
+        model, proba=proba, interval=interval, top=top, reasons=reasons, carry=carry
+    )
     return (frame for _, frame in layout.rows(source, options))
 
 
 def prediction_table(
-    model: AutoModel,
+    model: Any,
     source: Any,
     *,
     options: ReadOptions | None = None,
-    carry: str | Sequence[str] = (),
     **settings: Any,
 ) -> Any:
     """Return `predictions` as one frame. A pandas frame gives a pandas one, with its index."""
-    layout = PredictionLayout(model, carry=as_names(carry), **settings)
+    layout = PredictionLayout.of(model, **settings)
     positions, frames = zip(*layout.rows(source, options), strict=True)
     table = pl.concat(frames, how="vertical_relaxed")
     if not is_pandas(source, "DataFrame"):
@@ -76,53 +76,37 @@ def prediction_table(
     return type(source)(columns, index=source.index[np.concatenate(positions)])
 
 
-def feature_tables(
-    model: AutoModel, source: Any, *, options: ReadOptions | None = None
-) -> Iterator[pl.DataFrame]:
-    """Yield the model's own table, batch by batch, after the id and before the target, if given.
-
-    A training row's target encodings leave out its own target, so the table is safe to train on.
-    """
-    export = model.miner_.exporter()
-    for cells, table in iter_tables(source, model.schema_, options):
-        ids, target = (
-            optional_column(cells, name) for name in (model.id_column_, model.target_.name)
-        )
-        with no_notices():
-            features = export(table, True if target is None else nameless(target).is_not_null())
-        columns = {column.name: column for column in (ids, *features, target) if column is not None}
-        yield pl.DataFrame(columns)
-
-
-def explain_row(
-    model: AutoModel, source: Any, row: int, *, options: ReadOptions | None = None
-) -> Explanation:
-    """Explain the prediction for one row of a path or frame, counted from 1."""
-    n_rows, found = 0, None
-    for _, table in iter_tables(source, model.schema_, options):
-        if 0 < row - n_rows <= table.height:
-            found = table[row - n_rows - 1]
-        n_rows += table.height
-    if found is None:
-        raise WoodlotError(f"There is no row {row}: rows count from 1 to {n_rows:,}.")
-    return explain(model.program_, found, n_jobs=model.n_jobs)
-
-
 @dataclass
 class PredictionLayout:
     """The columns of a predictions file, filled for one batch of rows after another."""
 
-    model: AutoModel
+    program: Program
+    schema: Schema
+    target: Column
+    n_jobs: int | None = None
     proba: bool = False
     interval: float | None = None
     top: int | None = None
     reasons: int = 0
-    carry: Sequence[str] = ()
+    carry: str | Sequence[str] = ()
+
+    @classmethod
+    def of(cls, model: Any, **settings: Any) -> Self:
+        """Lay out the predictions of an Auto estimator or its program."""
+        program = model if isinstance(model, Program) else program_of(model)
+        if program is None or program.schema is None or program.target is None:
+            raise WoodlotError(
+                "This takes a model from 'woodlot fit', or a fitted AutoClassifier or "
+                "AutoRegressor. For another, call its predict method in Python."
+            )
+        return cls(
+            program, program.schema, program.target, getattr(model, "n_jobs", None), **settings
+        )
 
     def __post_init__(self) -> None:
-        if self.proba and not isinstance(self.model, AutoClassifier):
+        if self.proba and self.program.classes is None:
             raise WoodlotError("This is a regression model, which has no class probabilities.")
-        if self.interval is not None and not isinstance(self.model, AutoRegressor):
+        if self.interval is not None and self.program.classes is not None:
             raise WoodlotError("This model predicts classes, which have no interval.")
         if self.top is not None and self.top < 1:
             raise WoodlotError(f"The top cannot be {self.top} rows. Ask for at least one.")
@@ -165,10 +149,10 @@ class PredictionLayout:
         self, source: Any, options: ReadOptions | None
     ) -> Iterator[tuple[_Batch, Positions, pl.DataFrame]]:
         n_done = 0
-        for batch in self._predict_all(source, options):
-            if batch.ids is None and self.model.id_column_ is not None and not n_done:
+        for batch in self._predict_all(source, self.program.reading(options)):
+            if batch.ids is None and self.program.id_column is not None and not n_done:
                 notify(
-                    f"The table has no id column {self.model.id_column_!r}, so its rows are "
+                    f"The table has no id column {self.program.id_column!r}, so its rows are "
                     "numbered from 1."
                 )
             positions = np.arange(len(batch.merit)) + n_done
@@ -180,11 +164,11 @@ class PredictionLayout:
         is_spread = active_client() is not None or is_dask_frame(source)
         partitions = Partitions.of(source) if is_spread else None
         if partitions is None:
-            tables = iter_tables(source, self.model.schema_, options)
+            tables = iter_tables(source, self.schema, options)
             yield from (self._predict(*pair, position) for position, pair in enumerate(tables))
             return
         label = "" if is_dask_frame(source) else str(source)
-        whole = conformer_of(label, self.model.schema_, options)
+        whole = conformer_of(label, self.schema, options)
         work = partial(self._predict_part, label, options)
         for batch, findings in map_partitions(work, partitions.parts):
             whole.findings.absorb(findings)
@@ -194,7 +178,7 @@ class PredictionLayout:
     def _predict_part(
         self, label: str, options: ReadOptions | None, position: int, part: Any
     ) -> tuple[_Batch, Findings]:
-        cells, conformer = read_partition(part), conformer_of(label, self.model.schema_, options)
+        cells, conformer = read_partition(part), conformer_of(label, self.schema, options)
         try:
             table = conformer.conform(cells)
         except WoodlotError as error:
@@ -206,11 +190,12 @@ class PredictionLayout:
         return batch if is_needed else batch._replace(table=None), conformer.findings
 
     def _predict(self, cells: pl.DataFrame, table: pl.DataFrame, position: int) -> _Batch:
-        model, program, name = self.model, self.model.program_, self.model.target_.name
-        ids = optional_column(cells, model.id_column_)
-        headers = dict.fromkeys(find_column(cells.columns, label) for label in self.carry)
+        program, name = self.program, self.target.name
+        ids = optional_column(cells, program.id_column)
+        labels = [self.carry] if isinstance(self.carry, str) else self.carry
+        headers = dict.fromkeys(find_column(cells.columns, label) for label in labels)
         carried = [cells[header] for header in headers if ids is None or header != ids.name]
-        outputs = program.run(table, model.n_jobs)
+        outputs = program.run(table, self.n_jobs)
         merit = outputs.max(axis=1) if program.positive is None else outputs[:, program.positive]
         if program.classes is None:
             columns = [pl.Series(name, merit)]
@@ -218,13 +203,13 @@ class PredictionLayout:
                 low, high = program.around(merit, self.interval).T
                 columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
         else:
-            labels = model.target_.spell(pl.Series(program.classes.tolist()))
-            columns = [labels.gather(program.decide(outputs)).alias(name)]
+            classes = self.target.spell(pl.Series(program.classes.tolist()))
+            columns = [classes.gather(program.decide(outputs)).alias(name)]
             if self.proba:
-                pairs = zip(labels, outputs.T, strict=True)
+                pairs = zip(classes, outputs.T, strict=True)
                 columns += [pl.Series(f"p_{label}", own) for label, own in pairs]
             elif self.top is not None:
-                ranked = "predicted" if program.positive is None else labels[program.positive]
+                ranked = "predicted" if program.positive is None else classes[program.positive]
                 columns.append(pl.Series(f"p_{ranked}", merit))
         if self.reasons and self.top is None:
             columns += self._reasons(table, is_later=position > 0)
@@ -233,9 +218,7 @@ class PredictionLayout:
     def _reasons(self, table: pl.DataFrame, is_later: bool = False) -> list[pl.Series]:
         is_long = is_later or table.height > EXACT_ROWS
         with no_notices():  # Predicting has told of these rows.
-            return reason_columns(
-                self.model.program_, table, self.reasons, is_long, self.model.n_jobs
-            )
+            return reason_columns(self.program, table, self.reasons, is_long, self.n_jobs)
 
 
 def _frame(leading: list[pl.Series], rest: list[pl.Series], suffix: str = "_id") -> pl.DataFrame:

@@ -130,7 +130,7 @@ def _predict(
 ) -> tuple[pl.DataFrame | None, pl.DataFrame]:
     """Return the test table's first batch, for the report, and all its predictions."""
     first, batches = None, []
-    for table, predicted in PredictionLayout(model).batches(test, options):
+    for table, predicted in PredictionLayout.of(model).batches(test, options):
         first = table if first is None else first
         batches.append(predicted)
     return first, pl.concat(batches, how="vertical_relaxed")

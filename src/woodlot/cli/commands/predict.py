@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import woodlot
-from woodlot.cli.files import check_output, load_model
+from woodlot.cli.files import check_output
 from woodlot.cli.options import (
     ModelFile,
     Output,
@@ -40,7 +40,7 @@ def predict(
 
     check_output(output, model, file)
     batches = woodlot.workflow.predictions(
-        load_model(model),
+        woodlot.load_program(model),
         file,
         proba=proba,
         interval=interval,

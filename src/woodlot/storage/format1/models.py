@@ -92,6 +92,7 @@ def _auto_program(model: Saved, classes: Any) -> Program:
         model.miner_.schema_,
         tuple(model.miner_.recipe_.operations_),
         target=model.target_,
+        id_column=model.id_column_,
         classes=classes,
         positive=getattr(model, "positive_", None),
         decision_weights=getattr(model, "leanings_", None),
