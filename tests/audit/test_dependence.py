@@ -5,17 +5,17 @@ from scipy.stats import f_oneway
 
 from woodlot.audit.dependence import find_dependence, find_fixing_subject
 from woodlot.audit.grouping import Grouping
-from woodlot.data.target import Target
+from woodlot.data.dataset import Dataset
 
 N = 1200
 DAYS = pl.Series((np.datetime64("2020-01-01") + np.arange(N)).astype("datetime64[us]"))
 
 
 def beside_noise(rng, y, **columns):
-    """Return a shuffled table of `columns` and two of noise, and its target."""
+    """Return a shuffled table of `columns` and two of noise, with its target."""
     table = pl.DataFrame({**columns, "a": rng.normal(size=N), "b": rng.normal(size=N)})
     order = rng.permutation(N)
-    return table[order], Target.of(pl.Series(y[order]))
+    return Dataset.read(table[order], y[order], None)
 
 
 def keyed(rng, name, n_keys, spell=str, noise=None):
@@ -35,9 +35,9 @@ def attributes(rng, n_people, noise=0.0):
 
 
 def oversampled(rng):
-    table, target = beside_noise(rng, rng.random(N) < 0.1)
-    rows = np.r_[np.arange(N), rng.choice(np.flatnonzero(target.values), 800)]
-    return table[rows], target.take(rows)
+    dataset = beside_noise(rng, rng.random(N) < 0.1)
+    rows = np.r_[np.arange(N), rng.choice(np.flatnonzero(dataset.target.values), 800)]
+    return dataset.take(rows)
 
 
 def monthly(rng, spell):
@@ -77,7 +77,7 @@ FOUND = {
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("make", "kind", "columns"), FOUND.values(), ids=FOUND)
 def test_planted_dependence_is_found(make, kind, columns, seed):
-    found = find_dependence(*make(np.random.default_rng(seed)))
+    found = find_dependence(make(np.random.default_rng(seed)))
     assert found.kind == kind
     assert found.columns == columns if columns else {"age", "height", "area"} >= {*found.columns}
 
@@ -85,7 +85,7 @@ def test_planted_dependence_is_found(make, kind, columns, seed):
 def lookup(rng):
     parts = rng.integers(6, size=(3, N))
     y = rng.integers(2, size=(6, 6, 6))[tuple(parts)]
-    return pl.DataFrame(parts.T), Target.of(pl.Series(y))
+    return Dataset.read(pl.DataFrame(parts.T), y, None)
 
 
 SIZES = np.random.default_rng(0).integers(200, size=N)
@@ -106,12 +106,12 @@ INDEPENDENT = {
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("make", INDEPENDENT.values(), ids=INDEPENDENT)
 def test_independent_rows_raise_no_alarm(make, seed):
-    assert find_dependence(*make(np.random.default_rng(seed))) is None
+    assert find_dependence(make(np.random.default_rng(seed))) is None
 
 
 @pytest.mark.parametrize(("noise", "is_fixed"), [(None, True), (0.2, True), (1.0, False)])
 def test_a_subject_fixes_the_target_only_if_little_else_moves_it(noise, is_fixed):
-    found = find_fixing_subject(*keyed(np.random.default_rng(0), "patient", 100, noise=noise))
+    found = find_fixing_subject(keyed(np.random.default_rng(0), "patient", 100, noise=noise))
     assert (found is not None) == is_fixed
 
 

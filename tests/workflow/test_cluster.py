@@ -45,7 +45,6 @@ def address():
 def short_parts(monkeypatch):
     monkeypatch.setattr(sampling, "PART_ROWS", 12_000)
     monkeypatch.setattr(learning, "HOLDOUT_FROM_ROWS", 5_000)
-    monkeypatch.setattr("woodlot.workflow.outer.HOLDOUT_FROM_ROWS", 5_000)
     monkeypatch.setattr(partitions, "BATCH_CELLS", 20_000)
 
 

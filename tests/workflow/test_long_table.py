@@ -31,7 +31,6 @@ TABLE = pl.DataFrame(
 def short_parts(monkeypatch):
     monkeypatch.setattr(sampling, "PART_ROWS", 2_000)
     monkeypatch.setattr(learning, "HOLDOUT_FROM_ROWS", 1_000)
-    monkeypatch.setattr("woodlot.workflow.outer.HOLDOUT_FROM_ROWS", 1_000)
     monkeypatch.setattr(partitions, "BATCH_CELLS", 10_000)
 
 

@@ -58,9 +58,8 @@ def test_a_group_stays_in_one_fold_and_twins_are_pointed_out():
     grouped = wl.run(table, "y", group="Subject", **settings)
     assert grouped.scores["accuracy"].mean < 0.7
     assert grouped.outer.method == "5-fold cross-validation, by subject"
-    mixed = wl.run(
-        pl.concat([table.drop("subject").unique(maintain_order=True)] * 2), "y", **settings
-    )
+    twice = pl.concat([table.drop("subject").unique(maintain_order=True)] * 2)
+    mixed = wl.run(twice, "y", like_these=True, **settings)
     assert mixed.outer.without_twins.mean > 2 * mixed.scores["log_loss"].mean
 
 

@@ -5,7 +5,7 @@ model then measures how much of its error the related rows would give away.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -27,6 +27,7 @@ from woodlot.audit.proxy import (
     outcomes_of,
 )
 from woodlot.audit.timelines import Timeline, timelines
+from woodlot.data.dataset import Dataset
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target
 from woodlot.tables import nameless
@@ -47,6 +48,7 @@ _MIN_FLATTERY = 0.1
 _MIN_FLATTERY_ASIDE = 0.3
 # The intraclass correlation from which a key is said to fix the target, whatever its name.
 _FIXED = {"binary": 0.9, "multiclass": 0.9, "regression": 0.99}
+_MOSTLY_FIXED = 0.75
 _N_SHORT_PERIODS = 30
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "key", "code", "name"}
@@ -76,11 +78,6 @@ class Dependence:
     likeness: Likeness | None = None
 
     @property
-    def is_in_time(self) -> bool:
-        """Whether `values` are moments, and not groups."""
-        return self.kind in ("time", "date")
-
-    @property
     def leads(self) -> bool:
         """Whether new rows are taken to be unrelated to these, unless the user says otherwise."""
         return self.kind in ("subject", "copies", "time")
@@ -90,33 +87,47 @@ class Dependence:
         """Whether a model would learn subjects by heart, and little that holds for new ones."""
         if self.kind != "subject" or self.likeness is None:
             return False
-        return self.likeness.correlation >= 0.75 and self.flattery >= 0.5
+        return self.likeness.correlation >= _MOSTLY_FIXED and self.flattery >= 0.5
+
+    def applied_to(self, dataset: Dataset) -> Dataset:
+        """Return the dataset with these groups or times."""
+        values = self.values.alias(
+            "distinct row" if self.kind == "copies" else ", ".join(self.columns)
+        )
+        if self.kind in ("time", "date"):
+            return replace(dataset, times=values)
+        return replace(dataset, groups=values)
 
 
-def find_dependence(table: pl.DataFrame, target: Target) -> Dependence | None:
-    """Return the dependence that matters most. `table` holds neither leaks nor ids of rows."""
+def find_dependence(dataset: Dataset) -> Dependence | None:
+    """Return the dependence that matters most, of a sort that the dataset does not yet declare.
+
+    The dataset should hold neither leaks nor ids of rows.
+    """
+    table = dataset.table
     if table.height < _MIN_ROWS or not table.width:
         return None
-    outcomes = outcomes_of(target)
+    outcomes = outcomes_of(dataset.target)
+    proposals = _proposals(table, dataset.target, outcomes) if dataset.groups is None else []
+    lines = list(timelines(table))[:_MAX_TRIED] if dataset.times is None else []
     found = [
-        *_confirmed(table, outcomes, _proposals(table, target, outcomes)),
-        *(_in_time(table, outcomes, line) for line in list(timelines(table))[:_MAX_TRIED]),
+        *_confirmed(table, outcomes, proposals),
+        *filter(None, (_in_time(table, outcomes, line) for line in lines)),
     ]
-    notable = (
-        each for each in found if each and (each.leads or each.flattery >= _MIN_FLATTERY_ASIDE)
-    )
+    notable = (each for each in found if each.leads or each.flattery >= _MIN_FLATTERY_ASIDE)
     return max(notable, key=_priority, default=None)
 
 
-def find_fixing_subject(table: pl.DataFrame, target: Target) -> Dependence | None:
+def find_fixing_subject(dataset: Dataset) -> Dependence | None:
     """Return the subject that fixes the target, if any. This is cheap enough for every fit."""
+    table = dataset.table
     if table.height < _MIN_ROWS or not table.width:
         return None
-    outcomes = outcomes_of(target)
+    outcomes = outcomes_of(dataset.target)
     proposals = [
         each
-        for each in _proposals(table, target, outcomes)
-        if each.kind == "subject" and each.likeness.correlation >= 0.75
+        for each in _proposals(table, dataset.target, outcomes)
+        if each.kind == "subject" and each.likeness.correlation >= _MOSTLY_FIXED
     ]
     found = (each for each in _confirmed(table, outcomes, proposals) if each.fixes_target)
     return max(found, key=_priority, default=None)
@@ -132,6 +143,8 @@ class _Proposal:
     kind: Kind
     grouping: Grouping
     likeness: Likeness
+    is_label: bool = False
+    """Whether one column names the groups: a text, or numbers that are named as a key."""
 
 
 def _proposals(table: pl.DataFrame, target: Target, outcomes: Floats) -> list[_Proposal]:
@@ -139,14 +152,23 @@ def _proposals(table: pl.DataFrame, target: Target, outcomes: Floats) -> list[_P
     keys = list(filter(None, (_key(column, outcomes, fixed) for column in table)))
     if table.width < 2:
         return keys
-    copies = _repeats("copies", table.get_columns(), outcomes, 0.75)
+    copies = _repeats("copies", table.get_columns(), outcomes, _MOSTLY_FIXED)
     columns = repeated_attributes(table, outcomes)
     # Texts that repeat together describe a product or a route more often than a person.
     has_measure = any(each.dtype.is_numeric() and each.n_unique() >= 15 for each in columns)
     attributes = _repeats("subject", columns, outcomes, 0.5 if has_measure else fixed)
-    if attributes and any(attributes.grouping.follows_from(key.grouping) for key in keys):
-        attributes = None
-    return [*keys, *filter(None, (copies, attributes))]
+    found = [each for each in keys if each.is_label]
+    # A brand's rating or a copied measurement repeats only because the brand or the row does.
+    for each in filter(None, (copies, *(key for key in keys if not key.is_label), attributes)):
+        if each is copies or not any(_explains(other, each.grouping) for other in found):
+            found.append(each)
+    return found
+
+
+def _explains(proposal: _Proposal, grouping: Grouping) -> bool:
+    if proposal.kind == "copies":
+        return proposal.grouping.follows_from(grouping)
+    return grouping.follows_from(proposal.grouping)
 
 
 def _repeats(
@@ -177,7 +199,7 @@ def _key(column: pl.Series, outcomes: Floats, fixed: float) -> _Proposal | None:
     if grouping.n_repeated < n_needed or likeness.z_score < _BEYOND_CHANCE:
         return None
     if is_named and likeness.correlation >= 0.1:
-        return _Proposal("subject", grouping, likeness)
+        return _Proposal("subject", grouping, likeness, True)
     is_id = is_named_as_id(column.name)
     is_label = is_id or values.dtype == pl.String
     is_fixed = likeness.correlation >= fixed
@@ -187,10 +209,10 @@ def _key(column: pl.Series, outcomes: Floats, fixed: float) -> _Proposal | None:
         return None
     is_small = np.median(grouping.sizes[grouping.codes]) <= _MAX_SUBJECT_ROWS
     if noun not in _CATEGORY_WORDS and (is_fixed or (is_small and (is_id or _holds_codes(values)))):
-        return _Proposal("subject", grouping, likeness)
+        return _Proposal("subject", grouping, likeness, is_label)
     # A text that starts with a digit is a size or a time of day, of which new rows bring no others.
     is_name = is_label and not values.head(100).cast(pl.String).str.contains(r"^\d.*\D").any()
-    return _Proposal("category", grouping, likeness) if is_name else None
+    return _Proposal("category", grouping, likeness, True) if is_name else None
 
 
 def _is_quantity(numbers: pl.Series, outcomes: Floats) -> bool:

@@ -86,7 +86,7 @@ class Grouping:
     def follows_from(self, key: "Grouping") -> bool:
         """Whether the rows of one group of `key` nearly always share a group here too."""
         n_crossed = len(np.unique(key.codes * len(self.sizes) + self.codes))
-        return n_crossed <= 1.2 * len(key.sizes)
+        return n_crossed - len(key.sizes) <= 0.2 * key.n_repeated
 
     def take(self, rows: Codes) -> "Grouping":
         """Return the grouping of some rows."""

@@ -104,8 +104,9 @@ def _levels(present: pl.Series) -> list[tuple[Any, int]]:
 
 
 def _quantiles(present: pl.Series) -> list[Any]:
-    between: Any = "nearest" if present.dtype == pl.Datetime else "linear"
-    return [present.quantile(share, interpolation=between) for share in QUANTILES]
+    if present.dtype != pl.Datetime:
+        return [present.quantile(share, interpolation="linear") for share in QUANTILES]
+    return present.sort()[[round(share * (len(present) - 1)) for share in QUANTILES]].to_list()
 
 
 def _bars(present: pl.Series, levels: list[tuple[Any, int]]) -> list[float]:

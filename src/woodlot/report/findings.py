@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from woodlot.errors import counted
-from woodlot.report.dependence import RELIED_ON, likely_group, relied_on_date
 from woodlot.report.guard import dispensable
 from woodlot.report.run import Run
 from woodlot.report.wording import (
@@ -24,6 +23,13 @@ from woodlot.report.wording import (
 from woodlot.runtime.lookups import Lookup, TokenSum
 from woodlot.runtime.neighbours import Kernel
 
+# From this share of all importance, the model is said to rely on a column.
+_RELIED_ON = 0.03
+_DEPENDENCE_TITLES = {
+    **dict.fromkeys(["subject", "category"], "Rows with the same {} have similar targets"),
+    **dict.fromkeys(["time", "date"], "Rows that are close in {} have similar targets"),
+    "copies": "Some rows are copies of others",
+}
 _MAX_EXCLUSIONS = 8
 # With fewer rows, finding no difference says nothing.
 _MIN_TEST_ROWS = 30
@@ -172,31 +178,36 @@ def duplicates(run: Run) -> Iterator[Finding]:
 
 
 def dependence(run: Run) -> Iterator[Finding]:
-    """Groups or dates that make a random split too easy."""
-    if run.outer and (key := likely_group(run)):
-        advice = "If new rows will have a {} of their own, this score is too good: use {}."
-        yield Finding(
-            phrase("Rows with the same {} have similar targets", named(key)),
-            "The folds split such rows between training and testing.",
-            phrase(advice, named(key), code("--group", key)),
-            "warning",
-            "summary",
-        )
-    if run.outer and (date := relied_on_date(run)):
-        advice = "If it will predict later dates, this score is too good: use {}."
-        yield Finding(
-            phrase("The model relies on {}", named(date)),
-            "The folds mix earlier and later rows.",
-            phrase(advice, code("--time-column", date)),
-            "warning",
-            "summary",
-        )
+    """Rows that give one another away, and the score with and without their help."""
+    if run.outer is None or (both := run.outer.dependence) is None:
+        return
+    title = phrase(_DEPENDENCE_TITLES[both.kind], listed(both.columns))
+    is_cautious = both.headline == "unrelated"
+    shown = (each for each in (*run.headline_metrics, run.metric) if both.differs_in(each))
+    if (metric := next(shown, None)) is None:
+        if is_cautious:
+            yield Finding(title, f"The score is therefore {both.unrelated.applies}.", place="lead")
+        return
+    figures = [
+        f"{figure(way.scores[metric.name])} ({interval(way.scores[metric.name])}) {way.applies}"
+        for way in (both.unrelated, both.like_these)
+    ]
+    text = "Held-out {} is {}, and {}. The scores here are the {}."
+    label = metric_label(metric, run.positive)
+    evidence = phrase(text, label, *figures, "former" if is_cautious else "latter")
+    is_in_time, advice = both.kind in ("time", "date"), ""
+    if is_cautious:
+        advice = phrase("If new rows will be like these, use {}.", code("--like-these"))
+    if len(both.columns) == 1 and both.kind != "copies" and (is_in_time or not is_cautious):
+        option = code("--time-column" if is_in_time else "--group", both.columns[0])
+        advice = joined([advice, phrase("To train {}, use {}.", both.unrelated.applies, option)])
+    yield Finding(title, evidence, advice, "warning" if is_cautious else "note", "lead")
 
 
 def drift(run: Run) -> Iterator[Finding]:
     """Whether the test file is like the training file."""
     if names := [shift.column for shift in run.shifts]:
-        used = [name for name in names if run.importance.get(name, 0) >= RELIED_ON]
+        used = [name for name in names if run.importance.get(name, 0) >= _RELIED_ON]
         advice = "The model relies on {}. Look for a change of unit or source."
         yield Finding(
             phrase("The test file differs from the training file in {}", listed(names, 3)),

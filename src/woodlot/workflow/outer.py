@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,76 +12,102 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from woodlot.audit.checks import has_twin
+from woodlot.auto import learning
 from woodlot.auto.estimators import AutoModel
-from woodlot.auto.learning import HOLDOUT_FROM_ROWS
 from woodlot.budget import Budget
 from woodlot.data import sampling
 from woodlot.data.dataset import Dataset
 from woodlot.data.folds import Fold
-from woodlot.errors import NoUsableColumn, WoodlotError, counted, no_notices, notify
-from woodlot.evaluation.metrics import METRICS, Scored
-from woodlot.evaluation.outer_score import OuterScore
+from woodlot.errors import NoUsableColumn, no_notices, notify
+from woodlot.evaluation.intervals import Replicates, Score
+from woodlot.evaluation.metrics import METRICS, Scored, constant_scored
+from woodlot.evaluation.outer_score import BothWays, Figures, OuterScore
 from woodlot.features.base import without
 from woodlot.parallel import active_client, map_jobs, one_blas_thread, thread_count
-from woodlot.workflow.scoring import Replicates, constant_scored
+from woodlot.workflow.splits import Plan, Split
 
-_N_FOLDS = 5
-_MAX_HOLDOUT_ROWS = 100_000
 _NOTICEABLE = 0.01
-
-
-def outer_folds(dataset: Dataset, n_folds: int | None, seed: int) -> list[Fold]:
-    """Return the folds asked for or, by default, five on a small table and one on a large one."""
-    if n_folds == 0:
-        return []
-    if n_folds is not None and n_folds < 0:
-        raise WoodlotError(f"The number of folds cannot be {n_folds}. Give 0 to skip the score.")
-    only_one = n_folds == 1 or (n_folds is None and len(dataset) > HOLDOUT_FROM_ROWS)
-    if only_one or n_folds is None:
-        wanted = max(_N_FOLDS, len(dataset) // _MAX_HOLDOUT_ROWS)
-        n_folds = max(min(wanted, dataset.most_folds()), 2)
-    return dataset.folds(n_folds, seed, only_one=only_one)
+# For each kind of dependence, when the score on unrelated rows applies, and when the other does.
+_APPLIES = {
+    "key": ("for a new {}", "for a known {}"),
+    "subject": ("for new subjects", "for known subjects"),
+    "copies": ("for rows that copy no training row", "for rows that repeat as often as these"),
+    "time": ("for later times", "for times within the training period"),
+    "date": ("for a later {}", "for a {} within the training period"),
+}
 
 
 def score_outside(
     model: AutoModel,
     dataset: Dataset,
-    folds: list[Fold],
+    plan: Plan,
     budget: Budget,
     advance: Callable[[str, int, int], None],
     *,
     compare: bool = True,
 ) -> OuterScore:
     """Refit copies of `model` on each fold; with `compare`, also without mining or suspects."""
+    if plan.dependence:
+        # The rows outside a long table's sample may be relatives of the held-out ones.
+        dataset = replace(dataset, rest=None)
     # A fold's fewer rows may not prove a leak that the final model was denied.
     leaks = [each.column for each in model.audit_.excluded if each.is_leak]
     leaks = [name for name in leaks if name not in model.schema_]
-    variants = {"as it is": _Variant(clone(model), leaks)}
+    main = _Variant(_with_same_positive(model), plan.headline.folds, leaks)
+    variants = {"as it is": main}
+    if plan.other:
+        variants["other way"] = replace(main, folds=plan.other.folds)
     if compare and not _is_in_parts(dataset):
         if model.miner_.features_:
-            variants["raw"] = _Variant(clone(model).set_params(mine=False, recipe=None), leaks)
-        if model.audit_.suspects:
-            variants["no suspects"] = _Variant(
-                _without_recipe(model), leaks + model.audit_.suspects
-            )
-    outcomes = _run_variants(variants, dataset, folds, budget, advance)
-    return _summarise(model, dataset, folds, outcomes)
+            variants["raw"] = main.changed([], mine=False, recipe=None)
+        if suspects := model.audit_.suspects:
+            # A recipe or `keep` may name a suspect, which this variant's table lacks.
+            keep = [name for name in model.keep if name not in suspects]
+            variants["no suspects"] = main.changed(suspects, recipe=None, keep=keep)
+    outcomes = _run_variants(variants, dataset, budget, advance)
+    outer = _summarise(model, plan.headline, outcomes)
+    other = outcomes.get("other way")
+    scores = (
+        _summarise(model, plan.other, {"as it is": other}).scores if plan.other and other else {}
+    )
+    return replace(outer, dependence=_both_ways(plan, outer.scores, scores))
 
 
-def score_holdout(model: AutoModel, dataset: Dataset, fold: Fold) -> OuterScore:
-    """Score a `model` that was fitted on the fold's training rows alone."""
+def score_holdout(model: AutoModel, split: Split) -> OuterScore:
+    """Score a `model` that was fitted on the training rows of the split's one fold."""
+    [(train, test)], dataset = split.folds, split.dataset
     with one_blas_thread():
-        outcome = _judge(model, dataset.take(fold[0]), dataset.table[fold[1]])
-    return _summarise(model, dataset, [fold], {"as it is": outcome})
+        outcome = _judge(model, dataset.take(train), dataset.table[test])
+    return _summarise(model, split, {"as it is": outcome})
+
+
+def _both_ways(plan: Plan, headline: dict[str, Score], other: dict[str, Score]) -> BothWays | None:
+    if (found := plan.dependence) is None or plan.other is None:
+        return None
+    is_key = found.kind in ("subject", "category") and len(found.columns) == 1
+    labels = _APPLIES["key" if is_key else found.kind]
+    ways = [(plan.headline.method, headline), (plan.other.method, other)]
+    unrelated, like_these = (
+        Figures(label.format(found.columns[0]), *way)
+        for label, way in zip(labels, ways if plan.is_cautious else ways[::-1], strict=True)
+    )
+    leading: Any = "unrelated" if plan.is_cautious else "like_these"
+    return BothWays(found.kind, found.columns, leading, unrelated, like_these)
+
+
+def _with_same_positive(model: AutoModel) -> AutoModel:
+    """Of two classes that are about as common, a fold's rows could make the other one the rarer."""
+    if model.task_ != "binary":
+        return clone(model)
+    return clone(model).set_params(positive=model.classes_[model.positive_])
 
 
 def _is_in_parts(dataset: Dataset) -> bool:
     return dataset.n_rows > len(dataset) or len(dataset) > sampling.PART_ROWS
 
 
-def _summarise(
-    model: AutoModel, dataset: Dataset, folds: list[Fold], outcomes: "dict[str, _Outcome]"
-) -> OuterScore:
+def _summarise(model: AutoModel, split: Split, outcomes: "dict[str, _Outcome]") -> OuterScore:
+    dataset, folds = split.dataset, split.folds
     rows = np.concatenate([test for _, test in folds])
     tested = dataset.take(rows)
     sizes = [len(test) for _, test in folds]
@@ -96,7 +122,7 @@ def _summarise(
     scores = replicates.scores(main, model.task_)
     baseline = constant_scored(main, outcomes["as it is"].constants)
     outer = OuterScore(
-        _describe(dataset, folds),
+        split.method,
         len(folds),
         rows,
         main,
@@ -122,7 +148,12 @@ def _summarise(
 @dataclass(frozen=True)
 class _Variant:
     model: AutoModel
-    dropped: list[str] = field(default_factory=list)
+    folds: list[Fold]
+    dropped: list[str]
+
+    def changed(self, dropped: list[str], **settings: Any) -> "_Variant":
+        model = clone(self.model).set_params(**settings)
+        return _Variant(model, self.folds, self.dropped + dropped)
 
 
 @dataclass(frozen=True)
@@ -137,24 +168,17 @@ class _Outcome:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def _without_recipe(model: AutoModel) -> AutoModel:
-    """A recipe or `keep` may name a suspect, which this variant's table lacks."""
-    keep = [name for name in model.keep if name not in model.audit_.suspects]
-    return clone(model).set_params(recipe=None, keep=keep)
-
-
 def _run_variants(
     variants: dict[str, _Variant],
     dataset: Dataset,
-    folds: list[Fold],
     budget: Budget,
     advance: Callable[[str, int, int], None],
 ) -> dict[str, _Outcome]:
     """Small fits run side by side. Large or time-limited ones run in turn, on all threads."""
     first = variants["as it is"].model
-    is_large = len(dataset) > HOLDOUT_FROM_ROWS and active_client() is None
+    is_large = len(dataset) > learning.HOLDOUT_FROM_ROWS and active_client() is None
     in_turn = first.time_limit is not None or is_large
-    n_fits, n_done = len(variants) * len(folds), 0
+    n_fits, n_done = sum(len(variant.folds) for variant in variants.values()), 0
     n_workers = 1 if in_turn else min(thread_count(first.n_jobs), n_fits)
     n_threads = thread_count(first.n_jobs) // n_workers
 
@@ -174,17 +198,17 @@ def _run_variants(
         return done
 
     outcomes: dict[str, _Outcome] = {}
-    longest = 0.0
+    seconds_a_fit = 0.0
     for names in [[name] for name in variants] if in_turn else [list(variants)]:
         started = time.monotonic()
-        if outcomes and longest > budget.left:
-            notify("The time limit left no room to score the model without mining or suspects.")
+        jobs = [(variants[name], fold) for name in names for fold in variants[name].folds]
+        if outcomes and seconds_a_fit * len(jobs) > budget.left:
+            notify("The time limit left no room for the further scores, such as without mining.")
             break
-        jobs = [(variants[name], fold) for name in names for fold in folds]
-        done = fit_all(jobs)
-        for position, name in enumerate(names):
-            outcomes[name] = _Outcome.join(done[position * len(folds) :][: len(folds)])
-        longest = max(longest, time.monotonic() - started)
+        done = iter(fit_all(jobs))
+        for name in names:
+            outcomes[name] = _Outcome.join([next(done) for _ in variants[name].folds])
+        seconds_a_fit = max(seconds_a_fit, (time.monotonic() - started) / len(jobs))
     return outcomes
 
 
@@ -196,7 +220,7 @@ def _fit_fold(dataset: Dataset, n_jobs: int, job: tuple[_Variant, Fold]) -> _Out
     model = clone(variant.model).set_params(n_jobs=n_jobs)
     with no_notices(), one_blas_thread():
         try:
-            model.fit_dataset(train)
+            model.fit_dataset(train, ranks=False)
         except NoUsableColumn:
             return _unlearned(train, test.height)
         return _judge(model, train, test)
@@ -211,18 +235,8 @@ def _unlearned(train: Dataset, n_rows: int) -> _Outcome:
 def _judge(model: AutoModel, train: Dataset, test: pl.DataFrame) -> _Outcome:
     unlearned = _unlearned(train, test.height)
     with no_notices():
-        outputs = model.outputs(test)
+        outputs = model.program_.run(test, model.n_jobs)
     predicted = model.scored(outputs, unlearned.predicted, None).predicted
     excluded = [each.column for each in model.audit_.excluded]
     twins = has_twin(without(train.table, excluded), test)
     return _Outcome(outputs, predicted, unlearned.constants, twins)
-
-
-def _describe(dataset: Dataset, folds: list[Fold]) -> str:
-    held_out = f"a holdout of {counted(len(folds[0][1]), 'row')}"
-    parts = [f"{len(folds)}-fold cross-validation" if len(folds) > 1 else held_out]
-    if dataset.groups is not None:
-        parts.append(f"by {dataset.groups.name}")
-    if dataset.times is not None:
-        parts.append(f"forward in {dataset.times.name}")
-    return ", ".join(parts)

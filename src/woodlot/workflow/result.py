@@ -34,7 +34,13 @@ class RunResult(Run):
     def metrics(self) -> dict[str, Any]:
         """What metrics.json holds."""
         model, outer = self.model, self.outer
-        extras = ("without_mining", "mining_gain", "without_suspects", "without_twins")
+        extras = (
+            "without_mining",
+            "mining_gain",
+            "without_suspects",
+            "without_twins",
+            "dependence",
+        )
         content = {
             "woodlot": version("woodlot"),
             "target": model.target_.name,

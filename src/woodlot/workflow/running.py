@@ -17,10 +17,11 @@ from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.features.base import as_names
 from woodlot.tables import ReadOptions
 from woodlot.workflow.cluster import connected
-from woodlot.workflow.outer import outer_folds, score_holdout, score_outside
+from woodlot.workflow.outer import score_holdout, score_outside
 from woodlot.workflow.outputs import check_folder, write_outputs
 from woodlot.workflow.prediction import PredictionLayout
 from woodlot.workflow.result import RunResult
+from woodlot.workflow.splits import Plan, Split, plan_score
 from woodlot.workflow.training_file import Roles, TrainingFile, read_or_sample
 
 Progress = Callable[[str, int, int], None]
@@ -44,6 +45,7 @@ def run(
     weight: str | None = None,
     group: str | None = None,
     time_column: str | None = None,
+    like_these: bool = False,
     metric: str | None = None,
     positive: Any = None,
     cost: tuple[float, float] | None = None,
@@ -76,28 +78,27 @@ def run(
         progress("Reading", 0, 1)
         roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
         file = read_or_sample(train, roles, task, options, seed)
-        splits = outer_folds(file.dataset, folds, seed)
-        # A long table's model can spare a holdout, unless that is its latest rows.
-        spares_holdout = file.is_long and len(splits) == 1 and time_column is None
-        refits = [] if spares_holdout else splits
+        plan = plan_score(file.dataset, folds, seed, file.keep, like_these)
+        spared = _spared_holdout(file, plan)
         fitted = _estimator(file, positive=positive, cost=cost, threshold=threshold).set_params(
             model=model, mine=mine, recipe=recipe, metric=metric, n_jobs=n_jobs, random_state=seed
         )
         if time_limit is not None:
             if report and out is not None:
                 budget = budget.less(min(_REPORT_SECONDS, time_limit / 2))
+            n_refits = plan.n_fits if plan and not spared else 0
             # Equal shares, so that the folds score the kind of model that is returned.
-            fitted.time_limit = max(0.95 * budget.left / (1 + len(refits)), 1e-3)
+            fitted.time_limit = max(0.95 * budget.left / (1 + n_refits), 1e-3)
         progress("Mining and training", 0, 1)
         learned = fitted.fit_dataset(
-            file.dataset.take(splits[0][0]) if spares_holdout else file.dataset
+            file.dataset.take(spared.folds[0][0]) if spared else file.dataset
         )
         mined, features = learned.dataset, learned.features
         del learned
         test_table, predicted = (None, None) if test is None else _predict(fitted, test, options)
-        outer = score_outside(fitted, file.dataset, refits, budget, progress) if refits else None
-        if spares_holdout:
-            outer = score_holdout(fitted, file.dataset, splits[0])
+        outer = None if spared is None else score_holdout(fitted, spared)
+        if plan and not spared:
+            outer = score_outside(fitted, file.dataset, plan, budget, progress)
     result = RunResult(
         fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
     )
@@ -105,6 +106,12 @@ def run(
         progress("Writing", 0, 1)
         result.files = write_outputs(result, Path(out).expanduser(), report, verbatim)
     return result
+
+
+def _spared_holdout(file: TrainingFile, plan: Plan | None) -> Split | None:
+    """A long table's model can spare a holdout, unless that is its latest rows or one of two."""
+    is_spared = plan and plan.n_fits == 1 and file.is_long and file.dataset.times is None
+    return plan.headline if plan and is_spared else None
 
 
 def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
@@ -147,6 +154,7 @@ def _command(arguments: dict[str, Any]) -> str:
     defaults = run.__kwdefaults__ or {}
     words = ["woodlot", "fit", word(arguments.pop("train"))]
     words += ["--no-mine"] * (not arguments.pop("mine"))
+    words += ["--like-these"] * bool(arguments.pop("like_these"))
     arguments |= asdict(arguments.pop("options") or ReadOptions())
     for name, given in arguments.items():
         if name in _NO_BEARING or given is None:

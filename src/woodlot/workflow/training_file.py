@@ -9,12 +9,21 @@ import numpy as np
 import polars as pl
 
 from woodlot.audit.checks import Exclusion, audit
+from woodlot.audit.ids import is_distinct
 from woodlot.data import sampling
 from woodlot.data.dataset import Dataset, labels_of
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, counted, notices_to, notify
 from woodlot.features.base import without
-from woodlot.tables import Reading, ReadOptions, Schema, find_column, index_advice, read_source
+from woodlot.tables import (
+    Reading,
+    ReadOptions,
+    Schema,
+    find_column,
+    index_advice,
+    nameless,
+    read_source,
+)
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
 from woodlot.workflow.cluster import map_partitions
 from woodlot.workflow.long_table import Draw, PartitionedRest, PartitionReader, draw_sample
@@ -175,7 +184,7 @@ def _assign(
     reasons = {
         column: "It was dropped on request." for column in cells.columns if column not in schema
     }
-    if id_column in schema and not _is_minable_id(table, str(id_column), target):
+    if id_column in schema and _only_names_rows(table, str(id_column), target):
         reasons[str(id_column)] = "It is the id."
     if group is not None:
         reasons[group] = "It names the groups, and the score is for groups that are new."
@@ -195,7 +204,9 @@ def _assign(
     return TrainingFile(source_name(source), cells, schema, dataset, n_left_out, keep, set_aside)
 
 
-def _is_minable_id(table: pl.DataFrame, column: str, target: str) -> bool:
-    """Whether the audit will exclude the column by itself, after its parts have been mined."""
+def _only_names_rows(table: pl.DataFrame, column: str, target: str) -> bool:
+    """Whether an id is of no use: it does not repeat, and the audit would not have it mined."""
+    if not is_distinct(nameless(table[column]).drop_nulls(), named=True):
+        return False
     found = audit(pl.DataFrame([table[column], table[target]]), None).excluded
-    return any(each.column == column and each.minable for each in found)
+    return not any(each.column == column and each.minable for each in found)

@@ -49,6 +49,9 @@ def fit(
     time_column: Annotated[
         str | None, _column("Score on later rows than those trained on.")
     ] = None,
+    like_these: Annotated[
+        bool, Option("--like-these", help="New rows will share these rows' subjects and period.")
+    ] = False,
     metric: Annotated[
         str | None, text_option("NAME", "log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.")
     ] = None,
