@@ -179,7 +179,7 @@ def test_repeat_visits_and_dates_are_pointed_out_and_plain_rows_are_not():
     rng = np.random.default_rng(0)
     patient = np.repeat(rng.permutation(80), 5)
     visits = pl.DataFrame({"patient": patient, "x": rng.random(400), "y": rng.random(80)[patient]})
-    assert "--group patient" in str(wl.run(visits, "y", **QUICK))
+    assert "for a new patient" in str(wl.run(visits, "y", **QUICK))
     day = np.arange(200)
     sales = pl.DataFrame(
         {"sold": np.datetime64("2020-01-01") + day, "y": day + 60 * rng.random(200)}
