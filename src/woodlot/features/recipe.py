@@ -17,7 +17,7 @@ from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
 from woodlot.features.recipe_file import read_recipe, spell_recipe
-from woodlot.features.target_encoding import Outcome
+from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
 from woodlot.runtime.operations import Watch
 from woodlot.tables import check_row_order, to_frame, to_series
@@ -100,7 +100,7 @@ class Recipe(Step):
         """Fit, and return the training table with its group features cross-fitted."""
         check_row_order(X, y, sample_weight, groups, times)
         table = to_frame(X)
-        uses_target = y is not None and any(isinstance(step, Outcome) for step in self.steps)
+        uses_target = y is not None and any(isinstance(step, TargetEncoding) for step in self.steps)
         target = Target.of(to_series(y)) if uses_target else None
         training = Training.of(table.height, target, sample_weight, groups, times)
         return without(self.fit_with(table, training, y), self.drop)

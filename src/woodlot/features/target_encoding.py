@@ -29,7 +29,7 @@ _RIDGE_ITERATIONS = 12
 _REACH = 2
 
 
-class Outcome(CrossFitted):
+class TargetEncoding(CrossFitted):
     """A feature made of the target. With more than two classes, the largest get a column each."""
 
     uses_target = True
@@ -64,7 +64,7 @@ class Outcome(CrossFitted):
         return [f"{stem}: {label}" for label in self.labels_] or [stem]
 
 
-class GroupOutcome(Outcome, Keyed):
+class GroupOutcome(TargetEncoding, Keyed):
     """The mean outcome of the other training rows with the same `keys`; missing if there are none.
 
     `smoothing` adds that many rows of the overall mean to each group, and `fill` gives that mean
@@ -115,7 +115,7 @@ class GroupOutcome(Outcome, Keyed):
         return np.nan_to_num(means) if self.fill else means
 
 
-class NearbyOutcome(Outcome, Keyed):
+class NearbyOutcome(TargetEncoding, Keyed):
     """How far the outcome is above expectation in the training rows closest in a number or date.
 
     It takes `neighbours` rows on either side, and all that tie; with `keys`, only in the row's
@@ -180,7 +180,7 @@ class NearbyOutcome(Outcome, Keyed):
         return training.residuals[0]
 
 
-class WordOutcome(Outcome):
+class WordOutcome(TargetEncoding):
     """A score for the words of a text: the sum of their weights in a ridge regression.
 
     `smoothing` is the ridge penalty. A regression target is standardised first, after a root or a

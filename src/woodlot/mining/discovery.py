@@ -12,9 +12,9 @@ from woodlot.errors import no_notices
 from woodlot.features.base import read, without
 from woodlot.features.origin import Origin
 from woodlot.features.recipe import Recipe, named_columns
-from woodlot.features.target_encoding import Outcome
+from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
-from woodlot.mining.pool import Item, Pool
+from woodlot.mining.pool import Candidate, Pool
 from woodlot.mining.proposers import PROPOSERS
 from woodlot.mining.search import Search
 from woodlot.mining.trial import Trial
@@ -82,7 +82,9 @@ def find_features(
     return Mined(recipe, trial.gains, list(pool.proposed))
 
 
-def _extended(given: Recipe, found: list[Item], left_out: list[Item], model: list[Item]) -> Recipe:
+def _extended(
+    given: Recipe, found: list[Candidate], left_out: list[Candidate], model: list[Candidate]
+) -> Recipe:
     return clone(given).set_params(
         steps=[*given.steps, *(clone(item.step) for item in found)],
         drop=[*given.drop, *(item.name for item in (*left_out, *found) if item not in model)],
@@ -90,9 +92,9 @@ def _extended(given: Recipe, found: list[Item], left_out: list[Item], model: lis
     )
 
 
-def _is_better_left_out(item: Item, raw: pl.DataFrame, keep: Collection[str]) -> bool:
+def _is_better_left_out(item: Candidate, raw: pl.DataFrame, keep: Collection[str]) -> bool:
     """Levels that are rare in a sample may have ample rows in the whole table."""
-    if item.name in keep or not item.is_scattered:
+    if item.name in keep or not item.is_high_cardinality:
         return False
     n_levels = read(raw, item.name, "value").approx_n_unique()
     return bool(raw.height < _AMPLE_ROWS_PER_LEVEL * n_levels)  # type: ignore[operator]
@@ -102,12 +104,12 @@ def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Mined:
     """Hold the mined features to the search's tests on these rows, which may be a fold's."""
     items = {name: item for name, item in pool.items.items() if name not in given.drop}
     candidates = [
-        Item(step.name, [items.pop(name).columns[0] for name in step.outputs()], (), step)
+        Candidate(step.name, [items.pop(name).columns[0] for name in step.outputs()], (), step)
         for step in fitted.steps_
         if getattr(step, "name", None) in given.mined and set(step.outputs()) <= set(items)
     ]
     trial = Trial(list(items.values()), pool.training)
-    of_target = [item for item in candidates if isinstance(item.step, Outcome)]
+    of_target = [item for item in candidates if isinstance(item.step, TargetEncoding)]
     for family in ([item for item in candidates if item not in of_target], of_target):
         trial.accept(family, trial.screened(family, len(family)))
     needed = {item.name for item in trial.items}

@@ -11,7 +11,7 @@ from woodlot.arrays import Floats
 from woodlot.features.base import Feature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.proxy import BinnedColumn
-from woodlot.features.target_encoding import Outcome
+from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
 from woodlot.tables import nameless
 from woodlot.tables.keys import Codes, level_codes
@@ -26,7 +26,7 @@ _MAX_SHARE_IN_RARE_LEVELS = 0.25
 
 
 @dataclass(eq=False)
-class Item:
+class Candidate:
     """A raw column, or a candidate with the step that makes it. Few steps make several columns."""
 
     name: str
@@ -53,7 +53,7 @@ class Item:
     @cached_property
     def binned(self) -> list[BinnedColumn]:
         """The columns as the proxy model takes them."""
-        if not isinstance(self.step, Outcome):
+        if not isinstance(self.step, TargetEncoding):
             return [BinnedColumn.of(column) for column in self.columns]
         # Values that differ only by their fold's prior must share a bin, since the proxy holds
         # out whole folds and would meet bins that it has never seen.
@@ -76,7 +76,7 @@ class Item:
         return len(self.counts)
 
     @cached_property
-    def is_scattered(self) -> bool:
+    def is_high_cardinality(self) -> bool:
         """Whether it is a text with so many rare levels that splitting on them would fit noise."""
         if not self.is_text or self.n_levels <= MAX_PLAIN_LEVELS:
             return False
@@ -90,7 +90,7 @@ class Pool:
     def __init__(self, columns: list[pl.Series], training: Training, taken: Iterable[str]) -> None:
         self.training = training
         self.items = {
-            column.name: Item(column.name, [column], (column.name,)) for column in columns
+            column.name: Candidate(column.name, [column], (column.name,)) for column in columns
         }
         self.taken = set(taken)
         self.proposed: dict[str, None] = {}
@@ -99,7 +99,7 @@ class Pool:
         """Give a step a name that is not taken, and note that it was considered."""
         target = self.training.required_target().name
         name = step.name or (
-            step.name_for(target) if isinstance(step, Outcome) else step.default_name()
+            step.name_for(target) if isinstance(step, TargetEncoding) else step.default_name()
         )
         while name in self.taken:
             name += " (mined)"
@@ -110,7 +110,7 @@ class Pool:
         """Return the columns that a step reads."""
         return pl.DataFrame([self.items[name].columns[0] for name in dict.fromkeys(step.inputs())])
 
-    def add(self, step: MinedStep) -> Item:
+    def add(self, step: MinedStep) -> Candidate:
         """Compute a step, or return the item that already has its name."""
         name = self.propose(step)
         if name not in self.items:
@@ -120,14 +120,14 @@ class Pool:
             else:
                 columns = [step.fit_transform(table)[name]]
             sources = (source for item in table.columns for source in self.items[item].sources)
-            self.items[name] = Item(name, columns, tuple(dict.fromkeys(sources)), step)
+            self.items[name] = Candidate(name, columns, tuple(dict.fromkeys(sources)), step)
         return self.items[name]
 
-    def add_all(self, steps: Iterable[MinedStep]) -> list[Item]:
+    def add_all(self, steps: Iterable[MinedStep]) -> list[Candidate]:
         """Compute steps, and return those that vary."""
         return list(filter(_varies, dict.fromkeys(map(self.add, steps))))
 
-    def with_helpers(self, items: Iterable[Item]) -> list[Item]:
+    def with_helpers(self, items: Iterable[Candidate]) -> list[Candidate]:
         """Return the candidates among `items` and those that they read, each after its inputs."""
         needed = {item.name for item in items}
         for item in reversed(self.items.values()):
@@ -142,7 +142,7 @@ def _coarse(values: Floats) -> Floats:
     return np.rint(values * (_STEPS_PER_SD / (spread or 1.0)))
 
 
-def _varies(item: Item) -> bool:
+def _varies(item: Candidate) -> bool:
     n_rows = len(item.values)
     n_unusual = max(n_rows - np.bincount(column.codes).max() for column in item.binned)
-    return item.is_scattered or n_unusual >= max(3, n_rows / 500)
+    return item.is_high_cardinality or n_unusual >= max(3, n_rows / 500)

@@ -12,7 +12,7 @@ from woodlot.features.arithmetic import Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
 from woodlot.features.proxy import BinnedColumn
-from woodlot.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep
+from woodlot.mining.pool import MAX_PLAIN_LEVELS, Candidate, MinedStep
 from woodlot.mining.propose_parts import FEW_LEVELS
 
 N_PAIRED = 10
@@ -23,11 +23,11 @@ _OPERATIONS = {"sum": np.add, "difference": np.subtract, "product": np.multiply,
 _MAX_SCALE_RATIO = 6
 _N_SCREEN_BINS = 32
 
-Sketch = tuple[MinedStep, list[BinnedColumn]]
+BinnedStep = tuple[MinedStep, list[BinnedColumn]]
 """A step, with its values computed only as far as the screen needs."""
 
 
-def totals(raw: list[Item], target: Floats) -> Iterator[MinedStep]:
+def totals(raw: list[Candidate], target: Floats) -> Iterator[MinedStep]:
     """Propose sums of related numbers, and the time between dates."""
     for family in _families([item for item in raw if _is_amount(item)])[:_MAX_FAMILIES]:
         yield Arithmetic([item.name for item in family])
@@ -42,7 +42,7 @@ def totals(raw: list[Item], target: Floats) -> Iterator[MinedStep]:
         yield Arithmetic([later, earlier], "difference")
 
 
-def counts(raw: list[Item]) -> Iterator[MinedStep]:
+def counts(raw: list[Candidate]) -> Iterator[MinedStep]:
     """Propose counts of missing values, and of one answer among columns that share their levels."""
     incomplete = [item.name for item in raw if item.values.has_nulls()]
     if len(incomplete) > 1:
@@ -56,7 +56,7 @@ def counts(raw: list[Item]) -> Iterator[MinedStep]:
             yield CountValue(names, levels[-1])
 
 
-def pairs(ranked: list[Item]) -> Iterator[Sketch]:
+def pairs(ranked: list[Candidate]) -> Iterator[BinnedStep]:
     """Propose arithmetic on pairs of the most useful numbers, computed only as far as bins."""
     numbers = [item for item in ranked if is_quantity(item) and item.n_levels > 2][:N_PAIRED]
     values = {item: item.values.to_numpy().astype(float) for item in numbers}
@@ -73,7 +73,7 @@ def pairs(ranked: list[Item]) -> Iterator[Sketch]:
                 yield step, [BinnedColumn.of_numbers(result, _N_SCREEN_BINS)]
 
 
-def crosses(ranked: list[Item]) -> Iterator[Sketch]:
+def crosses(ranked: list[Candidate]) -> Iterator[BinnedStep]:
     """Propose pairs of the most useful small categories."""
     small = [item for item in ranked if item.n_levels <= (FEW_LEVELS if item.is_text else 4)]
     for first, second in combinations(small[:N_CROSSED], 2):
@@ -82,24 +82,24 @@ def crosses(ranked: list[Item]) -> Iterator[Sketch]:
             yield Cross([first.name, second.name]), [BinnedColumn(codes.astype(np.uint8), True)]
 
 
-def is_quantity(item: Item) -> bool:
+def is_quantity(item: Candidate) -> bool:
     """Tell whether arithmetic on a column could mean something, which on a weekday it cannot."""
     return item.is_number and not isinstance(item.step, DatePart | TextLength)
 
 
-def _is_amount(item: Item) -> bool:
+def _is_amount(item: Candidate) -> bool:
     return item.is_number and item.n_levels > 2 and bool((item.values >= 0).all())
 
 
-def _scale(item: Item) -> float:
+def _scale(item: Candidate) -> float:
     """The usual size of a column's values that are not zero."""
     sizes = np.abs(item.values.drop_nulls().to_numpy().astype(float))
     return float(np.median(sizes[sizes > 0]))
 
 
-def _families(amounts: list[Item]) -> list[list[Item]]:
+def _families(amounts: list[Candidate]) -> list[list[Candidate]]:
     """Find amounts of one scale that are often zero side by side, or that share a word."""
-    candidates: list[list[Item]] = [[]]
+    candidates: list[list[Candidate]] = [[]]
     by_word = defaultdict(list)
     for item in amounts:
         if (item.values == 0).sum() < len(item.values) / 5:
@@ -109,7 +109,7 @@ def _families(amounts: list[Item]) -> list[list[Item]]:
         for word in dict.fromkeys(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", item.name)):
             by_word[word.lower()].append(item)
     runs = [run for group in (*by_word.values(), *candidates) for run in _runs_of_one_scale(group)]
-    families: list[list[Item]] = []
+    families: list[list[Candidate]] = []
     for run in sorted(runs, key=len, reverse=True):
         is_new = all(len(set(run) & set(family)) <= len(run) / 2 for family in families)
         if 2 <= len(run) <= _MAX_TERMS and is_new:
@@ -117,8 +117,8 @@ def _families(amounts: list[Item]) -> list[list[Item]]:
     return families
 
 
-def _runs_of_one_scale(items: list[Item]) -> list[list[Item]]:
-    runs: list[list[Item]] = []
+def _runs_of_one_scale(items: list[Candidate]) -> list[list[Candidate]]:
+    runs: list[list[Candidate]] = []
     scales: list[float] = []
     for item in items:
         scales.append(_scale(item))
@@ -129,6 +129,6 @@ def _runs_of_one_scale(items: list[Item]) -> list[list[Item]]:
     return runs
 
 
-def _rises_with(item: Item, target: Floats) -> bool:
+def _rises_with(item: Candidate, target: Floats) -> bool:
     values = item.values.fill_null(0).to_numpy()
     return bool(np.sum(values * (target - target.mean())) > 0)

@@ -10,8 +10,13 @@ from woodlot.arrays import Floats
 from woodlot.features.arithmetic import CountValue
 from woodlot.features.dates import DatePart
 from woodlot.features.groups import GroupSize, GroupStatistic
-from woodlot.features.target_encoding import GroupOutcome, NearbyOutcome, Outcome, WordOutcome
-from woodlot.mining.pool import Item, MinedStep, Pool
+from woodlot.features.target_encoding import (
+    GroupOutcome,
+    NearbyOutcome,
+    TargetEncoding,
+    WordOutcome,
+)
+from woodlot.mining.pool import Candidate, MinedStep, Pool
 from woodlot.mining.propose_parts import FEW_LEVELS, has_phrases
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.trial import Trial
@@ -36,15 +41,15 @@ _MAX_DUPLICATE_COLUMNS = 30
 _HANDICAP = 0.7
 _READABILITY_PER_COLUMN = 0.94
 
-Key = tuple[Item, ...]
+Key = tuple[Candidate, ...]
 
 
-def is_key(item: Item) -> bool:
+def is_key(item: Candidate) -> bool:
     """Tell whether a column has many values, of which enough recur."""
-    return item.n_levels > FEW_LEVELS and _recurs(item.counts) and not _is_passing(item)
+    return item.n_levels > FEW_LEVELS and _recurs(item.counts) and not _names_days(item)
 
 
-def group_statistics(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep]:
+def group_statistics(keys: list[Candidate], ranked: list[Candidate]) -> Iterator[MinedStep]:
     """Propose the sizes of groups, and the most useful numbers against their group's mean."""
     for key in keys[: MAX_KEYS // 3]:
         if key.is_text or np.median(key.counts) <= _SMALL_GROUP:
@@ -60,7 +65,7 @@ def group_statistics(keys: list[Item], ranked: list[Item]) -> Iterator[MinedStep
 class _Encoding:
     """A candidate target encoding, and the same encoding of the model's residuals."""
 
-    step: Outcome
+    step: TargetEncoding
     values: Floats
     readability: float = 1.0
     handicap: float = 0.0
@@ -76,13 +81,15 @@ class TargetEncodingSearch:
     def __init__(self, pool: Pool, trial: Trial) -> None:
         self.pool, self.training = pool, pool.training
         self.screen = trial.screen()
-        self.stack = self.training.weighted(trial.verdict.residuals_by_fold)
-        self.training.residuals.append(trial.verdict.residuals_by_fold)
-        self.tried: set[frozenset[Item]] = set()
-        self.flags: list[Item] = []
-        self.refined: dict[_Encoding, Outcome] = {}
+        self.stack = self.training.weighted(trial.result.residuals_by_fold)
+        self.training.residuals.append(trial.result.residuals_by_fold)
+        self.tried: set[frozenset[Candidate]] = set()
+        self.flags: list[Candidate] = []
+        self.refined: dict[_Encoding, TargetEncoding] = {}
 
-    def run(self, keys: list[Item], ranked: list[Item], raw: list[Item]) -> list[Outcome]:
+    def run(
+        self, keys: list[Candidate], ranked: list[Candidate], raw: list[Candidate]
+    ) -> list[TargetEncoding]:
         """Return the encodings that are worth a trial."""
         self.flags = self._subgroups(ranked)
         texts = sorted(filter(has_phrases, raw), key=lambda item: -item.n_levels)[:5]
@@ -97,14 +104,14 @@ class TargetEncodingSearch:
             lambda encoding: encoding.readability * self._score(encoding) - encoding.handicap,
             lambda encoding: self.screen.explain_by_slope(encoding.values),
             THRESHOLD,
-            N_PICKS + sum(item.is_scattered for item in raw[:MAX_KEYS]),
+            N_PICKS + sum(item.is_high_cardinality for item in raw[:MAX_KEYS]),
         )
         steps = [encoding.step for encoding in picked]
         # A key that has proved itself earns a trial within subgroups too.
         steps += [self.refined[encoding] for encoding in picked if encoding in self.refined]
         return list(map(self._tuned, dict.fromkeys(steps)))
 
-    def _tuned(self, step: Outcome) -> Outcome:
+    def _tuned(self, step: TargetEncoding) -> TargetEncoding:
         """Smooth a group's mean as much as predicts best: for near-duplicates, very little."""
         if not isinstance(step, GroupOutcome):
             return step
@@ -118,7 +125,7 @@ class TargetEncodingSearch:
         fill = bool(np.mean(sums[:, 0] == 0) < _RARELY)
         return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)], fill=fill)
 
-    def _groups(self, keys: list[Item], ranked: list[Item]) -> Iterable[_Encoding]:
+    def _groups(self, keys: list[Candidate], ranked: list[Candidate]) -> Iterable[_Encoding]:
         """Try each key, then cross the best keys with one more column at a time."""
         found = self._by_keys((key,) for key in keys)
         beam = self._best(found, 2 * _BEAM, -np.inf)
@@ -137,7 +144,7 @@ class TargetEncodingSearch:
             beam, trials = self._best(crossed, _BEAM, THRESHOLD), []
         return found.values()
 
-    def _subgroups(self, ranked: list[Item]) -> list[Item]:
+    def _subgroups(self, ranked: list[Candidate]) -> list[Candidate]:
         """Halve the rows, roughly, by the commonest level of the most useful category."""
         categories = [item for item in ranked if item.is_text and item.n_levels > 2]
         return self.pool.add_all(
@@ -146,7 +153,7 @@ class TargetEncodingSearch:
             if 0.25 < item.counts.max() / len(item.codes) < 0.75
         )
 
-    def _duplicates(self, raw: list[Item]) -> Iterable[_Encoding]:
+    def _duplicates(self, raw: list[Candidate]) -> Iterable[_Encoding]:
         columns = tuple(sorted(raw, key=lambda item: item.values.has_nulls()))
         return self._by_keys([columns] if 2 < len(raw) <= _MAX_DUPLICATE_COLUMNS else []).values()
 
@@ -177,7 +184,7 @@ class TargetEncodingSearch:
         is_plain = len(key) == 1 and _is_discrete(key[0])
         return _Encoding(step, best, readability, 0.0 if is_plain else _HANDICAP)
 
-    def _neighbours(self, ranked: list[Item]) -> Iterator[_Encoding]:
+    def _neighbours(self, ranked: list[Candidate]) -> Iterator[_Encoding]:
         """Try the closest rows in a fine-grained number or date, also within a category."""
         lines = [item for item in ranked if not item.is_text and item.n_levels > _MIN_LINE_VALUES]
         lines = [item for item in lines if not isinstance(item.step, DatePart)]
@@ -204,18 +211,18 @@ class TargetEncodingSearch:
         return sorted(promising, key=lambda key: -scores[key])[:count]
 
 
-def _is_discrete(item: Item) -> bool:
+def _is_discrete(item: Candidate) -> bool:
     is_small = item.is_text or item.n_levels <= _MAX_PARTNER_VALUES
-    return is_small and _recurs(item.counts) and not _is_passing(item)
+    return is_small and _recurs(item.counts) and not _names_days(item)
 
 
-def _divides(key: Item, flag: Item) -> bool:
+def _divides(key: Candidate, flag: Candidate) -> bool:
     """Tell whether the flag varies within a fair share of the key's groups."""
     n_subgroups = len(np.unique(2 * key.codes + flag.codes))
     return bool(n_subgroups - key.n_levels > np.count_nonzero(key.counts > 1) / 5)
 
 
-def _is_passing(item: Item) -> bool:
+def _names_days(item: Candidate) -> bool:
     """Tell whether a column names days, which later rows will not share with training rows."""
     is_day = isinstance(item.step, DatePart) and item.step.part in ("day", "day of year")
     return is_day or item.values.dtype.is_temporal()

@@ -20,7 +20,7 @@ from woodlot.features.extract import (
 )
 from woodlot.features.quantities import CLOCK, ClockTime, ExtractNumber, ExtractQuantity
 from woodlot.features.target_encoding import split_words
-from woodlot.mining.pool import MAX_PLAIN_LEVELS, Item, MinedStep, Pool
+from woodlot.mining.pool import MAX_PLAIN_LEVELS, Candidate, MinedStep, Pool
 from woodlot.tables.keys import Codes
 
 # A step, and whether it is evident: one that a person would make at first sight.
@@ -52,7 +52,7 @@ _MINUTES = {
 }
 
 
-def parts_of(item: Item, pool: Pool, is_id: bool) -> list[Item]:
+def parts_of(item: Candidate, pool: Pool, is_id: bool) -> list[Candidate]:
     """Return the distinct parts of a text or date column, the evident ones marked as such."""
     if item.is_text:
         texts = _sample(item)
@@ -65,32 +65,32 @@ def parts_of(item: Item, pool: Pool, is_id: bool) -> list[Item]:
     found = evident + pool.add_all(step for step, is_evident in proposals if not is_evident)
     if is_id or any(map(_counts_rows, found)):
         found = [part for part in found if not _tells_place(part)]
-    distinct: list[Item] = []
+    distinct: list[Candidate] = []
     for part in found:
         if not any(_repeats(part, other) for other in (item, *distinct)):
             distinct.append(part)
     return distinct
 
 
-def _counts_rows(part: Item) -> bool:
+def _counts_rows(part: Candidate) -> bool:
     """Tell whether a part is a running number, which makes its column an id under any name."""
     if not (part.is_number and _is_distinct(part)):
         return False
     return bool(np.median(np.diff(np.unique(part.values.drop_nulls().to_numpy()))) == 1)
 
 
-def _tells_place(part: Item) -> bool:
+def _tells_place(part: Candidate) -> bool:
     """Tell whether an id's part could give a row's place in a file that was sorted by class."""
     if isinstance(part.step, ExtractPrefix):
         return bool(part.values.str.contains("[0-9]").any())
     return isinstance(part.step, TextLength) or _is_distinct(part)
 
 
-def _is_distinct(part: Item) -> bool:
+def _is_distinct(part: Candidate) -> bool:
     return part.n_levels > 0.9 * len(part.values)
 
 
-def word_flags(item: Item) -> list[MinedStep]:
+def word_flags(item: Candidate) -> list[MinedStep]:
     """Propose a flag for each frequent word or list item."""
     if not has_phrases(item):
         return []
@@ -101,14 +101,14 @@ def word_flags(item: Item) -> list[MinedStep]:
     return [HasWord(item.name, word) for word in words if not word[0].isdigit()]
 
 
-def has_phrases(item: Item) -> bool:
+def has_phrases(item: Candidate) -> bool:
     """Tell whether a column's many values are often made of several words."""
     if not item.is_text or item.n_levels <= FEW_LEVELS:
         return False
     return _share(_sample(item), r"[^\W_][\W_]+[^\W_]") > _COMMON
 
 
-def _number_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
+def _number_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
     column, with_digits = item.name, _share(texts, "[0-9]")
     if item.n_levels <= 2 or with_digits < _OCCASIONAL:
         return
@@ -169,7 +169,7 @@ def _dominate(family: Iterable[str], units: Counter[str]) -> bool:
     return sum(units[unit] for unit in family) > 0.8 * units.total()
 
 
-def _token_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
+def _token_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
     if item.n_levels <= FEW_LEVELS:
         return
     column, stem = item.name, enclosed(item.name)
@@ -202,7 +202,7 @@ def _token_steps(item: Item, texts: list[str]) -> Iterator[Proposal]:
         yield from ((ExtractPrefix(column, length), length == 1) for length in (1, 2, 3))
         yield Extract(column, r"(\S)\s*$", f"{stem}: last character"), False
         yield from ((letters, False), (TextShape(column), False))
-    if item.is_scattered:
+    if item.is_high_cardinality:
         yield TextLength(column), False
 
 
@@ -225,7 +225,7 @@ def _delimited(column: str, texts: list[str], sign: str, is_only: bool) -> Itera
             yield ExtractToken(column, position, sign, name=name)
 
 
-def _sample(item: Item) -> list[str]:
+def _sample(item: Candidate) -> list[str]:
     texts = item.values.drop_nulls()
     return texts.gather_every(max(1, len(texts) // _N_SAMPLED)).str.head(_MAX_CHARACTERS).to_list()
 
@@ -234,7 +234,7 @@ def _share(texts: list[str], pattern: str) -> float:
     return sum(map(bool, map(re.compile(pattern).search, texts))) / max(len(texts), 1)
 
 
-def _repeats(part: Item, other: Item) -> bool:
+def _repeats(part: Candidate, other: Candidate) -> bool:
     """Tell whether `part` adds next to nothing to `other`."""
     if other.is_text and not part.is_text:
         return False

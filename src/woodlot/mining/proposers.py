@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from woodlot.mining import propose_combinations, propose_groups, propose_parts
-from woodlot.mining.pool import Item
+from woodlot.mining.pool import Candidate
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Proposer, Search, Shortlist
 
@@ -43,15 +43,15 @@ def combinations(search: Search) -> Iterator[Shortlist]:
     )
     computed = [item for item in _usable_parts(search) if item not in search.trial.items]
     computed += search.pool.add_all(steps)
-    sketches = [(item.step, item.binned) for item in computed if item.step]
-    sketches += [*propose_combinations.pairs(ranked), *propose_combinations.crosses(ranked)]
-    for step, _ in sketches:
+    binned_steps = [(item.step, item.binned) for item in computed if item.step]
+    binned_steps += [*propose_combinations.pairs(ranked), *propose_combinations.crosses(ranked)]
+    for step, _ in binned_steps:
         search.pool.propose(step)
     screen = search.trial.screen()
     picked = pick_in_turn(
-        sketches,
-        lambda sketch: screen.binned_score(sketch[1]),
-        lambda sketch: screen.explain_by_bins(sketch[1]),
+        binned_steps,
+        lambda binned_step: screen.binned_score(binned_step[1]),
+        lambda binned_step: screen.explain_by_bins(binned_step[1]),
         Z_OF_COMBINATION,
         N_COMBINATIONS,
     )
@@ -63,11 +63,11 @@ def target_encodings(search: Search) -> Iterator[Shortlist]:
     """Strong encodings hide weaker ones, so a fruitful pass earns a second."""
     trial = search.trial
     for _ in range(2):
-        before = trial.verdict.losses.sum()
+        before = trial.result.losses.sum()
         encodings = propose_groups.TargetEncodingSearch(search.pool, trial)
         items = search.pool.add_all(encodings.run(_keys(search), search.ranked(), search.raw))
         yield Shortlist(items, items)
-        if not search.budget.left or trial.verdict.losses.sum() > (1 - _FRUITFUL) * before:
+        if not search.budget.left or trial.result.losses.sum() > (1 - _FRUITFUL) * before:
             break
 
 
@@ -80,18 +80,20 @@ def left_out_columns(search: Search) -> Iterator[Shortlist]:
 PROPOSERS: list[Proposer] = [evident_parts, combinations, target_encodings, left_out_columns]
 
 
-def _keys(search: Search) -> list[Item]:
+def _keys(search: Search) -> list[Candidate]:
     keys = [item for item in (*search.raw, *search.parts) if propose_groups.is_key(item)]
     return sorted(keys, key=lambda item: (not item.is_text, -item.n_levels))
 
 
-def _usable_parts(search: Search) -> list[Item]:
+def _usable_parts(search: Search) -> list[Candidate]:
     return [
-        item for item in search.parts if not (item.is_scattered or _is_serial(item, search.ids))
+        item
+        for item in search.parts
+        if not (item.is_high_cardinality or _is_serial(item, search.ids))
     ]
 
 
-def _is_serial(item: Item, ids: list[Item]) -> bool:
+def _is_serial(item: Candidate, ids: list[Candidate]) -> bool:
     """An id's running number says when a row was filed, which a new row will not share."""
     if not any(item.sources == column.sources for column in ids):
         return False

@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from woodlot.arrays import Floats
 from woodlot.features.proxy import BinnedColumn
 
-Candidate = TypeVar("Candidate")
+Choice = TypeVar("Choice")
 
 # The best of many cuts scores about this much above one fixed cut.
 _CUT_HANDICAP = 0.8
@@ -78,14 +78,14 @@ class Screen:
 
 
 def pick_in_turn(
-    candidates: Sequence[Candidate],
-    score: Callable[[Candidate], float],
-    explain: Callable[[Candidate], None],
+    candidates: Sequence[Choice],
+    score: Callable[[Choice], float],
+    explain: Callable[[Choice], None],
     threshold: float,
     limit: int,
-) -> list[Candidate]:
+) -> list[Choice]:
     """Pick the best, discount what it explains, and go on. Near-duplicates thus drop out."""
-    picked: list[Candidate] = []
+    picked: list[Choice] = []
     remaining = list(candidates)
     while remaining and len(picked) < limit:
         scores = np.array([score(candidate) for candidate in remaining])

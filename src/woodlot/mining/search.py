@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from woodlot.budget import Budget
-from woodlot.mining.pool import Item, Pool
+from woodlot.mining.pool import Candidate, Pool
 from woodlot.mining.trial import Trial
 
 
 class Shortlist(NamedTuple):
     """Candidates for one trial. Those that are `screened` need less evidence in it."""
 
-    candidates: list[Item]
-    screened: Collection[Item]
+    candidates: list[Candidate]
+    screened: Collection[Candidate]
 
 
 Proposer = Callable[["Search"], Iterable[Shortlist]]
@@ -29,10 +29,10 @@ class Search:
 
     pool: Pool
     trial: Trial
-    raw: list[Item]
-    ids: list[Item]
+    raw: list[Candidate]
+    ids: list[Candidate]
     budget: Budget
-    parts: list[Item] = field(default_factory=list)
+    parts: list[Candidate] = field(default_factory=list)
     """Features of single columns, which later proposers may build on."""
 
     def run(self, proposers: Iterable[Proposer]) -> bool:
@@ -46,11 +46,11 @@ class Search:
                     self.trial.accept(new, screened)
         return True
 
-    def shortlist(self, items: list[Item], limit: int) -> Shortlist:
+    def shortlist(self, items: list[Candidate], limit: int) -> Shortlist:
         """Screen `items` against the model's residuals, and list at most `limit` of them."""
         screened = self.trial.screened(items, limit)
         return Shortlist(screened, screened)
 
-    def ranked(self) -> list[Item]:
+    def ranked(self) -> list[Candidate]:
         """The model's columns that may be mined further, the most useful first."""
         return [item for item in self.trial.ranked() if item in self.raw or item in self.parts]

@@ -7,7 +7,7 @@ import numpy as np
 from woodlot.arrays import Floats
 from woodlot.features.proxy import ProxyModel, ProxyResult
 from woodlot.features.training import Training
-from woodlot.mining.pool import Item
+from woodlot.mining.pool import Candidate
 from woodlot.mining.screen import Screen, pick_in_turn
 
 # The z-score that a candidate's held-out contribution needs. It needs less the more is already
@@ -23,27 +23,27 @@ MAX_COLUMNS = 100
 
 
 class Trial:
-    """The model's columns so far, and the proxy model's verdict on them.
+    """The model's columns so far, and the proxy model's result on them.
 
     `gains` splits the fall in held-out loss, as a share of the first loss, among the columns that
     were added. Those added together share their fall by their contributions.
     """
 
-    def __init__(self, items: list[Item], training: Training) -> None:
+    def __init__(self, items: list[Candidate], training: Training) -> None:
         self.training, self.proxy = training, ProxyModel(training)
         weights = training.seen[:, -1:] * np.ones_like(training.scores)
         self._target_screen = Screen(weights * training.scores, weights, training.units)
         if len(items) > MAX_COLUMNS:
             items = sorted(items, key=self.relation, reverse=True)[:MAX_COLUMNS]
-        self.items, self.verdict = items, self._judge(items)
-        self.first_loss = self.verdict.losses.sum() + 1e-300
+        self.items, self.result = items, self._judge(items)
+        self.first_loss = self.result.losses.sum() + 1e-300
         self.gains: dict[str, float] = {}
 
     def screen(self) -> Screen:
         """Return a screen on what the model leaves unexplained."""
-        return Screen(self.verdict.residuals, self.verdict.curvatures, self.training.units)
+        return Screen(self.result.residuals, self.result.curvatures, self.training.units)
 
-    def screened(self, items: list[Item], limit: int) -> list[Item]:
+    def screened(self, items: list[Candidate], limit: int) -> list[Candidate]:
         """Return those that explain residuals, each beyond the better ones."""
         screen = self.screen()
         return pick_in_turn(
@@ -54,52 +54,52 @@ class Trial:
             limit,
         )
 
-    def relation(self, item: Item) -> float:
+    def relation(self, item: Candidate) -> float:
         """Return the z-score of a column against the target itself."""
         return self._target_screen.binned_score(item.binned)
 
-    def ranked(self) -> list[Item]:
+    def ranked(self) -> list[Candidate]:
         """Return the model's items, the most useful first."""
-        contributions = _by_item(self.items, self.verdict)
+        contributions = _by_item(self.items, self.result)
         return sorted(self.items, key=lambda item: -contributions[item].sum())
 
-    def accept(self, candidates: list[Item], screened: Collection[Item]) -> None:
+    def accept(self, candidates: list[Candidate], screened: Collection[Candidate]) -> None:
         """Add the candidates that contribute on held-out rows, if together they lower the loss."""
         if not candidates:
             return
-        verdict = self._judge(self.items + candidates)
-        contributions = _by_item(self.items + candidates, verdict)
+        result = self._judge(self.items + candidates)
+        contributions = _by_item(self.items + candidates, result)
         passed = [
             item
             for item in candidates
-            if contributions[item].sum() > MIN_CONTRIBUTION * verdict.losses.sum()
+            if contributions[item].sum() > MIN_CONTRIBUTION * result.losses.sum()
             and self._z_score(contributions[item]) > self._threshold(item, item in screened)
         ]
         if passed and passed != candidates:
-            verdict = self._judge(self.items + passed)
-        if len(passed) > 1 and not self._is_better(verdict):
+            result = self._judge(self.items + passed)
+        if len(passed) > 1 and not self._is_better(result):
             # One misleading feature must not sink its family's best.
             passed = passed[:1]
-            verdict = self._judge(self.items + passed)
-        if passed and self._is_better(verdict):
-            self.admit(passed, verdict)
+            result = self._judge(self.items + passed)
+        if passed and self._is_better(result):
+            self.admit(passed, result)
 
-    def admit(self, items: list[Item], verdict: ProxyResult | None = None) -> None:
+    def admit(self, items: list[Candidate], result: ProxyResult | None = None) -> None:
         """Add `items` without a test, and note what they gain."""
-        verdict = verdict or self._judge(self.items + items)
+        result = result or self._judge(self.items + items)
         names = [column.name for item in items for column in item.columns]
-        parts = verdict.contributions[:, -len(names) :].sum(axis=0).clip(1e-12)
-        fall = max(self.verdict.losses.sum() - verdict.losses.sum(), 0.0) / self.first_loss
+        parts = result.contributions[:, -len(names) :].sum(axis=0).clip(1e-12)
+        fall = max(self.result.losses.sum() - result.losses.sum(), 0.0) / self.first_loss
         self.gains |= dict(zip(names, (fall * parts / parts.sum()).tolist(), strict=True))
-        self.items, self.verdict = self.items + items, verdict
+        self.items, self.result = self.items + items, result
 
-    def _judge(self, items: list[Item]) -> ProxyResult:
+    def _judge(self, items: list[Candidate]) -> ProxyResult:
         return self.proxy.judge([column for item in items for column in item.binned])
 
-    def _is_better(self, verdict: ProxyResult) -> bool:
-        return bool(verdict.losses.sum() < self.verdict.losses.sum())
+    def _is_better(self, result: ProxyResult) -> bool:
+        return bool(result.losses.sum() < self.result.losses.sum())
 
-    def _threshold(self, item: Item, is_screened: bool) -> float:
+    def _threshold(self, item: Candidate, is_screened: bool) -> float:
         if is_screened:
             return Z_IF_SCREENED
         return Z_IF_RELATED if self.relation(item) > Z_OF_RELATION else Z_OTHERWISE
@@ -110,9 +110,9 @@ class Trial:
         return float(by_unit.mean() / (by_unit.std() + 1e-300) * np.sqrt(len(by_unit)))
 
 
-def _by_item(items: list[Item], verdict: ProxyResult) -> dict[Item, Floats]:
+def _by_item(items: list[Candidate], result: ProxyResult) -> dict[Candidate, Floats]:
     ends = np.cumsum([len(item.columns) for item in items])
     return {
-        item: verdict.contributions[:, end - len(item.columns) : end].sum(axis=1)
+        item: result.contributions[:, end - len(item.columns) : end].sum(axis=1)
         for item, end in zip(items, ends, strict=True)
     }
