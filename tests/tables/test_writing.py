@@ -2,13 +2,13 @@ import os
 import stat
 import subprocess
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 from python_calamine import CalamineWorkbook
 
-from woodlot import WoodlotError, write_table
+from woodlot import WoodlotError, read_table, write_table
 from woodlot.tables import Schema, atomic_path, read_cells, refuse_overwrite
 
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "{=A1}", "\t=1"]
@@ -144,3 +144,13 @@ def test_a_terminal_gets_no_escape_codes(capsys, monkeypatch, is_terminal, shown
     write_table({"label": ["\x1b[2J"]})
 
     assert capsys.readouterr().out == f"label\n{shown}\n"
+
+
+@pytest.mark.parametrize("ending", [".csv", ".jsonl", ".parquet", ".xlsx"])
+def test_durations_and_float32_read_back_the_same(tmp_path, ending):
+    waits = [timedelta(minutes=90), timedelta(days=-2)]
+    table = pl.DataFrame({"wait": waits, "x": pl.Series([0.1, 2.7], dtype=pl.Float32)})
+
+    write_table(table, tmp_path / f"t{ending}")
+
+    assert read_table(tmp_path / f"t{ending}").rows() == [(5_400, 0.1), (-172_800, 2.7)]

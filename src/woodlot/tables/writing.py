@@ -93,15 +93,20 @@ def _write_text(
             if column.dtype in (pl.String, pl.Categorical, pl.Enum):
                 column, n_risky = _guarded(column.cast(pl.String), verbatim)
                 n_guarded += n_risky
-            elif getattr(column.dtype, "time_zone", None):
-                column = column.dt.to_string(f"{_TIME_FORMAT}%:z")
-            columns.append(column)
+            columns.append(_spell_times(column))
         write(_as_csv(columns, separator))
     if n_guarded:
         notify(
             f"Put ' before {counted(n_guarded, 'value')} that a spreadsheet would run as a "
             "formula. For exact text give --verbatim, or write .xlsx or .parquet."
         )
+
+
+def _spell_times(column: pl.Series) -> pl.Series:
+    """Spell durations and zoned times in ISO 8601: CSV and sheets have no type for them."""
+    if getattr(column.dtype, "time_zone", None):
+        return column.dt.to_string(f"{_TIME_FORMAT}%:z")
+    return column.dt.to_string("iso") if column.dtype == pl.Duration else column
 
 
 def _guarded(text: pl.Series, verbatim: bool) -> tuple[pl.Series, int]:
@@ -149,7 +154,7 @@ def _write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
     from xlsxwriter.exceptions import XlsxFileError
 
     with TemporaryDirectory(prefix="woodlot-") as scratch:
-        settings = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True}
+        settings = {"constant_memory": True, "tmpdir": scratch}
         settings["default_date_format"] = "yyyy-mm-dd hh:mm:ss"
         try:
             with Workbook(path, settings) as book:
@@ -166,10 +171,18 @@ def _fill_sheet(sheet: Any, frames: Iterable[pl.DataFrame]) -> None:
                 f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. "
                 "Write this table as .csv or .parquet."
             )
-        for row in chain([] if n_rows else [frame.columns], frame.fill_nan(None).iter_rows()):
+        rows = zip(*map(_sheet_values, frame.get_columns()), strict=True)
+        for row in chain([] if n_rows else [frame.columns], rows):
             for position, value in enumerate(row):
                 _write_cell(sheet, n_rows, position, value)
             n_rows += 1
+
+
+def _sheet_values(column: pl.Series) -> pl.Series:
+    column = _spell_times(nameless(column))
+    if column.dtype == pl.Float32:  # By its shortest spelling, so that 0.1 stays 0.1.
+        column = column.cast(pl.String).cast(pl.Float64)
+    return column.fill_nan(None) if column.dtype.is_float() else column
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
