@@ -74,7 +74,8 @@ def test_only_folders_inside_the_data_set_give_columns(tmp_path):
 def test_columns_may_change_order_but_another_table_is_refused(tmp_path):
     pl.DataFrame({"a": [1], "b": [2]}).write_parquet(tmp_path / "0")
     pl.DataFrame({"b": [4], "a": [3]}).write_parquet(tmp_path / "1")
-    assert read(tmp_path).rows() == [(1, 2), (3, 4)]
+    pd.DataFrame({"a": [5], "b": [6]}, index=["i"]).to_parquet(tmp_path / "2")
+    assert read(tmp_path).rows() == [(1, 2), (3, 4), (5, 6)]
 
     pl.DataFrame({"a": [5]}).write_parquet(tmp_path / "other")
     with pytest.raises(WoodlotError, match="'other' lacks the column 'b'"):
@@ -90,6 +91,7 @@ def test_a_fixed_offset_reads_as_its_csv_does(tmp_path, offset):
     assert read_table(tmp_path / "t.parquet").rows() == read_table(tmp_path / "t.csv").rows()
 
 
+@pytest.mark.skipif(not hasattr(pl, "Extension"), reason="This Polars cannot open such a file.")
 def test_a_pandas_period_is_read_as_its_start(tmp_path):
     moments = pd.DatetimeIndex(["1961-02-03 04:05:06", "2024-11-30 23:59:59", None])
     frequencies = ["Y", "Y-JUN", "Q", "Q-MAR", "M", "W", "W-WED", "D", "h", "min", "s"]

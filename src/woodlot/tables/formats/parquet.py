@@ -126,6 +126,8 @@ def _common_schema(
     for name in dict.fromkeys(name for schema in schemas.values() for name in schema):
         dtypes = {file: schema[name] for file, schema in schemas.items() if name in schema}
         if len(dtypes) < len(schemas) and name not in given:
+            if name.startswith("__index_level_"):  # pandas stores an index only if it has gaps.
+                continue
             lacking = next(file for file in schemas if file not in dtypes)
             raise WoodlotError(
                 f"Its part {lacking.name!r} lacks the column {name!r}, which others have. "

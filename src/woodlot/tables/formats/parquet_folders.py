@@ -11,6 +11,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 
+_HIVE_FOLDER = re.compile(r"([^/=]+)=([^/]*)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Their folders also hold the files of earlier versions.
 _OTHER_TABLE_FORMATS = {"Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
@@ -50,8 +51,8 @@ def list_parts(folder: Path) -> list[Path]:
 def folder_columns(folder: Path, parts: list[Path]) -> list[pl.Series]:
     """Return the columns that folders such as `year=2024` below `folder` give, a value a part."""
     pairs = [
-        dict(map(unquote, name.split("=", 1)) for name in inner.parts if "=" in name[1:])
-        for inner in (part.relative_to(folder).parent for part in parts)
+        {unquote(name): unquote(value) for name, value in _HIVE_FOLDER.findall(inner)}
+        for inner in (part.relative_to(folder).parent.as_posix() for part in parts)
     ]
     columns = []
     for name in dict.fromkeys(name for known in pairs for name in known):

@@ -95,7 +95,7 @@ def _survey_xlsx(archive: zipfile.ZipFile) -> Iterator[tuple[str, Survey]]:
 
 
 def _survey_sheet(xml: IO[bytes], is_uncalculated: bool) -> Survey:
-    survey, zeros, has_result = Survey(), [], False
+    survey, zeros, has_result = Survey(), list[tuple[int, int]](), False
     for block in _whole_rows(xml):
         cells = pl.Series([block]).str.extract_all(_FILLED_CELL)[0].str.extract(_ADDRESS)
         if cells.is_empty():

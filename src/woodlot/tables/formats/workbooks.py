@@ -15,8 +15,8 @@ from woodlot.errors import WoodlotError, counted, suggestion
 from woodlot.tables.formats.sheet_xml import Region, Survey, address, survey_sheets
 from woodlot.tables.layout.grid import HEAD_ROWS, Layout, Tell
 from woodlot.tables.layout.header_footer import SUM_WORD, Row, filled, find_header
+from woodlot.tables.objects import spell_float
 
-_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _TOTAL = re.compile(rf"(?i)\b{SUM_WORD}\b")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError)
 
@@ -53,7 +53,7 @@ def sheet_batches(
     merged = sheet.merged_cell_ranges if survey.merged is None else survey.merged
     _fill_merged(rows, merged, layout.header_row)
     # A sheet cannot tell a row without values from an empty line.
-    lines = (row if any(row) or len(row) == 1 else [] for row in rows)
+    lines: Iterator[Row] = (row if any(row) or len(row) == 1 else [] for row in rows)
     yield from layout.batches(enumerate(lines, 1), n_rows, tell)
 
 
@@ -142,9 +142,7 @@ def _holds_table(sheet: Any) -> bool:
 def _spell(value: object) -> str:
     """Write a cell's value as text that can be read back in only one way."""
     if isinstance(value, float):
-        text = repr(value).removesuffix(".0")
-        # Beside text with decimal commas, 1.234 could be taken for a thousand.
-        return f"{text}0" if text[-4:-3] == "." and _THREE_DECIMALS.fullmatch(text) else text
+        return spell_float(value).removesuffix(".0")
     if isinstance(value, timedelta):
         return _spell(value.total_seconds())
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
