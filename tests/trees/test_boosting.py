@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from woodlot.trees.boosting import booster as booster_module
 from woodlot.trees.boosting.booster import Booster, Settings
-from woodlot.trees.boosting.codes import Codes
+from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.losses import Loss
 
 N_LEVELS = np.array([0, 0, 0, 2, 6, 70, 400])
@@ -20,7 +20,7 @@ N_LEVELS = np.array([0, 0, 0, 2, 6, 70, 400])
 def boosted(matrix, y, n_rounds, loss=None, n_levels=None, weights=None, n_jobs=1, **chosen):
     n_levels = np.zeros(matrix.shape[1], int) if n_levels is None else n_levels
     weights = np.ones(len(y)) if weights is None else weights
-    codes = Codes.of(matrix, n_levels, 1)
+    codes = CodedMatrix.of(matrix, n_levels, 1)
     booster = Booster(codes, y, weights, loss or Loss(), Settings(**chosen), seed=0)
     booster.advance(n_rounds, n_jobs)
     return booster

@@ -11,7 +11,7 @@ from woodlot.parallel import map_threads, thread_count
 from woodlot.runtime.layers import Layer, LinkName, Trees, apply_link, linked
 from woodlot.trees import Ensemble
 from woodlot.trees.boosting.booster import Booster, Settings
-from woodlot.trees.boosting.codes import Codes
+from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.losses import Loss
 from woodlot.trees.jit import Array
 
@@ -61,12 +61,12 @@ class _Job:
     settings: Settings
     link: LinkName
 
-    def codes(self, matrix: Floats) -> Codes:
-        return Codes.of(matrix, self.problem.n_levels, self.problem.n_jobs)
+    def codes(self, matrix: Floats) -> CodedMatrix:
+        return CodedMatrix.of(matrix, self.problem.n_levels, self.problem.n_jobs)
 
     def booster(
         self,
-        codes: Codes,
+        codes: CodedMatrix,
         rows: Rows,
         train: Array | slice,
         seed: int,

@@ -1,24 +1,37 @@
 """A quick cross-validated model, which tells what a set of columns leaves unexplained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from woodlot.arrays import Floats
 from woodlot.features.training import Training
 from woodlot.parallel import map_threads
 from woodlot.tables import nameless
 from woodlot.tables.numbering import Codes, level_codes
-from woodlot.trees.proxy_kernel import N_BINS, boost
+from woodlot.trees.attribution import attribute
+from woodlot.trees.boosting.booster import Booster, Settings
+from woodlot.trees.boosting.codes import CodedMatrix
+from woodlot.trees.boosting.losses import Loss
 
 N_TREES = 48
 N_QUANTILES = 63
 MAX_LEVELS = 100
-ROW_SHARE = 0.6
+# Splits that gain no more than noise does take no step, so no held-out row has to say when to stop.
+SETTINGS = Settings(
+    learning_rate=0.25,
+    max_leaves=18,
+    max_depth=6,
+    min_leaf=6,
+    l2=2.0,
+    row_share=0.6,
+    group_penalty=0.6,
+    noise_gain=5.0,
+)
 COLUMN_SHARE = 0.5
 _MAX_COLUMNS_PER_TREE = 32
 
@@ -90,10 +103,12 @@ class ProxyModel:
             for block in range(training.block.max() + 1)
         ]
         self._is_served = np.array([weights.any() for weights in self.weights])
-        # The generator's raw bits give two draws a call, and need no conversion to floats.
-        bits = np.random.default_rng(training.seed).bit_generator.random_raw
-        draws = bits(N_TREES // 2 * len(fold)).view(np.uint32).reshape(N_TREES, -1)
-        self._drawn_rows = draws < int(np.float32(ROW_SHARE) * 2**32)
+        scores = training.scores
+        self._loss, self._targets = Loss.of_classes(2) if self.is_logistic else Loss(), scores[:, 0]
+        if scores.shape[1] > 1:
+            # The classes that have no output of their own are learned as one.
+            self._targets = np.where(scores.any(axis=1), scores.argmax(axis=1), scores.shape[1])
+            self._loss = Loss.of_classes(max(int(self._targets.max()) + 1, scores.shape[1], 3))
 
     def judge(self, columns: Sequence[BinnedColumn]) -> ProxyResult:
         """Cross-validate `columns`, which hold the reference rows."""
@@ -136,33 +151,40 @@ class ProxyModel:
 
     def _fit_all(
         self, columns: Sequence[BinnedColumn], credited: list[Codes]
-    ) -> tuple[Floats, list[NDArray[np.float32]]]:
+    ) -> tuple[Floats, list[Floats]]:
         """Return the margins (rows, blocks, outputs), and each block's credits for its rows."""
         columns = columns or [BinnedColumn(np.zeros(len(self.home), dtype=np.uint8))]
         bins = np.stack([column.codes for column in columns])
-        is_category = np.array([column.is_category for column in columns])
+        matrix = np.where(bins, bins - 1.0, np.nan).T
+        n_levels = bins.max(axis=1) * [column.is_category for column in columns]
+        codes = CodedMatrix.of(matrix, n_levels, n_jobs=1)
         fits = map_threads(
-            lambda block: self._fit(bins, is_category, block, credited[block]),
+            lambda block: self._fit(codes, block, matrix, credited[block]),
             range(len(self.weights)),
             self.training.n_jobs,
         )
         return np.stack([fit[0] for fit in fits], axis=1), [fit[1] for fit in fits]
 
     def _fit(
-        self, bins: NDArray[np.uint8], is_category: NDArray[np.bool_], block: int, held_out: Codes
-    ) -> tuple[Floats, NDArray[np.float32]]:
-        scores, weights = self.training.scores, self.weights[block]
-        start = (weights[:, None] * scores).sum(axis=0) / max(weights.sum(), 1e-300)
-        if self.is_logistic:
-            start = logit(start.clip(1e-4, 1 - 1e-4))
-        margins = np.tile(start, (len(scores), 1))
-        credits = np.zeros((len(held_out), len(bins), len(start)), dtype=np.float32)
-        # A column's draws depend on its position alone, so adding columns changes no other's.
-        chances = np.random.default_rng([self.training.seed, block]).random((len(bins), N_TREES))
-        share = min(max(COLUMN_SHARE, 6 / len(bins)), _MAX_COLUMNS_PER_TREE / len(bins))
-        n_bins = np.minimum(bins.max(axis=1).astype(np.int64) + 1, N_BINS)
-        boost(
-            bins, n_bins, is_category, scores, weights, self.is_logistic,
-            self._drawn_rows, chances < share, held_out, margins, credits,
-        )  # fmt: skip
-        return margins, credits
+        self, codes: CodedMatrix, block: int, matrix: Floats, held_out: Codes
+    ) -> tuple[Floats, Floats]:
+        (n_rows, n_columns), n_outputs = matrix.shape, self.training.scores.shape[1]
+        if not self._is_served[block]:
+            return np.zeros((n_rows, n_outputs)), np.zeros((len(held_out), n_columns, n_outputs))
+        share = min(max(COLUMN_SHARE, 6 / n_columns), _MAX_COLUMNS_PER_TREE / n_columns, 1.0)
+        settings, seed = replace(SETTINGS, column_share=share), self.training.seed + block
+        booster = Booster(codes, self._targets, self.weights[block], self._loss, settings, seed)
+        booster.advance(N_TREES)
+        margins, credits = (
+            booster.scores(slice(None)).T,
+            np.zeros((0, n_columns, self._loss.n_outputs)),
+        )
+        if len(held_out):
+            credits = attribute(booster.ensemble(N_TREES), matrix[held_out], None, "path", 1).values
+        if n_outputs == 1:
+            return margins, credits
+        # From softmax scores to each class's log odds against the rest.
+        chances = softmax(margins, axis=1).clip(1e-9, 1 - 1e-9)
+        own = chances[held_out, None]
+        credits = (credits - (own * credits).sum(axis=2, keepdims=True)) / (1 - own)
+        return logit(chances[:, :n_outputs]), credits[:, :, :n_outputs]

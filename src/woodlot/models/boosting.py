@@ -21,7 +21,7 @@ from woodlot.models.tree_base import (
 from woodlot.runtime.layers import LinkName, Trees, apply_link, linked
 from woodlot.runtime.program import Program
 from woodlot.trees.boosting.booster import Booster, Settings
-from woodlot.trees.boosting.codes import Codes
+from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.losses import Loss
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.routing import MAX_LEAVES
@@ -77,7 +77,7 @@ class Boosting(TreeModel):
         held_out_weights, weights[held_out] = weights[held_out], 0.0
         settings = self._tree_settings(int(np.count_nonzero(weights)), rows)
         booster = Booster(
-            Codes.of(rows.matrix, rows.encoder.n_levels_, self.n_jobs, self.max_bins),
+            CodedMatrix.of(rows.matrix, rows.encoder.n_levels_, self.n_jobs, self.max_bins),
             rows.targets,
             weights * (np.count_nonzero(weights) / weights.sum()),
             loss,
@@ -199,6 +199,8 @@ class Boosting(TreeModel):
             l2=self.l2_regularization,
             row_share=chosen(self.subsample, float(np.clip(30 / n_rows**0.5, 0.06, 0.7))),
             column_share=self._column_count(n_columns) / n_columns,
+            group_penalty=0.7,
+            noise_gain=0.0 if rows.classes is None else 2.0,
             random_cuts=self.splitter == "random",
         )
 

@@ -31,6 +31,7 @@ BY_PATH = "path attribution (Saabas)"
 MAX_EXACT_STEPS = 10**10
 # Rows go through a tree side by side, so that the inner loops use vector instructions.
 _LANES = 32
+_LEAVES_AT_ONCE = 4_000_000
 
 
 class Attribution(NamedTuple):
@@ -80,7 +81,13 @@ def attribute(
     if is_exact:
         map_threads(integrate, range(0, wanted.size, _LANES), n_jobs)
     else:
-        _add_path_changes(packed, shares, cells, lanes, sums)
+        step, by_row = (
+            _LEAVES_AT_ONCE // ensemble.n_trees + 1,
+            sums.reshape(*wanted.shape, n_columns),
+        )
+        for rows in (slice(start, start + step) for start in range(0, n_rows, step)):
+            leaves = ensemble.apply(cells[rows], n_jobs)
+            _add_path_changes(packed, shares, leaves, frozen(wanted[rows], np.int64), by_row[rows])
     scale = 1 / ensemble.n_trees if ensemble.average else 1.0
     values = sums.reshape(*wanted.shape, n_columns).transpose(0, 2, 1)
     return Attribution(scale * base, scale * values, EXACT if is_exact else BY_PATH)
@@ -122,28 +129,36 @@ def _survey(packed: Packed, cover: Array, shares: Array, base: Array) -> int:
 
 @kernel
 def _add_path_changes(
-    packed: Packed, shares: Array, cells: Array, lanes: Array, sums: Array
+    packed: Packed, shares: Array, leaves: Array, wanted: Array, sums: Array
 ) -> None:
+    """Climb from each row's leaves, and credit each split with the change in the mean value."""
     nodes, n_outputs = packed.nodes, packed.values.shape[1]
     for tree in range(len(packed.node_starts) - 1):
         root, stop = packed.node_starts[tree], packed.node_starts[tree + 1]
-        means = np.empty((stop - root, n_outputs))
-        for node in range(stop - 1, root - 1, -1):
-            left = node + (nodes[node].link & LOW_HALF)
+        # A node's mean, until its parent's is known and taken from it.
+        changes = np.empty((stop - root, n_outputs))
+        parents, columns = np.empty(stop - root, np.uint64), np.empty(stop - root, np.uint64)
+        for node in range(stop - root - 1, -1, -1):
+            link = nodes[root + node].link
+            left = node + (link & LOW_HALF)
+            if link:
+                parents[left] = parents[left + 1] = node
+                columns[left] = columns[left + 1] = link >> COLUMN_SHIFT
             for output in range(n_outputs):
-                if left == node:
-                    mean = _leaf_value(packed, tree, node, output)
-                else:
-                    mean = shares[left] * means[left - root, output]
-                    mean += shares[left + 1] * means[left + 1 - root, output]
-                means[node - root, output] = mean
-        for lane in range(len(lanes)):
-            node, row, output = root, lanes[lane, 0], lanes[lane, 1]
-            while nodes[node].link != 0:
-                column = nodes[node].link >> COLUMN_SHIFT
-                child = child_for(nodes[node], node, cells[row, column], packed.listed_levels)
-                sums[lane, column] += means[child - root, output] - means[node - root, output]
-                node = child
+                if link == 0:
+                    changes[node, output] = _leaf_value(packed, tree, root + node, output)
+                    continue
+                mean = shares[root + left] * changes[left, output]
+                mean += shares[root + left + 1] * changes[left + 1, output]
+                changes[node, output] = mean
+                changes[left, output] -= mean
+                changes[left + 1, output] -= mean
+        for row in range(len(leaves)):
+            at = np.uint64(leaves[row, tree])
+            while at:
+                for turn in range(wanted.shape[1]):
+                    sums[row, turn, columns[at]] += changes[at, np.uint64(wanted[row, turn])]
+                at = parents[at]
 
 
 class _Path(NamedTuple):

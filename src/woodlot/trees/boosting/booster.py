@@ -8,7 +8,7 @@ import numpy as np
 
 from woodlot.parallel import map_threads, thread_count
 from woodlot.trees.boosting import state
-from woodlot.trees.boosting.codes import Codes
+from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.loop import GROW, N_STAGES, SET_VALUES, boost
 from woodlot.trees.boosting.losses import Loss
 from woodlot.trees.boosting.packing import pack_rounds
@@ -37,6 +37,8 @@ class Settings:
         random_cuts: Try a number only around one random quantile of each leaf.
         group_penalty: What a split into groups of levels forfeits for each level beyond two, in
             gains of a split on noise. If it is infinite, levels split off one at a time.
+        noise_gain: A split changes the steps by the share of its gain that is beyond this, in
+            the same units.
         left_out: Columns that no tree may use.
     """
 
@@ -50,6 +52,7 @@ class Settings:
     column_share: float = 1.0
     random_cuts: bool = False
     group_penalty: float = 1.0
+    noise_gain: float = 0.0
     left_out: tuple[int, ...] = ()
 
 
@@ -63,7 +66,7 @@ class Booster:
 
     def __init__(
         self,
-        codes: Codes,
+        codes: CodedMatrix,
         targets: Array,
         weights: Array,
         loss: Loss,
@@ -87,7 +90,7 @@ class Booster:
         self._n_drawn = max(1, round(settings.column_share * len(self._columns)))
         self._sample = _new_sample(len(self._rows.targets), self._n_drawn)
         self._scratch = _new_scratch(codes.kinds, self._n_drawn, settings.max_leaves)
-        self._tree, self._random = new_record(state.TREE), np.random.default_rng(seed)
+        self._tree, self._seed = new_record(state.TREE), seed
         is_linear = loss.kind in (state.SQUARED, state.QUANTILE)
         self._rules = new_record(
             state.RULES,
@@ -166,13 +169,18 @@ class Booster:
     def _draw(self) -> Rounds:
         n_outputs, n_leaves, usable = self.loss.n_outputs, self.settings.max_leaves, self._columns
         n_rounds = _ROUNDS_A_DRAW
-        draws = self._random.random((n_rounds, len(usable) + n_outputs + 1))
+        # Column by column, so that a further column leaves the other draws as they were.
+        random = np.random.default_rng([self._seed, len(self._history)])
+        seeds, draws = (
+            random.integers(2**63, size=n_rounds),
+            random.random((n_outputs + len(usable), n_rounds)).T,
+        )
         # With many classes, each tree's splits tell a random half of them from the rest.
-        directions = draws[:, len(usable) : -1].argsort(axis=1) < n_outputs // 2
+        directions = draws[:, :n_outputs].argsort(axis=1) < n_outputs // 2
         return Rounds(
-            usable[draws[:, : len(usable)].argsort(axis=1)[:, : self._n_drawn]],
+            np.ascontiguousarray(usable[draws[:, n_outputs:].argsort(axis=1)[:, : self._n_drawn]]),
             np.ascontiguousarray(directions, np.float32),
-            (draws[:, -1] * 2.0**53).astype(np.int64) * 0x5851F42D4C957F2D,
+            seeds,
             np.empty(n_rounds, np.int64),
             np.zeros((n_rounds, n_leaves), state.SPLIT),
             np.empty((n_rounds, n_leaves), np.int64),
@@ -180,7 +188,7 @@ class Booster:
         )
 
 
-def _new_rows(codes: Codes, loss: Loss, max_leaves: int) -> Rows:
+def _new_rows(codes: CodedMatrix, loss: Loss, max_leaves: int) -> Rows:
     n_rows, n_summed = codes.by_column.shape[1], 1 + 2 * loss.n_outputs
     n_blocks = -(-n_rows // BLOCK_ROWS)
     return Rows(

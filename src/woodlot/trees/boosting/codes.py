@@ -15,7 +15,7 @@ MAX_BINS = N_CODES - 2
 
 
 @dataclass(frozen=True)
-class Codes:
+class CodedMatrix:
     """Code 0 is missing. A category's last code stands for all levels that have none of their own.
 
     Attributes:
@@ -33,7 +33,7 @@ class Codes:
     @classmethod
     def of(
         cls, matrix: Array, n_levels: Array, n_jobs: int | None, max_bins: int = MAX_BINS
-    ) -> "Codes":
+    ) -> "CodedMatrix":
         """Cut numbers into at most `max_bins` bins, and keep a category's most frequent levels."""
         n_rows, n_columns = matrix.shape
         max_bins = min(max_bins, MAX_BINS, n_rows)

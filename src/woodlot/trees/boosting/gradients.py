@@ -127,7 +127,7 @@ def draw_rows(
     per_hessian = (1.0 - _GRADIENT_SHARE) * wanted / (float_total(curvatures) + _TINY)
     magnitudes = curvatures = repeat(0.0)
     # Multiply-shift hashing: any two rows are drawn independently.
-    factor, shift, count = seed >> 32 | 1, seed, np.uint64(start)
+    factor, shift, count = seed >> 31 | 1, seed, np.uint64(start)
     for first in range(start, stop, _BITS):
         bits, window = 0, signed(count)
         for i in range(first, first + _BITS, WIDTH):

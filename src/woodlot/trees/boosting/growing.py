@@ -82,9 +82,10 @@ def grow(
         new, split = tree.n_leaves, splits[tree.n_leaves - 1]
         right, left = leaves[best], leaves[new]
         _describe(planes, kinds, starts, ratios, goes_left, tree, right, split)
+        split.leaf, split.trust = best, max(1.0 - rules.noise_gain * tree.noise / right.gain, 0.0)
         _partition(codes[:, split.column], rows, pairs, goes_left, right, left)
         kind, split.column = kinds[split.column], columns[split.column]
-        _write_moves(kind, goes_left, moves, tree, split, best)
+        _write_moves(kind, goes_left, moves, tree, split)
         small, large = (new, best) if left.n_rows < right.n_rows else (best, new)
         leaves[large].slot, leaves[small].slot = right.slot, new
         right.depth = left.depth = right.depth + 1
@@ -159,9 +160,7 @@ def _partition(
 
 
 @subkernel
-def _write_moves(
-    kind: Record, goes_left: Array, moves: Array, tree: Record, split: Record, source: int
-) -> None:
+def _write_moves(kind: Record, goes_left: Array, moves: Array, tree: Record, split: Record) -> None:
     """Add a move for each run of codes that go left, and note a category's in `split`."""
     code = 0
     while code < kind.n_codes:
@@ -173,7 +172,7 @@ def _write_moves(
             code += 1
         if code > low:
             move = moves[tree.n_moves]
-            move.column, move.source, move.target = split.column, source, tree.n_leaves
+            move.column, move.source, move.target = split.column, split.leaf, tree.n_leaves
             move.low, move.span = low, code - 1 - low
             tree.n_moves += 1
         code = code + 1 if kind.is_category else N_CODES

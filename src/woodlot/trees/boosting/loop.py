@@ -48,7 +48,7 @@ def boost(
             for leaf in range(tree.n_leaves):
                 rounds.leaf_nodes[index, leaf] = scratch.leaves[leaf].node
         elif stage == SET_VALUES:
-            _set_values(sums, rules, tree.n_leaves, values)
+            _set_values(sums, rules, rounds.splits[index, : tree.n_leaves - 1], values)
         for block in range(blocks[0], blocks[1]):
             start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, n_rows)
             if stage == SAMPLE:
@@ -86,24 +86,47 @@ def _sum_by_leaf(terms: Array, leaves: Array, sums: Array) -> None:
 
 
 @subkernel
-def _set_values(sums: Array, rules: Record, n_leaves: int, values: Array) -> None:
-    """Give each leaf its weight and its Newton steps, from all its rows, sampled or not."""
-    for plane in range(sums.shape[1]):
+def _set_values(sums: Array, rules: Record, splits: Array, values: Array) -> None:
+    """Give each leaf its weight and its steps, from all its rows, sampled or not.
+
+    A node's step is its parent's, plus the trusted share of the change in the Newton step.
+    """
+    totals, n_leaves = sums[0], len(splits) + 1
+    for plane in range(len(totals)):
         for leaf in range(n_leaves):
             total = 0.0
             for block in range(len(sums)):
                 for copy in range(COPIES):
                     total += sums[block, plane, COPIES * leaf + copy]
-            sums[0, plane, leaf] = total
-    totals = sums[0]
+            totals[plane, leaf] = total
     for leaf in range(n_leaves):
         values[0, leaf] = totals[0, leaf]
-        for output in range(rules.n_outputs):
-            # Squared error has no plane of hessians to sum: they are the weights.
-            hessian = totals[(2 + 2 * output) % len(totals), leaf]
-            step = totals[1 + 2 * output, leaf] / (hessian + rules.l2 + 1e-30)
-            step = min(max(step, -rules.max_step), rules.max_step)
-            values[1 + output, leaf] = rules.learning_rate * step
+    for output in range(rules.n_outputs):
+        # Squared error has no plane of hessians to sum: they are the weights.
+        gradients, hessians = totals[1 + 2 * output], totals[(2 + 2 * output) % len(totals)]
+        steps = values[1 + output]
+        # Undo the splits. The two children's changes wait in the left one's sums.
+        for left in range(n_leaves - 1, 0, -1):
+            right, trust = splits[left - 1].leaf, splits[left - 1].trust
+            own = _newton_step(gradients[left], hessians[left], rules)
+            other = _newton_step(gradients[right], hessians[right], rules)
+            gradients[right] += gradients[left]
+            hessians[right] += hessians[left]
+            both = _newton_step(gradients[right], hessians[right], rules)
+            gradients[left], hessians[left] = trust * (own - both), trust * (other - both)
+        steps[0] = _newton_step(gradients[0], hessians[0], rules)
+        for left in range(1, n_leaves):
+            right = splits[left - 1].leaf
+            steps[left], steps[right] = (
+                steps[right] + gradients[left],
+                steps[right] + hessians[left],
+            )
+
+
+@subkernel
+def _newton_step(gradient: float, hessian: float, rules: Record) -> float:
+    step = gradient / (hessian + rules.l2 + 1e-30)
+    return float(rules.learning_rate * min(max(step, -rules.max_step), rules.max_step))
 
 
 @subkernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from woodlot.trees.boosting.codes import Codes
+from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.state import Rounds
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.jit import Array
@@ -10,7 +10,7 @@ from woodlot.trees.nodes import COLUMN_SHIFT, LEAF, MISSING_RIGHT, pure_slots
 from woodlot.trees.packing import pack_levels
 
 
-def pack_rounds(rounds: Rounds, codes: Codes, unit: float, start: Array) -> Ensemble:
+def pack_rounds(rounds: Rounds, codes: CodedMatrix, unit: float, start: Array) -> Ensemble:
     """Pack `rounds`, with their values multiplied by `unit` and `start` added to the first's."""
     n_leaves, numbers = rounds.n_leaves, np.arange(rounds.leaf_nodes.shape[1])
     value_starts = np.concatenate([[0], np.cumsum(n_leaves)])

@@ -17,7 +17,7 @@ COPIES = 4
 RULES = record_type(
     "loss n_outputs max_leaves free_leaves max_depth random_cuts seed",
     # `shape` is the quantile or the Tweedie power, and `spread` a typical absolute residual.
-    "shape spread learning_rate l2 min_leaf row_share max_step group_penalty",
+    "shape spread learning_rate l2 min_leaf row_share max_step group_penalty noise_gain",
 )
 # The tree in hand. Its gains, `noise` (what a split gains by chance) and `l2` are in its own units.
 TREE = record_type(
@@ -32,8 +32,9 @@ COLUMN = record_type("n_codes is_category", "")
 # A number's codes up to `cut` go left. So do a category's codes that have a bit in `left_codes`.
 SPLIT = np.dtype(
     [
-        *((name, "i4") for name in ("node", "column", "cut", "missing_right")),
+        *((name, "i4") for name in ("node", "leaf", "column", "cut", "missing_right")),
         ("gain", "f4"),
+        ("trust", "f4"),
         ("left_codes", "i8", N_CODES // 64),
     ]
 )
