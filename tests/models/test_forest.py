@@ -136,6 +136,16 @@ def test_permutation_importance_is_twice_the_variance_that_a_column_explains():
     assert 0 < forest.permutation_importances_sd_[0] < 0.2
 
 
+def test_correlated_noise_does_not_outrank_the_cause_of_a_rare_class():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    X[:, 2] = X[:, 1] + 0.3 * X[:, 2]
+    y = rng.random(4000) < 1 / (1 + np.exp(4 - 1.3 * X[:, 0]))
+    forest = ForestClassifier(40, permutation_importance=True, random_state=0).fit(X, y)
+    cause, *noise = forest.permutation_importances_
+    assert cause > 2 * np.abs(noise).max()
+
+
 def test_permutation_importance_does_not_favour_an_id_as_impurity_does():
     rng = np.random.default_rng(0)
     X = np.column_stack([np.arange(3000), rng.integers(2, size=3000)])

@@ -48,7 +48,9 @@ def permutation_importances(
     """Return (n_trees, n_columns): the rise in a tree's loss when a column is shuffled.
 
     The loss is the squared error or half the Brier score, which for pure leaves is the error
-    rate. Trees that drew every row are left out.
+    rate. Only the part that comes from the predictions' covariance with the target is counted.
+    The rest is the change in their mean and spread, which correlated columns of noise cause too,
+    since shuffling one makes rows unlike any seen. Trees that drew every row are left out.
     """
     packed, n_rows = ensemble.packed, len(matrix)
     is_usable = np.ones(n_rows, np.bool_) if weights is None else weights > 0
@@ -63,7 +65,13 @@ def permutation_importances(
         own = np.ones(len(rows)) if weights is None else weights[rows]
         block, truth = frozen(matrix[rows], np.float64), frozen(targets[rows], np.float64)
         rises = np.zeros(matrix.shape[1])
-        _add_rises(packed, tree, bag.seed, block, truth, own / own.sum(), rises)
+        shares, n_outputs = own / own.sum(), ensemble.n_outputs
+        means = (
+            np.bincount(targets[rows], shares, n_outputs)
+            if n_outputs > 1
+            else np.array([truth @ shares])
+        )
+        _add_rises(packed, tree, bag.seed, block, truth, means, shares, rises)
         return rises
 
     n_threads = thread_count(n_jobs) if n_rows > 1_000 else 1
@@ -73,7 +81,14 @@ def permutation_importances(
 
 @kernel
 def _add_rises(
-    packed: Packed, tree: int, seed: int, block: Array, truth: Array, weights: Array, rises: Array
+    packed: Packed,
+    tree: int,
+    seed: int,
+    block: Array,
+    truth: Array,
+    means: Array,
+    weights: Array,
+    rises: Array,
 ) -> None:
     """Only columns on a row's path can move it, and only from the node where it turns off."""
     nodes, levels, root = packed.nodes, packed.listed_levels, packed.node_starts[tree]
@@ -83,7 +98,7 @@ def _add_rises(
     donated_for, moved_for = np.full(len(rises), -1), np.full(len(rises), -1)
     for row in range(len(block)):
         cells = block[row]
-        loss = _loss(packed, tree, _leaf(packed, root, cells, -1, 0.0), truth[row])
+        before = _agreement(packed, tree, _leaf(packed, root, cells, -1, 0.0), truth[row], means)
         at = root
         while nodes[at].link:
             column = nodes[at].link >> COLUMN_SHIFT
@@ -95,7 +110,9 @@ def _add_rises(
             if other != at and moved_for[column] != row:
                 moved_for[column] = row
                 leaf = _leaf(packed, other, cells, column, donated[column])
-                rises[column] += weights[row] * (_loss(packed, tree, leaf, truth[row]) - loss)
+                rises[column] += weights[row] * (
+                    before - _agreement(packed, tree, leaf, truth[row], means)
+                )
 
 
 @subkernel
@@ -109,13 +126,14 @@ def _leaf(packed: Packed, at: int, cells: Array, replaced: int, replacement: flo
 
 
 @subkernel
-def _loss(packed: Packed, tree: int, leaf: int, truth: float) -> float:
-    place, n_outputs = leaf_place(packed, tree, leaf), packed.values.shape[1]
-    if n_outputs == 1:
-        return float((packed.values[place, 0] - truth) ** 2)
+def _agreement(packed: Packed, tree: int, leaf: int, truth: float, means: Array) -> float:
+    """Return what the product of a leaf's value and the centred target takes off a row's loss."""
+    place = leaf_place(packed, tree, leaf)
+    if len(means) == 1:
+        return float(2.0 * (packed.values[place, 0] - means[0]) * (truth - means[0]))
     if place < 0:
-        return 0.0 if ~place == truth else 1.0
-    shares, loss = packed.values[place], 0.0
-    for label in range(n_outputs):
-        loss += (shares[label] - (label == truth)) ** 2
-    return loss / 2.0
+        return float((~place == truth) - means[~place])
+    total = 0.0
+    for label in range(len(means)):
+        total += packed.values[place, label] * ((label == truth) - means[label])
+    return total
