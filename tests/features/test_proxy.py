@@ -38,7 +38,7 @@ def test_it_learns_next_to_nothing_from_noise():
 
     verdict = judge(pl.DataFrame(rng.normal(size=(2_000, 10))), rng.integers(0, 2, 2_000))
 
-    assert verdict.losses.mean() == pytest.approx(np.log(2) + 0.02, abs=0.02)
+    assert verdict.losses.mean() == pytest.approx(np.log(2), abs=0.01)
 
 
 def test_bins_keep_the_order_and_set_missing_apart():

@@ -208,3 +208,23 @@ def test_a_large_batch_has_the_bits_of_small_ones(n_classes):
 def test_a_large_batch_through_trees_without_splits():
     trees = boosted(np.ones((50, 2)), np.arange(50.0), 3).ensemble(3)
     np.testing.assert_allclose(trees.predict(np.zeros((5000, 2))), 24.5, rtol=1e-6)
+
+
+def test_a_split_steps_by_the_share_of_its_gain_that_is_beyond_noise():
+    rng = np.random.default_rng(0)
+    flag = rng.integers(2, size=400)
+    y = 0.3 * flag + rng.normal(size=400)
+    chi_square = gain_of(flag == 1, y, np.ones(400), 0) / y.var()
+    trees = boosted(flag[:, None] * 1.0, y, 1, learning_rate=1, noise_gain=4).ensemble(1)
+    gaps = np.bincount(flag, y) / np.bincount(flag) - y.mean()
+    expected = y.mean() + (1 - 4 / chi_square) * gaps
+    np.testing.assert_allclose(trees.predict(np.array([[0.0], [1.0]]))[:, 0], expected, rtol=1e-4)
+
+
+def test_only_clear_splits_go_beyond_the_free_leaves():
+    rng = np.random.default_rng(0)
+    matrix, noise = rng.integers(6, size=(2000, 1)) * 1.0, rng.normal(size=2000)
+    trees = (
+        boosted(matrix, y, 1, free_leaves=3).ensemble(1) for y in (noise, noise + matrix[:, 0])
+    )
+    assert [len(one.values) for one in trees] == [3, 6]

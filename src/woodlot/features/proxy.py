@@ -30,7 +30,7 @@ SETTINGS = Settings(
     l2=2.0,
     row_share=0.6,
     group_penalty=0.6,
-    noise_gain=5.0,
+    noise_gain=6.0,
 )
 COLUMN_SHARE = 0.5
 _MAX_COLUMNS_PER_TREE = 32

@@ -184,10 +184,8 @@ class Boosting(TreeModel):
             return automatic if isinstance(value, str) else value
 
         n_columns = rows.matrix.shape[1]
-        # Two classes tell the least in each row, so their trees are the smallest.
-        is_binary = rows.classes is not None and len(rows.classes) == 2
         rates = (0.12, 0.2) if rows.classes is None else (0.1, 0.17)
-        n_free = int(np.clip(n_rows**0.5 * (0.2 if is_binary else 0.4), 4, _AUTO_LEAVES))
+        n_free = int(np.clip(n_rows**0.5 * 0.35, 4, _AUTO_LEAVES))
         return Settings(
             learning_rate=chosen(
                 self.learning_rate, float(np.interp(np.log10(n_rows), (3, 4.3), rates))

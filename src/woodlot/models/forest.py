@@ -152,7 +152,7 @@ class Forest(TreeModel):
 
     def _grow(self, training: TreeInput, bag: Bag, trees: range) -> Ensemble:
         n_columns = training.matrix.shape[1]
-        # With nothing drawn at random, nothing averages out the quick search's buckets.
+        # With nothing drawn at random, nothing averages out the histogram search's buckets.
         exact = not self.bootstrap and self.splitter == "best"
         exact = exact and column_count(self.max_features, n_columns) == n_columns
         settings = self._settings(training, exact=exact, balance_classes=self._balances_each())

@@ -51,7 +51,7 @@ class Settings:
 
     Attributes:
         n_classes: 0 for regression.
-        exact: Try every cut in float64, in place of the forest's quick search.
+        exact: Try every cut in float64, in place of the forest's histogram search.
         free_levels: The levels that a node may order freely; more are guarded against noise.
         balance_classes: Weight the classes equally within each tree's sample.
     """

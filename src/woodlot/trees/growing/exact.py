@@ -161,8 +161,8 @@ def class_gain(
         return gain / (left_share * right)
     for part in range(node.n_parts):
         whole = part_weights[part]
-        gain += _surprise(left_weights[part], whole * left_share)
-        gain += _surprise(whole - left_weights[part], whole * right / weight)
+        gain += _kl_term(left_weights[part], whole * left_share)
+        gain += _kl_term(whole - left_weights[part], whole * right / weight)
     gain = max(gain, 0.0) / math.log(2.0)
     return gain / split_entropy(left_share) if criterion == GAIN_RATIO else gain
 
@@ -170,11 +170,11 @@ def class_gain(
 @subkernel
 def split_entropy(left_share: float) -> float:
     """Return the entropy of the children's shares, in bits."""
-    return -(_surprise(left_share, 1.0) + _surprise(1.0 - left_share, 1.0)) / math.log(2.0)
+    return -(_kl_term(left_share, 1.0) + _kl_term(1.0 - left_share, 1.0)) / math.log(2.0)
 
 
 @subkernel
-def _surprise(seen: float, expected: float) -> float:
+def _kl_term(seen: float, expected: float) -> float:
     return seen * math.log(seen / expected) if seen > 0.0 else 0.0
 
 
@@ -185,7 +185,10 @@ def _poisson_gain(left_sum: float, left: float, node: Record) -> float:
     if min(left_sum, whole - left_sum) <= 1e-12 * whole:
         return NO_SPLIT
     expected = left * node.centre
-    return max(_surprise(left_sum, expected) + _surprise(whole - left_sum, whole - expected), 0.0)
+    return max(
+        _kl_term(left_sum, expected) + _kl_term(whole - left_sum, whole - expected),
+        0.0,
+    )
 
 
 @subkernel

@@ -1,8 +1,8 @@
 """The forest's search for a cut: sixteen cuts at a time, with no sorting.
 
-A *plane* holds, for each cut on trial, the sum of something over the rows at or below it: their
-weights, their number, their targets or the weights of one class. The first cut is always 0, so a
-plane starts with the sum over missing values.
+A *plane* is a cumulative histogram. For each cut on trial, it holds a sum over the rows at or below
+it: of their weights, their number, their targets or the weights of one class. The first cut is
+always 0, so a plane starts with the sum over missing values.
 
 Every cut is tried in a node of under 16 rows or with few codes. Otherwise the node's own range of
 codes is divided into buckets, which get finer as the range narrows down the tree. Sums are whole
@@ -86,10 +86,10 @@ def _sum(values: Array, start: int, stop: int) -> np.int32:
 def sum_up_to_cuts(
     scratch: Scratch, rules: Record, node: Record, offset: int, low: int, high: int, per_key: bool
 ) -> tuple[int, int]:
-    """Fill the planes from the keys at `offset`, which, 0 apart, run from `low` to `high`.
+    """Fill the planes from the keys at `offset`, which are 0 (missing) or from `low` to `high`.
 
-    With `per_key`, a key is its own cut's place. Return the number of cuts and a `stretch` for
-    `key_at`.
+    With `per_key`, each key has a cut of its own. Return the number of cuts and `stretch`, the
+    buckets per key in fixed point, or 0 if the rows' own keys are the cuts.
     """
     n_rows, n_cuts, stretch = node.n_rows, WIDTH, _ONE
     cuts = where(positions() > 0, positions() + (low - 1), 0)
@@ -127,7 +127,7 @@ def _bucket_count(n_rows: int) -> int:
 def _assign_buckets(
     keys: Array, offset: int, n_rows: int, low: int, stretch: int, buckets: Array
 ) -> None:
-    # Rows in a row use different copies of the histogram, lest each wait for the last one's sum.
+    # Neighbouring rows add to different copies of the histogram, so that the additions overlap.
     copies = (positions() & (COPIES - 1 if n_rows > _ROWS_FOR_COPIES else 0)) * _COPY_STRIDE
     for i in range(0, n_rows, WIDTH):
         some = load(keys, offset + i)
@@ -168,7 +168,7 @@ def _fill_by_comparing(
 def _fill_for_two_keys(
     scratch: Scratch, rules: Record, node: Record, offset: int, low: int
 ) -> None:
-    """With one cut to try, as for a flag or a random threshold, the lanes hold rows instead."""
+    """With one cut to try, as for a flag or a random threshold, vectorise over the rows."""
     weights = repeat(0)
     for plane in range(WEIGHT_PLANE + (rules.n_classes > 0), FIRST_PART_PLANE + node.n_parts):
         if plane == COUNT_PLANE and rules.min_leaf == 1:
@@ -240,7 +240,7 @@ def best_place(
     scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_zero: bool, trust: float
 ) -> tuple[float, int, bool]:
     """Return the planes' best gain and, if it beats the node's, its place and missing side."""
-    # Gains are not negative, so their bits order as they do, and below them is room for "none".
+    # Floats that are not negative order as their bits do, which leaves -1 for "not allowed".
     best, places = repeat(-1), repeat(0)
     n_sides = 1 + (has_zero and scratch.planes[0] > 0)
     for missing_right in range(n_sides):
@@ -277,11 +277,11 @@ def _gains(
         for plane in range(FIRST_PART_PLANE, FIRST_PART_PLANE + node.n_parts):
             sums = _left_sums(planes, plane, first, missing_right)
             share = np.float32(totals[plane]) * per_weight
-            gains += _surprise(to_floats(sums), left * share)
-            gains += _surprise(to_floats(totals[plane] - sums), right * share)
+            gains += _kl_term(to_floats(sums), left * share)
+            gains += _kl_term(to_floats(totals[plane] - sums), right * share)
         gains = where(gains > 0.0, gains, 0.0)
         if rules.criterion == GAIN_RATIO:
-            spread = _surprise(left, repeat(weight)) + _surprise(right, repeat(weight))
+            spread = _kl_term(left, repeat(weight)) + _kl_term(right, repeat(weight))
             gains = gains * weight / (0.0 - spread)
     else:
         for plane in range(FIRST_PART_PLANE, FIRST_PART_PLANE + node.n_parts):
@@ -300,7 +300,7 @@ def _left_sums(planes: Array, plane: int, first: int, missing_right: int) -> Lan
 
 
 @subkernel
-def _surprise(seen: Lanes, expected: Lanes) -> Lanes:
+def _kl_term(seen: Lanes, expected: Lanes) -> Lanes:
     """Return seen * log2(seen / expected), and 0 where nothing is seen."""
     bits = reinterpret(seen / expected)
     # Split off a power of two, leaving a factor within sqrt(2) of 1, where the series is quick.

@@ -1,4 +1,4 @@
-"""The forest's search among a few levels: `categories` and `quick` in one pass over the rows."""
+"""The histogram search for a category of few levels, which ranks them from the same sums."""
 
 import numpy as np
 
@@ -71,7 +71,7 @@ def _trust(scratch: Scratch, rules: Record, node: Record, present: int, part: in
         level = trailing_zeros(present)
         seen += scratch.planes[_OWN + level] * (scratch.means[level] - mean) ** 2
         present &= present - 1
-    # A regression's amounts are in standard deviations.
+    # A regression's targets are in standard deviations.
     variance = mean * (1.0 - mean) if rules.n_classes else 1.0
     expected = n_present * variance * node.squares / node.weight * node.weight_scale
     return trust_in(seen, expected, n_present, rules.free_levels)

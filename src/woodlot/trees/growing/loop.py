@@ -12,7 +12,7 @@ from woodlot.trees.growing.splitting import (
     children_start,
     partition,
     place_thresholds,
-    write_question,
+    write_split,
 )
 from woodlot.trees.growing.state import GAIN_RATIO, NO_SPLIT, Exact, Grown, Sample, Scratch
 from woodlot.trees.growing.summary import summarise
@@ -113,7 +113,7 @@ def _plant(
 def _draw_sample(bag: Bag, source: Source, sample: Sample, stream: Array) -> int:
     """Put the tree's distinct rows in `sample`, weighted by their draws, and count them."""
     places, rows, targets, weights, counts, marks = source
-    # Where most rows are drawn, it is quicker to look at them all.
+    # Where most rows are drawn, reading every count is quicker than keeping the marks.
     is_sparse = 0 < 4 * bag.n_draws < len(counts)
     for draw in range(bag.n_draws or len(counts)):
         place = np.uint64(places[draw_row(bag, stream) if bag.n_draws else np.uint64(draw)])
@@ -162,7 +162,7 @@ def _push(
 def _open(
     sample: Sample, scratch: Scratch, rules: Record, node: Record, grown: Grown, pending: Record
 ) -> bool:
-    """Take a node in hand and record its statistics. Return whether it may be split."""
+    """Make a node current and record its statistics. Return whether it may be split."""
     node.start, node.n_rows, node.gain = pending.start, pending.n_rows, NO_SPLIT
     node.n_constant, node.is_local = pending.n_constant, pending.is_local
     summarise(sample, scratch, rules, node)
@@ -197,7 +197,7 @@ def _split(
     """Carry out the node's best split, or let it wait. Return False if it gains too little."""
     if node.gain < rules.min_gain * node.weight:
         return False
-    pending.n_left = write_question(binned, sample, scratch, rules, node, grown, pending.index)
+    pending.n_left = write_split(binned, sample, scratch, rules, node, grown, pending.index)
     partition(sample, scratch.keys, node, pending.n_left)
     pending.n_constant, pending.is_local = node.n_constant, node.is_local
     pending.decrease = _decrease(sample, rules, node, pending.n_left)

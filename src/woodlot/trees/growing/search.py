@@ -35,7 +35,7 @@ from woodlot.trees.simd import (
 )
 
 LAST_KEY = 2**31 - 1
-# A binary search waits for each cache miss in turn; looking up a few rows' values does not.
+# In a smaller node, reading each row's edge beats a binary search's chain of cache misses.
 _ROWS_WORTH_A_SEARCH = 48
 
 
@@ -147,7 +147,9 @@ def _try_column(
         if exact is not None:
             found = exact_cut(sample, scratch, exact, rules, node, (offset, low, high), trust)
         else:
-            found = _quick_cut(scratch, rules, node, (offset, low, high), trust, by_planes, part)
+            found = _histogram_cut(
+                scratch, rules, node, (offset, low, high), trust, by_planes, part
+            )
         if found[0] > node.gain:
             _keep(node, found, column, offset, pool_key, threshold)
         if high <= 2:
@@ -169,7 +171,7 @@ def _keep(
 
 @subkernel
 def _is_free_pair(rules: Record, node: Record) -> bool:
-    """Whether the node has two rows, as up to a third of all do, and any cut is as good."""
+    """Whether the node has two rows, so that any column that parts them splits perfectly."""
     return bool(node.n_rows == 2 and not (rules.is_exact or node.min_weight))
 
 
@@ -186,7 +188,7 @@ def _split_pair(
 
 
 @subkernel
-def _quick_cut(
+def _histogram_cut(
     scratch: Scratch,
     rules: Record,
     node: Record,
@@ -216,7 +218,7 @@ def _load_keys(codes: Array, rows: Array, keys: Array, offset: int) -> tuple[int
     """Put the rows' codes at `offset`. Return the least above 0, the largest, and if any differ."""
     n_rows = len(rows)
     if n_rows < WIDTH:
-        # Reading a vector that was just written number by number stalls, so few rows avoid it.
+        # A vector load stalls right after scalar stores to its place, so few rows stay scalar.
         low, high, floor = np.uint64(LAST_KEY), np.uint64(0), np.uint64(LAST_KEY)
         for i in range(n_rows):
             key = np.uint64(codes[rows[i]])
@@ -251,7 +253,7 @@ def _random_part(scratch: Scratch, node: Record) -> int:
 def _random_cut(
     binned: Binned, column: int, keys: Array, low: int, high: int, stream: Array
 ) -> tuple[int, float]:
-    """Draw a threshold evenly from the node's range. Return the last key under it as well."""
+    """Draw a threshold evenly from the node's range. Return the last key under it, and it."""
     if binned.n_levels[column] > 0 or low == high:
         return low + random_below(stream, high - low), low - 0.5
     edges, fraction = binned.edges[column], random_fraction(stream)

@@ -1,4 +1,4 @@
-"""Carrying out the split that the search chose: writing its question and moving the rows."""
+"""Carrying out the split that the search chose: writing its node and moving the rows."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from woodlot.trees.simd import (
 
 
 @subkernel
-def write_question(
+def write_split(
     binned: Binned,
     sample: Sample,
     scratch: Scratch,
@@ -77,7 +77,7 @@ def _survey(keys: Array, node: Record) -> tuple[int, int, int, int]:
 
 @subkernel
 def place_thresholds(binned: Binned, nodes: Array) -> None:
-    """Turn codes into values. In one loop, the cache misses on the edges overlap."""
+    """Turn a finished tree's codes into values, in one loop so that the cache misses overlap."""
     for node in nodes:
         if node.link and not node.link & (LEVEL_MASK | LEVEL_LIST):
             column = node.link >> COLUMN_SHIFT

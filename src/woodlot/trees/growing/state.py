@@ -17,7 +17,7 @@ COPIES = 4
 MAX_ENUMERATED_LEVELS = 12
 RADIX_BITS = 11
 _LOCAL_BYTES = 8_000_000
-# Keys start one lane vector in, after zeros: the cut that sends only missing values left.
+# Keys start after one vector of zeros, which serve as the cut that sends only missing values left.
 FIRST_KEY = WIDTH
 
 # Where a column's keys start, the least above 0 and the largest.
@@ -32,7 +32,7 @@ RULES = record_type(
 )
 # A node that is yet to be visited, or whose split waits for its turn.
 PENDING = record_type("index start n_rows depth n_constant n_left is_local", "decrease")
-# The node in hand, its best split so far, and the progress of the tree and of the batch.
+# The current node, its best split so far, and the progress of the tree and of the batch.
 STATE = record_type(
     "start n_rows n_constant is_local n_parts"
     " column key_offset low high pool_key"
@@ -45,7 +45,7 @@ LEVEL = record_type("rank n_rows", "weight squares amount")
 
 
 class Sample(NamedTuple):
-    """A tree's rows. A node is a range of these; its children's is in the other half.
+    """A tree's rows. A node is a range of these, and its children's range is in the other half.
 
     Rows keep their order, so a node's classes lie in runs, called parts.
     """
@@ -64,7 +64,7 @@ class Scratch(NamedTuple):
     keys: Array  # Two halves: the codes of the best column so far, and of the one on trial.
     part_starts: Array
     part_weights: Array
-    # The quick search.
+    # The histogram search.
     units: Array  # Weights as whole numbers.
     amounts: Array  # Weighted, centred targets as whole numbers.
     buckets: Array
