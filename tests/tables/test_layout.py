@@ -180,6 +180,10 @@ def test_a_table_of_one_column_may_have_a_title_or_a_unit(file, start):
     assert read_table(file(f"{start}4\n7\n")).to_dict(as_series=False) == {"n": [4, 7]}
 
 
+def test_a_table_of_one_column_may_be_a_markdown_code_block(file):
+    assert read_table(file("```csv\nn\n4\n7\n```\n")).to_dict(as_series=False) == {"n": [4, 7]}
+
+
 def test_a_name_that_looks_like_a_comment_stays_the_only_column(file):
     assert read_table(file("# of rooms\n4\n7\n")).columns == ["# of rooms"]
     assert read_cells(file("# of rooms\nfew\nmany\n")).shape == (2, 1)

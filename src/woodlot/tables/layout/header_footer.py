@@ -20,7 +20,8 @@ Row = list[str]
 
 # As pandas names them, so that a frame and the file that it came from have the same columns.
 UNNAMED = "Unnamed: "
-COMMENT_MARKS = ("# ", "```")
+_CODE_FENCE = "```"
+COMMENT_MARKS = ("# ", _CODE_FENCE)
 SUM_WORD = (
     r"(?:(?:grand|sub|overall|sous|zwischen)[ -]?)?"
     r"(?:total[se]?|totaal|sum(?:me|a)?|gesamt(?:summe)?|итого|всего|[合总小]计|[合小]計|[합소]계)"
@@ -111,7 +112,7 @@ def count_footer_rows(cells: pl.DataFrame, apart: set[int], is_whole: bool, is_s
     the table.
     """
     if cells.width < 2:
-        return 0
+        return int(cells.tail(1).rows() == [(_CODE_FENCE,)])
     n_footer = 0
     while n_footer < min(_MAX_FOOTER_ROWS, len(cells) - 2):
         position = len(cells) - n_footer - 1
@@ -142,7 +143,8 @@ def _is_title(row: Row, below: list[Row], usual: int, is_above_gap: bool) -> boo
         # With one column, a title shows only by standing apart from a name over numbers.
         has_name = not (is_blank(below[0][0]) or _FIGURE.fullmatch(below[0][0]))
         is_apart = is_above_gap or row[0].startswith(COMMENT_MARKS)
-        if is_apart and has_name and _holds_figures(below[1:][-20:], 0):
+        is_above_table = is_apart and has_name and _holds_figures(below[1:][-20:], 0)
+        if is_above_table or row[0].startswith(_CODE_FENCE):
             return True
     if row[0].startswith(COMMENT_MARKS) and len(row) != len(below[-1]):
         return True
