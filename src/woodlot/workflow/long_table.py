@@ -16,10 +16,10 @@ from woodlot.data.dataset import Dataset, has_weight
 from woodlot.data.sampling import sampling_keys
 from woodlot.data.target import MAX_CLASSES, Target
 from woodlot.errors import counted, notify
+from woodlot.parallel.partitions import map_partitions, shuffled
 from woodlot.tables import ReadOptions, Schema, nameless
 from woodlot.tables.partitions import Partitions, conformer_of, read_partition
 from woodlot.tables.schema.cell_notices import Findings
-from woodlot.workflow.cluster import map_partitions, shuffled
 
 # The cut is estimated from this many of the sample's keys, which fixes its size to about 1%.
 _SURVEYED_KEYS = 10_000

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.parallel import active_client
+from woodlot.parallel.partitions import map_partitions
 from woodlot.runtime.program import Program, program_of
 from woodlot.tables import Column, ReadOptions, Schema, find_column, frame_of, iter_tables
 from woodlot.tables.frames import is_pandas
 from woodlot.tables.names import optional_column
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
 from woodlot.tables.schema.cell_notices import Findings
-from woodlot.workflow.cluster import map_partitions
 from woodlot.workflow.reasons import EXACT_ROWS, reason_columns
 
 Positions = NDArray[np.intp]

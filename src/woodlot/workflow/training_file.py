@@ -15,6 +15,7 @@ from woodlot.data.dataset import Dataset, labels_of
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, counted, notices_to, notify
 from woodlot.features.base import without
+from woodlot.parallel.partitions import map_partitions
 from woodlot.tables import (
     Reading,
     ReadOptions,
@@ -25,7 +26,6 @@ from woodlot.tables import (
     read_source,
 )
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
-from woodlot.workflow.cluster import map_partitions
 from woodlot.workflow.long_table import Draw, PartitionedRest, PartitionReader, draw_sample
 
 # In units of `PART_ROWS`. A long table's sample has room for a holdout.
