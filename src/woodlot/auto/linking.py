@@ -1,0 +1,60 @@
+"""Giving a fit its related tables."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from woodlot.data.dataset import Dataset
+from woodlot.errors import WoodlotError, notify
+from woodlot.features.recipe import Recipe
+from woodlot.related.linked import Related
+from woodlot.related.table import Table
+from woodlot.tables import ReadOptions, Schema, nameless
+
+
+def link_tables(
+    main: Table,
+    times: pl.Series | None,
+    related: Any,
+    links: Any,
+    recipe: Any,
+    options: ReadOptions | None,
+    own_sources: Sequence[Any],
+) -> Related | None:
+    """Link `related` to the main table by `links`, or else by a recipe's, or else by inference."""
+    if related is None or (isinstance(related, list | tuple | dict) and not related):
+        if links:
+            raise WoodlotError("There are links, but no tables. Give those in related= (--related).")
+        return None
+    if not links and recipe is not None:
+        links = (recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)).links
+    linked = Related.read(main, _time_column(main, times), related, links, options, own_sources)
+    for sentence in () if links else linked.sentences():
+        notify(sentence)
+    return linked
+
+
+def linked_dataset(dataset: Dataset, *given: Any, aside: Table | None = None) -> Dataset:
+    """Like `link_tables`. `aside` has the same rows' columns that are no features, but may be keys."""
+    schema, rows = dataset.schema, dataset.table
+    if aside is not None:
+        schema = Schema((*schema, *aside.schema))
+        rows = pl.DataFrame(rows.to_dict() | aside.rows.to_dict())
+    return replace(dataset, related=link_tables(Table("", schema, rows), dataset.times, *given))
+
+
+def _time_column(main: Table, times: pl.Series | None) -> str | None:
+    """Find the column that holds the rows' times, since new rows must bring theirs."""
+    if times is None:
+        return None
+    _, typed = Schema.settle(times.alias("time").to_frame())
+    named_first = sorted(main.rows, key=lambda column: column.name != times.name)
+    for column in named_first:
+        if nameless(column).equals(typed["time"]) and column.dtype != pl.String:
+            return column.name
+    raise WoodlotError(
+        "With related tables, the times must be a column of dates or numbers in the main table, "
+        "because a prediction needs them too."
+    )

@@ -1,0 +1,213 @@
+"""The ways from the main table to a related one, each as a `History` that lacks its aggregates."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from woodlot.errors import WoodlotError
+from woodlot.related.links import Link
+from woodlot.related.table import Table, are_years, key_slots
+from woodlot.runtime.events import Aggregate, History, ticks_of
+from woodlot.runtime.formulas import Formula, call
+from woodlot.runtime.operations import Operation
+from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Reading, Slot, is_date, scratch
+
+MAX_HOPS = 4
+
+
+class Clock(NamedTuple):
+    """A slot of times, and values that show what kind they are."""
+
+    slot: str
+    values: pl.Series
+
+
+class Field(NamedTuple):
+    """A column that a route's rows have: their own, or that of a look-up which `joins` add."""
+
+    route: "Route"
+    column: str
+    slot: str
+    joins: tuple[History, ...] = ()
+
+    @property
+    def label(self) -> str:
+        """The column after its table, as importances and the audit name it."""
+        return f"{self.route.table.name}.{self.column}"
+
+    @property
+    def values(self) -> pl.Series:
+        """The column in its own table."""
+        return self.route.table.rows[self.column].alias("")
+
+
+@dataclass(eq=False)
+class Route:
+    """A link, after those that lead to its parent.
+
+    Attributes:
+        name: The table's, and where several routes reach it, what tells this one apart.
+        history: Finds the table's rows for a row of the main table.
+        before: The operations that give that row its keys.
+        clocks: The times that an event must be later than, as slots of its table.
+    """
+
+    name: str
+    link: Link
+    table: Table
+    parent: "Route | None"
+    history: History
+    before: tuple[History, ...] = ()
+    clocks: tuple[Clock, ...] = ()
+    children: tuple["Route", ...] = ()
+
+    @cached_property
+    def is_lookup(self) -> bool:
+        """Whether a row of the parent has one row here, which is always known."""
+        return not self.link.time and self.table.is_unique(self.link.keys)
+
+    @property
+    def is_to_many(self) -> bool:
+        """Whether events lie on the way here."""
+        return not self.is_lookup or (self.parent is not None and self.parent.is_to_many)
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether its columns are aggregated with those of the events that look them up."""
+        return self.is_lookup and self.is_to_many
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        """The table's columns by name, and those of its look-ups as `table.column`."""
+        fields = {name: Field(self, name, name) for name in self.table.schema.names}
+        for child in (child for child in self.children if child.is_joined):
+            keys, by = key_slots(child.link.keys), key_slots(child.link.parent_keys)
+            for name, field in child.fields.items():
+                name = name if field.joins else f"{child.name}.{name}"
+                value = Aggregate(scratch(name), "last", Slot(field.slot, "value"))
+                join = History(child.table.name, keys, by, (value,), joins=field.joins)
+                fields.setdefault(name, field._replace(slot=value.name, joins=(join,)))
+        return fields
+
+    def asking(self, aggregate: Aggregate, *joins: Operation) -> list[Operation]:
+        """Return the operations that give a row of the main table an aggregate."""
+        joins = tuple(dict.fromkeys([*self.history.joins, *joins]))
+        return [*self.before, replace(self.history, aggregates=(aggregate,), joins=joins)]
+
+
+def plan_routes(
+    links: Sequence[Link], tables: Mapping[str, Table], now: Clock | None
+) -> dict[str, Route]:
+    """Follow the links from the main table, whose rows' times are `now`. Parents come first."""
+    paths = list(_paths(links, ()))
+    if unreached := [link for link in links if all(link != path[-1] for path in paths)]:
+        raise WoodlotError(
+            f"{unreached[0]} is not reached from the main table in {MAX_HOPS} links or fewer."
+        )
+    routes: dict[tuple[Link, ...], Route] = {}
+    for path in paths:
+        link, parent = path[-1], routes.get(path[:-1])
+        route = _route(_name(path, paths, parent), link, tables[link.table], parent, now)
+        routes[path] = route
+        if parent is not None:
+            parent.children += (route,)
+    return {route.name: route for route in routes.values()}
+
+
+def paired_clocks(events: Sequence[Clock], now: Clock) -> tuple[Formula, Formula]:
+    """Return the latest of an event's times, and the row's, on the coarsest scale among them."""
+    clocks = [*events, now]
+    numbers = [clock for clock in clocks if not is_date(clock.values)]
+    if numbers and len(numbers) < len(clocks) and not all(are_years(c.values) for c in numbers):
+        raise WoodlotError(
+            f"The times {events[0].slot!r} and {now.slot!r} cannot be compared: one holds dates, "
+            "and the other numbers that are no years."
+        )
+    # A bare date is not before a time on that same day.
+    part = "year" if numbers else "day" if any(_has_bare_dates(c.values) for c in events) else None
+
+    def read(clock: Clock) -> Formula:
+        reading: Reading = "date" if part or len(events) == 1 else "days"
+        if not is_date(clock.values):
+            return Slot(clock.slot)
+        return call(part, Slot(clock.slot, reading)) if part else Slot(clock.slot, reading)
+
+    latest, *others = map(read, events)
+    for other in others:
+        # A missing time gives a missing sum, and so an event that no row sees.
+        later = call("if", call("at_least", latest, other), latest, other)
+        latest = call("add", later, call("multiply", latest, 0.0))
+    return latest, read(now)
+
+
+def _paths(links: Sequence[Link], path: tuple[Link, ...]) -> Iterator[tuple[Link, ...]]:
+    for link in links if len(path) < MAX_HOPS else ():
+        if link.parent == (path[-1].table if path else None) and link not in path:
+            yield (*path, link)
+            yield from _paths(links, (*path, link))
+
+
+def _name(path: tuple[Link, ...], paths: list[tuple[Link, ...]], parent: Route | None) -> str:
+    link = path[-1]
+    rivals = [other[-1] for other in paths if other != path and other[-1].table == link.table]
+    name = link.table
+    if any(other.parent == link.parent and other != link for other in rivals):
+        is_own_key = all(other.parent_keys == link.parent_keys for other in rivals)
+        name += f" by {' and '.join(link.keys if is_own_key else link.parent_keys)}"
+        if any(replace(other, time=link.time) == link != other for other in rivals):
+            name += f" at {link.time or 'any time'}"
+    if parent is not None and any(other.parent != link.parent or other == link for other in rivals):
+        name += f" via {parent.name}"
+    return name
+
+
+def _route(name: str, link: Link, table: Table, parent: Route | None, now: Clock | None) -> Route:
+    clocks = (Clock(link.time, table.rows[link.time]),) if link.time and now else ()
+    history = History(table.name, key_slots(link.keys), key_slots(link.parent_keys), ())
+    route = Route(name, link, table, parent, history, clocks=clocks)
+    if parent is not None:
+        are_details = not (parent.is_lookup or route.is_lookup)
+        if are_details and parent.table.is_unique(link.parent_keys):
+            _inherit_keys(route, parent)
+        else:
+            _follow_last_key(route, parent)
+    if route.clocks and now:
+        time, cutoff = paired_clocks(route.clocks, now)
+        route.history = replace(route.history, time=time, cutoff=cutoff)
+    return route
+
+
+def _inherit_keys(route: Route, parent: Route) -> None:
+    """The lines of an order are events of the order's customer, no earlier than the order."""
+    keys = [Slot(key.name, "level") for key in parent.history.keys if isinstance(key, Slot)]
+    values = [*keys, *(Slot(clock.slot, "value") for clock in parent.clocks)]
+    asked = tuple(Aggregate(scratch(f"{route.name}: {one.name}"), "last", one) for one in values)
+    names, own = [one.name for one in asked], route.history
+    join = History(parent.table.name, own.by, own.keys, asked, joins=parent.history.joins)
+    inherited = zip(names[len(keys) :], parent.clocks, strict=True)
+    route.clocks += tuple(Clock(name, clock.values) for name, clock in inherited)
+    route.history = replace(own, keys=key_slots(names[: len(keys)]), by=parent.history.by)
+    route.history, route.before = replace(route.history, joins=(join,)), parent.before
+
+
+def _follow_last_key(route: Route, parent: Route) -> None:
+    """The parent's row gives the key or, of events, the latest one: a driver's current team."""
+    asked = tuple(
+        Aggregate(scratch(f"{parent.name}: last {key}"), "last", Slot(key, "level"))
+        for key in route.link.parent_keys
+    )
+    route.before = (*parent.before, replace(parent.history, aggregates=asked))
+    route.history = replace(route.history, by=key_slots([one.name for one in asked]))
+
+
+def _has_bare_dates(times: pl.Series) -> bool:
+    """Midnight is far commoner than any other time of day if some dates came without one."""
+    ticks = ticks_of(times.alias("").drop_nulls())[0] % MICROSECONDS_PER_DAY
+    others = np.unique(ticks[ticks > 0][:: len(ticks) // 100_000 + 1], return_counts=True)[1]
+    midnights = np.mean(ticks == 0) if len(ticks) else 0.0
+    commonest = others.max(initial=0) / max(others.sum(), 1) * (1 - midnights)
+    return bool(midnights > max(2 * commonest, 0.01))
