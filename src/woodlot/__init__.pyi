@@ -15,6 +15,7 @@ from .models.forest import ForestClassifier as ForestClassifier
 from .models.forest import ForestRegressor as ForestRegressor
 from .models.tree import TreeClassifier as TreeClassifier
 from .models.tree import TreeRegressor as TreeRegressor
+from .related.links import Link as Link
 from .storage import load as load
 from .storage import load_program as load_program
 from .storage import save as save

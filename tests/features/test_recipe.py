@@ -115,7 +115,7 @@ def test_a_bad_entry_is_named_by_its_line(read, entry, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 2", "Upgrade woodlot"),
+        ("format = 3", "Upgrade woodlot"),
         ("[[features]]", "Did you mean 'feature'"),
         ("a = " + "[" * 5_000, "not valid TOML"),
         ("#" * 2_000_000, "the limit for a recipe"),

@@ -113,7 +113,8 @@ def test_the_checklist_has_every_step():
     public = [getattr(package, name) for package in (f, selection) for name in package.__all__]
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, f.Step)}
 
-    assert kinds - set(map(type, STEPS)) == {f.Step, f.Feature}
+    # A step that reads related tables cannot be fitted alone, and is checked in tests/related.
+    assert kinds - set(map(type, STEPS)) == {f.Step, f.Feature, f.RelatedAggregate}
 
 
 @settings(max_examples=6)

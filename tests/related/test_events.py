@@ -132,7 +132,7 @@ def test_events_are_joined_to_their_own_look_ups():
     found = run([both], {"customer": pl.Series([1, 2])}, tables)
 
     assert (found["spent"].to_list(), found["orders"].to_list()) == ([5, 0], [2, 1])
-    assert both.sources() == {"spent": ["products.price"], "orders": ["orders"]}
+    assert both.sources() == {"spent": ["products.price"], "orders": ["orders.*"]}
     assert table_needs([both]) == {
         "orders": ["product", "customer"],
         "products": ["product", "price"],

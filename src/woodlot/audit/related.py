@@ -19,7 +19,9 @@ _FILLED_LATER = 0.9
 _MIN_ROWS = 50
 
 
-def audit_related(related: Related, target: Target | None, keep: Collection[str]) -> list[Exclusion]:
+def audit_related(
+    related: Related, target: Target | None, keep: Collection[str]
+) -> list[Exclusion]:
     """Find the columns, as `table.column`, that no feature should read."""
     rows = sample_rows(related.n_rows, JUDGED_ROWS // 5)
     related, steps = related.take(rows), list(plain_steps(related))
@@ -28,11 +30,15 @@ def audit_related(related: Related, target: Target | None, keep: Collection[str]
     if target is not None:
         # The audit lets a table's only column be, so it gets a second.
         table = pl.DataFrame([*columns, pl.zeros(len(rows), eager=True).alias("")])
-        found = {one.column: one.reason for one in audit(table, target.take(rows)).excluded if one.is_leak}
+        found = {
+            one.column: one.reason
+            for one in audit(table, target.take(rows)).excluded
+            if one.is_leak
+        }
     exclusions: dict[str, Exclusion] = {}
     for step, column in zip(steps, columns, strict=True):
         route = related.route(step.table)
-        label = route.table.name if step.of is None else field_of(route, step.of).label
+        label = f"{route.table.name}.*" if step.of is None else field_of(route, step.of).label
         reason = found.get(column.name)
         if reason is not None and not route.is_lookup:
             reason = f"It gives the feature {column.name!r}. {reason}"

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self, cast, get_args
 
@@ -16,6 +17,7 @@ from woodlot.arrays import Floats
 from woodlot.audit.strength import source_shares
 from woodlot.auto.importance import FeatureImportance, rank_features
 from woodlot.auto.learning import Learned, check_target, learn
+from woodlot.auto.linking import linked_dataset
 from woodlot.auto.miner import FeatureMiner
 from woodlot.auto.reference import Reference
 from woodlot.blend.calibration import (
@@ -34,6 +36,7 @@ from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Cost, Metric, Scored, checked_cost, get_metric
 from woodlot.models.matrix import require_positions
 from woodlot.parallel import one_blas_thread
+from woodlot.related.links import TableLink
 from woodlot.results import Listing
 from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Blend, Clip, Layer, Link, apply_layers
@@ -113,19 +116,23 @@ class AutoModel(BaseEstimator):
         sample_weight: Any = None,
         groups: Any = None,
         times: Any = None,
+        related: Any = None,
+        links: Sequence[TableLink] | None = None,
         **options: Any,
     ) -> Self:
         """Audit, mine and learn, in one pass. Rows without a target are left out.
 
         `X` is a path or a frame, and `y` the target's values or its name in `X`. Wherever the fit
         holds rows out, a group stays whole and `times` run forward. `options` are those of
-        `ReadOptions`, for a path, such as `sheet="2024"`.
+        `ReadOptions`, for a path, such as `sheet="2024"`. `related` tables give look-ups and
+        aggregates, along `links` or inferred ones, and must be given again to predict.
         """
         started = time.monotonic()
         check_row_order(X, y, sample_weight, groups, times)
         options = {"decimal": self.decimal, "date_order": self.date_order} | options
         per_row = sample_weight, groups, times
-        dataset = Dataset.read(X, y, self._task, ReadOptions(**options), *per_row)
+        dataset = Dataset.read(X, y, self._task, reading := ReadOptions(**options), *per_row)
+        dataset = linked_dataset(dataset, related, links, self.recipe, reading, [X])
         self.fit_dataset(dataset, started)
         return self
 
@@ -166,6 +173,7 @@ class AutoModel(BaseEstimator):
             id_column=dataset.id_column or miner.audit_.id_column,
             shares=_source_shares(learned, miner) if ranks else {},
             read_options={name: one for name, one in read_options.items() if one is not None},
+            related=miner.related_,
         )
         self.program_ = self._calibrated(program, learned.held_out, tested, metric)
         self.features_, self.reference_ = Listing(), None
@@ -229,19 +237,27 @@ class AutoModel(BaseEstimator):
                 totals[name] = totals.get(name, 0.0) + share * feature.importance
         return totals
 
-    def explain(self, rows: Any, of: Any = None) -> Explanation:
+    def with_related(self, related: Any, options: ReadOptions | None = None) -> Self:
+        """Return a copy that has read its related tables, for any number of predictions."""
+        check_is_fitted(self)
+        model = copy(self)
+        model.program_ = self.program_.with_related(related, options)
+        return model
+
+    def explain(self, rows: Any, of: Any = None, related: Any = None) -> Explanation:
         """Return each source column's contribution to the prediction for each of `rows`.
 
         `of` names the class whose probability is explained.
         """
         check_is_fitted(self)
-        return explain(self.program_, self.program_.conform(rows), of, self.n_jobs)
+        program = self.program_.with_related(related)
+        return explain(program, program.conform(rows), of, self.n_jobs)
 
-    def outputs(self, X: Any, options: ReadOptions | None = None) -> Floats:
+    def outputs(self, X: Any, options: ReadOptions | None = None, related: Any = None) -> Floats:
         """Return class probabilities, or values in one column, for a path or frame."""
         check_is_fitted(self)
         require_positions(X, self.n_features_in_, type(self).__name__)
-        return self.program_.outputs(X, options, self.n_jobs)
+        return self.program_.with_related(related, options).outputs(X, options, self.n_jobs)
 
     def outputs_from_features(self, features: pl.DataFrame) -> Floats:
         """Like `outputs`, for a table that `miner_` has already transformed."""
@@ -337,14 +353,14 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         self.cost = cost
         self.threshold = threshold
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, related: Any = None) -> NDArray[Any]:
         """Return a class for each row of a path or frame."""
-        chosen = self.decide(self.outputs(X))
+        chosen = self.decide(self.outputs(X, related=related))
         return self.classes_[chosen]
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, related: Any = None) -> Floats:
         """Return each row's probability of each of `classes_`."""
-        return self.outputs(X)
+        return self.outputs(X, related=related)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -420,14 +436,14 @@ class AutoRegressor(RegressorMixin, AutoModel):
     _task = "regression"
     _default_metric = "rmse"
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, related: Any = None) -> Floats:
         """Return a value for each row of a path or frame."""
-        return self.outputs(X)[:, 0]
+        return self.outputs(X, related=related)[:, 0]
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, coverage: float = 0.9, related: Any = None) -> Floats:
         """Return each row's low and high end; about `coverage` of new values lie between."""
         check_is_fitted(self)
-        return self.program_.around(self.predict(X), coverage)
+        return self.program_.around(self.predict(X, related), coverage)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         return Scored(truth, outputs[:, 0], weights=weights)
@@ -453,6 +469,8 @@ def _source_shares(learned: Learned, miner: FeatureMiner) -> dict[str, dict[str,
     shares = {}
     for feature in learned.features:
         sources = miner.sources_[feature.name]
-        own = source_shares(feature, [learned.dataset.table[name] for name in sources])
+        own, table = [1 / len(sources)] * len(sources), learned.dataset.table
+        if set(sources) <= set(table.columns):
+            own = source_shares(feature, [table[name] for name in sources])
         shares[feature.name] = dict(zip(sources, own, strict=True))
     return shares

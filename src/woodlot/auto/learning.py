@@ -26,6 +26,7 @@ from woodlot.evaluation.metrics import Metric
 from woodlot.models.matrix import MatrixEncoder
 from woodlot.parallel import one_blas_thread
 from woodlot.runtime.layers import Blend
+from woodlot.runtime.related_tables import Tables
 
 MAX_PARTS = 25
 """A hundred trees draw no more rows than these hold. Rows beyond them are not learned from."""
@@ -67,7 +68,7 @@ def learn(
         features = miner.fit_dataset(sample)
         encoder = MatrixEncoder().fit(features)
         unit_weight = 1.0 if sample.weights is None else float(sample.weights.mean())
-        encode = partial(_encode, miner, encoder, metric.name, unit_weight)
+        encode = partial(_encode, miner, sample.tables, encoder, metric.name, unit_weight)
         more_rows = stack.enter_context(_more_rows(sample, encode, model, budget))
         problem = Problem(
             _rows(encoder.transform(features), sample, metric.name, unit_weight),
@@ -106,10 +107,16 @@ def _rows(matrix: Floats, dataset: Dataset, metric: str, unit_weight: float) -> 
 
 
 def _encode(
-    miner: FeatureMiner, encoder: MatrixEncoder, metric: str, unit_weight: float, part: Dataset
+    miner: FeatureMiner,
+    tables: Tables | None,
+    encoder: MatrixEncoder,
+    metric: str,
+    unit_weight: float,
+    part: Dataset,
 ) -> Rows:
     with no_notices():
-        return _rows(encoder.transform(miner.features_of(part.table)), part, metric, unit_weight)
+        features = miner.features_of(part.inputs, tables)
+        return _rows(encoder.transform(features), part, metric, unit_weight)
 
 
 def _more_rows(

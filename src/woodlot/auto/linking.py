@@ -26,7 +26,9 @@ def link_tables(
     """Link `related` to the main table by `links`, or else by a recipe's, or else by inference."""
     if related is None or (isinstance(related, list | tuple | dict) and not related):
         if links:
-            raise WoodlotError("There are links, but no tables. Give those in related= (--related).")
+            raise WoodlotError(
+                "There are links, but no tables. Give those in related= (--related)."
+            )
         return None
     if not links and recipe is not None:
         links = (recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)).links
@@ -37,7 +39,7 @@ def link_tables(
 
 
 def linked_dataset(dataset: Dataset, *given: Any, aside: Table | None = None) -> Dataset:
-    """Like `link_tables`. `aside` has the same rows' columns that are no features, but may be keys."""
+    """Like `link_tables`. `aside` has columns that are no features, but may be keys."""
     schema, rows = dataset.schema, dataset.table
     if aside is not None:
         schema = Schema((*schema, *aside.schema))

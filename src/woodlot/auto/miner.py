@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot import mining
 from woodlot.audit.checks import Audit, audit, find_suspects
+from woodlot.audit.related import audit_related
+from woodlot.auto.linking import link_tables
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
 from woodlot.data.target import Target, TaskChoice
@@ -26,8 +28,13 @@ from woodlot.mining.evidence import MinedFeature, describe
 from woodlot.mining.training_rows import Restorer, TrainingRows
 from woodlot.models.dense import DenseEncoder
 from woodlot.models.matrix import MatrixEncoder, require_positions
+from woodlot.related.linked import Related
+from woodlot.related.links import Link
+from woodlot.related.table import Table
 from woodlot.results import Listing
 from woodlot.runtime.operations import needs, run
+from woodlot.runtime.related import conform_tables
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slots import Columns, typed
 from woodlot.tables import (
     ReadOptions,
@@ -78,6 +85,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     set_aside_ : for each column that the model does not get as it is, though it may, the reason
     sources_ : for each output column, the raw columns that it comes from
     schema_ : the raw columns that `transform` needs
+    related_ : the related tables that it needs, each with the schema of its columns in use
     """
 
     features_: Listing[MinedFeature]
@@ -87,6 +95,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     set_aside_: dict[str, str]
     sources_: dict[str, tuple[str, ...]]
     schema_: Schema
+    related_: dict[str, Schema] = {}  # noqa: RUF012
     n_features_in_: int
     encoder_: MatrixEncoder | DenseEncoder | None
     training_rows_: TrainingRows | None
@@ -122,13 +131,16 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sample_weight: Any = None,
         groups: Any = None,
         times: Any = None,
+        related: Any = None,
+        links: Sequence[Link] | None = None,
         **options: Any,
     ) -> Self:
         """Audit and mine a path or frame. `y` is the target's values, or its name in `X`.
 
+        `related` tables give look-ups and aggregates, along `links` or inferred ones.
         `options` are those of `ReadOptions`, for a path, such as `sheet="2024"`.
         """
-        self.fit_transform(X, y, sample_weight, groups, times, **options)
+        self.fit_transform(X, y, sample_weight, groups, times, related, links, **options)
         return self
 
     def fit_transform(
@@ -138,6 +150,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sample_weight: Any = None,
         groups: Any = None,
         times: Any = None,
+        related: Any = None,
+        links: Sequence[Link] | None = None,
         **options: Any,
     ) -> pl.DataFrame:
         """Fit, and return the training table. No feature uses a row's group or later `times`."""
@@ -145,13 +159,17 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         check_row_order(X, y, sample_weight, groups, times)
         if y is None and self.mine:
             raise WoodlotError("FeatureMiner requires y to be passed, but the target y is None.")
+        reading = self._read_options(**options)
         if isinstance(y, str):
-            schema, raw, _, y = read_with_target(X, y, self.task, self._read_options(**options))
+            schema, raw, _, y = read_with_target(X, y, self.task, reading)
         else:
-            schema, raw = Schema.settle(X, self._read_options(**options))
+            schema, raw = Schema.settle(X, reading)
         # A transformer returns every row, so it cannot leave any out as a `Dataset` does.
         target = None if y is None else Target.of(to_series(y), self.task)
         training = Training.of(raw.height, target, sample_weight, groups, times)
+        given = related, links, self.recipe, reading, [X]
+        linked = link_tables(Table("", schema, raw), training.times, *given)
+        training = replace(training, related=linked)
         return self._handed_over(self._fit(schema, raw, training, y, budget), X)
 
     def fit_dataset(self, dataset: Dataset) -> pl.DataFrame:
@@ -161,6 +179,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             for column in (dataset.groups, dataset.times)
         )
         training = Training(len(dataset), dataset.target, dataset.weights, groups, times)
+        training = replace(training, related=cast(Related | None, dataset.related))
         budget = Budget.of(self.time_limit)
         return self._fit(dataset.schema, dataset.table, training, dataset.labels, budget)
 
@@ -172,9 +191,20 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         training = replace(
             training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
         )
-        keep = [find_column(raw.columns, name) for name in as_names(self.keep)]
+        related, self.n_features_in_ = training.related, raw.width
+        names = [*raw.columns, *(related.labels if related else ())]
+        keep = [find_column(names, name) for name in as_names(self.keep)]
         self.audit_ = audit(raw, training.target, keep)
         given = self._given_recipe(raw, training.target)
+        if related is not None:
+            leaks = audit_related(related, training.target, keep)
+            self.audit_ = replace(self.audit_, excluded=[*self.audit_.excluded, *leaks])
+            hidden = {*given.drop, *(item.column for item in leaks)}.difference(keep)
+            training = replace(training, related=related.hiding(hidden))
+            # A key that is no feature, such as the group, is still needed to find a row's events.
+            keys = [column for column in related.schema if column.name not in schema]
+            given.links, given.drop = related.links, [*given.drop, *(one.name for one in keys)]
+            schema, raw = Schema((*schema, *keys)), related.with_keys(raw)
         excluded = [item.column for item in self.audit_.excluded]
         given.drop = [name for name in dict.fromkeys([*given.drop, *excluded]) if name not in keep]
         findings = None
@@ -189,7 +219,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = self._finished(table.to_dict())
         needed = {*self.recipe_.inputs_, *self.sources_}
         self.schema_ = schema.select(name for name in schema.names if name in needed)
-        self.n_features_in_ = raw.width
+        self.related_ = related.schemas(self.recipe_.operations_) if related else {}
         self.proposed_ = [] if findings is None else findings.proposed
         self._record(raw, table, {} if findings is None else findings.gains)
         self._remember(raw, table, training)
@@ -197,12 +227,15 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.encoder_ = None if self.encode is None else mining.fit_encoder(table, self.encode)
         return table
 
-    def transform(self, X: Any, options: ReadOptions | None = None) -> pl.DataFrame:
-        """Return the model's table for new rows, given as a path or a frame."""
+    def transform(
+        self, X: Any, options: ReadOptions | None = None, related: Any = None
+    ) -> pl.DataFrame:
+        """Return the model's table for a path or frame of new rows, and their `related` tables."""
         check_is_fitted(self)
         require_positions(X, self.n_features_in_, type(self).__name__)
-        raw = self.schema_.conform(X, options or self._read_options())
-        return self._handed_over(self.features_of(raw), X)
+        options = options or self._read_options()
+        tables = None if related is None else conform_tables(self.related_, related, options)
+        return self._handed_over(self.features_of(self.schema_.conform(X, options), tables), X)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose "pandas" frames, with text as categories, or "polars" ones, the "default"."""
@@ -212,7 +245,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             self._sklearn_output_config = {"transform": transform}
         return self
 
-    def exporter(self) -> Callable[..., pl.DataFrame]:
+    def exporter(self, tables: Tables | None = None) -> Callable[..., pl.DataFrame]:
         """Return a `transform` for the batches of one file, which may hold training rows.
 
         It takes a frame that conforms to `schema_`, and optionally a mask of the rows that have a
@@ -223,7 +256,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
         def export(raw: pl.DataFrame, labelled: Any = True) -> pl.DataFrame:
             raw = pl.DataFrame([raw[name] for name in self.schema_.names])
-            table = self.features_of(raw)
+            table = self.features_of(raw, tables)
             return restorer.restore(raw, table, np.asarray(labelled)) if restorer else table
 
         return export
@@ -264,9 +297,9 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 "To use a column anyway, name it in keep (--keep)."
             )
 
-    def features_of(self, raw: pl.DataFrame) -> pl.DataFrame:
+    def features_of(self, raw: pl.DataFrame, tables: Tables | None = None) -> pl.DataFrame:
         """Like `transform`, for a table that already conforms to `schema_`."""
-        return self._finished(run(self.recipe_.operations_, raw.to_dict()))
+        return self._finished(run(self.recipe_.operations_, raw.to_dict(), tables))
 
     def _handed_over(self, table: pl.DataFrame, X: Any) -> pl.DataFrame:
         if self.encoder_ is not None:

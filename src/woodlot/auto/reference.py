@@ -31,7 +31,7 @@ class Reference:
     @classmethod
     def of(cls, learned: Learned, miner: FeatureMiner, held_out: Scored, metric: Metric) -> Self:
         """Summarise a fit."""
-        table = learned.dataset.table
+        table = learned.dataset.inputs
         columns = {name: table[name] for name in miner.schema_.names}
         texts = [(one.name,) for one in miner.schema_ if one.kind in ("text", "category")]
         for feature in learned.features:

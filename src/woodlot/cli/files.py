@@ -1,6 +1,6 @@
 """The files that a command is given."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import woodlot
 from woodlot.errors import WoodlotError
@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from woodlot.auto.estimators import AutoModel
 
 
-def load_model(path: str) -> "AutoModel":
-    """Load a model of the kind that the commands take."""
+def load_model(path: str, related: Any = None, options: Any = None) -> "AutoModel":
+    """Load a model of the kind that the commands take, with its related tables."""
     from woodlot.auto.estimators import AutoModel
 
     model = woodlot.load(path)
@@ -19,7 +19,7 @@ def load_model(path: str) -> "AutoModel":
             f"{path} holds a {type(model).__name__}, which only Python can use. The commands take "
             "models from 'woodlot fit', AutoClassifier or AutoRegressor."
         )
-    return model
+    return model.with_related(related, options)
 
 
 def check_output(output: str | None, *inputs: str) -> None:

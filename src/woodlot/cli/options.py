@@ -28,6 +28,10 @@ Task = Annotated[
     ),
 ]
 Keep = Annotated[list[str] | None, text_option("COLUMN", "Use a column that the audit excludes.")]
+Related = Annotated[
+    list[str] | None,
+    text_option("SOURCE", "Related tables: a file, NAME=FILE, folder, workbook or database."),
+]
 Scheduler = Annotated[str | None, text_option("ADDRESS", "A Dask scheduler, to work on a cluster.")]
 
 _READING = {

@@ -32,6 +32,23 @@ class Rest(Protocol):
         """Deal the rows at random into `n_parts`, and yield loaders of the first `n_wanted`."""
 
 
+class RelatedTables(Protocol):
+    """The tables that are linked to a dataset's rows."""
+
+    @property
+    def tables(self) -> Any:
+        """Their rows, as a program takes them."""
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        """Return the same for some of the rows."""
+
+    def hiding(self, names: Collection[str]) -> Self:
+        """Return the same, with no features from the columns `names`."""
+
+    def with_keys(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Add the rows' keys and times to their features."""
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Rows that all have a target and, if weighted, a weight above zero.
@@ -50,6 +67,7 @@ class Dataset:
     id_column: str | None = None
     rest: Rest | None = None
     """Further rows to learn from, where `table` is the sample of a long table."""
+    related: RelatedTables | None = None
 
     @classmethod
     def read(
@@ -119,6 +137,16 @@ class Dataset:
         return len(self) + (self.rest.n_rows if self.rest else 0)
 
     @property
+    def inputs(self) -> pl.DataFrame:
+        """The table that a model of these rows predicts from: the features, and any keys."""
+        return self.table if self.related is None else self.related.with_keys(self.table)
+
+    @property
+    def tables(self) -> Any:
+        """The rows of the related tables, or None."""
+        return self.related and self.related.tables
+
+    @property
     def labels(self) -> pl.Series:
         """The target as the user gave it."""
         values, classes = self.target.values, self.target.classes
@@ -140,12 +168,14 @@ class Dataset:
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            related=self.related and self.related.take(rows),
         )
 
     def without(self, names: Collection[str]) -> Self:
         """Return the same rows without some features."""
         table = frame_of([column for column in self.table if column.name not in names])
-        return replace(self, table=table, schema=self.schema.select(table.columns))
+        related = self.related and self.related.hiding(names)
+        return replace(self, table=table, schema=self.schema.select(table.columns), related=related)
 
     def constant(self) -> Floats:
         """Return the best prediction that ignores the table: class shares, or the mean."""

@@ -31,6 +31,7 @@ from .quantities import ClockTime as ClockTime
 from .quantities import ExtractNumber as ExtractNumber
 from .quantities import ExtractQuantity as ExtractQuantity
 from .recipe import Recipe as Recipe
+from .related import RelatedAggregate as RelatedAggregate
 from .target_encoding import GroupOutcome as GroupOutcome
 from .target_encoding import NearbyOutcome as NearbyOutcome
 from .target_encoding import WordOutcome as WordOutcome

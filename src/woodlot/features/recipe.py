@@ -17,8 +17,11 @@ from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
 from woodlot.features.recipe_file import read_recipe, spell_recipe
+from woodlot.features.related import RelatedAggregate, compute_together, required
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
+from woodlot.related.links import Link
+from woodlot.runtime.events import fused
 from woodlot.runtime.operations import Watch
 from woodlot.tables import check_row_order, to_frame, to_series
 
@@ -29,7 +32,7 @@ class Recipe(Step):
     `drop` names columns, raw or derived, that steps may read but the result leaves out. The other
     arguments come from the miner or a file: `mined` names the features that were chosen on the
     data that `origin` describes, `notes` has a comment per feature, and `places` says where each
-    step was written. The fitted steps are in `steps_`.
+    step was written. `links` lead to the related tables. The fitted steps are in `steps_`.
     """
 
     steps_: list[Step]
@@ -45,6 +48,7 @@ class Recipe(Step):
         steps: Sequence[Step] = (),
         drop: Sequence[str] = (),
         *,
+        links: Sequence[Link] = (),
         mined: Sequence[str] = (),
         origin: Origin | None = None,
         notes: Mapping[str, str] | None = None,
@@ -52,6 +56,7 @@ class Recipe(Step):
     ) -> None:
         self.steps = steps
         self.drop = drop
+        self.links = links
         self.mined = mined
         self.origin = origin
         self.notes = notes
@@ -64,7 +69,9 @@ class Recipe(Step):
 
     def to_toml(self) -> str:
         """Spell the recipe as the text of a TOML file."""
-        return spell_recipe(self.steps, self.drop, self.mined, self.origin, self.notes or {})
+        return spell_recipe(
+            self.steps, self.drop, self.mined, self.origin, self.notes or {}, self.links
+        )
 
     def inputs(self) -> list[str]:
         return self.inputs_
@@ -80,8 +87,9 @@ class Recipe(Step):
 
     @property
     def operations_(self) -> Operations:  # type: ignore[override]
-        """The operations of all steps, in order."""
-        own = [operation for step in self.steps_ for operation in step.operations_]
+        """The operations of all steps, in order. Those that read related tables come first."""
+        steps = sorted(self.steps_, key=lambda step: not isinstance(step, RelatedAggregate))
+        own = fused(operation for step in steps for operation in step.operations_)
         return [*own, *(Watch(feature, text) for feature, text in self.dependable_.items())]
 
     def fit(self, X: Any, y: Any = None, **rows: Any) -> Self:
@@ -108,10 +116,12 @@ class Recipe(Step):
     def fit_with(self, table: pl.DataFrame, training: Training, y: Any) -> pl.DataFrame:
         """Fit on the folds of `training`. The result still has the columns of `drop`."""
         self.columns_in_, self.steps_ = table.columns, []
-        lineage = {name: [name] for name in table.columns}
+        labels = training.related.labels if training.related else ()
+        lineage = {name: [name] for name in (*table.columns, *labels)}
         self.derived_ = []
         self.cross_fitted_ = []
         read: set[str] = set()
+        self._compute_related(training)
         for position, unfitted in enumerate(self.steps):
             with self.blaming(position):
                 step = _copy(unfitted)
@@ -134,6 +144,15 @@ class Recipe(Step):
         self.sources_ = {name: lineage[name] for name in table.columns if name not in self.drop}
         return table
 
+    def _compute_related(self, training: Training) -> None:
+        """Pass over each link once for all steps, which then find their columns made."""
+        steps = {at: one for at, one in enumerate(self.steps) if isinstance(one, RelatedAggregate)}
+        for position, step in steps.items():
+            with self.blaming(position):
+                step.plan(required(training.related))
+        if steps:
+            compute_together(list(steps.values()), required(training.related))
+
     def _fit_step(
         self, step: Step, table: pl.DataFrame, training: Training, y: Any
     ) -> pl.DataFrame:
@@ -141,7 +160,7 @@ class Recipe(Step):
         is_crossed = isinstance(step, CrossFitted)
         unseen = {*self.drop, *(self.cross_fitted_ if is_crossed else ())}
         shown = without(table, list(unseen - set(named_columns(step))))
-        if isinstance(step, CrossFitted):
+        if isinstance(step, CrossFitted | RelatedAggregate):
             return extended(table, step.fit_with(shown, training))
         with config_context(transform_output="default"):
             result = step.fit_transform(shown, y)

@@ -16,8 +16,10 @@ from woodlot.annotations import fits
 from woodlot.errors import WoodlotError, suggestion
 from woodlot.features.base import COLUMN_ARGUMENTS, Step, references
 from woodlot.features.origin import Origin
+from woodlot.related.links import Link
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks links. A file without any is still written as that."""
 MAX_BYTES = 1_000_000
 MAX_FEATURES = 2_000
 
@@ -38,13 +40,14 @@ def spell_recipe(
     mined: Sequence[str],
     origin: Origin | None,
     notes: Mapping[str, str],
+    links: Sequence[Link],
 ) -> str:
     """Return the text of a recipe file."""
     entries = [_entry(step) for step in steps]
     names = {entry.get("name") for entry in entries}
     referred = {name for entry in entries for name in references(entry)}
     raw_drop = [name for name in drop if name not in names]
-    blocks = [_HEADER + f"format = {FORMAT}\n"]
+    blocks = [_HEADER + f"format = {FORMAT if links else 1}\n"]
     if raw_drop:
         comment = "# Columns that features may read, but that the model does not get as they are.\n"
         blocks.append(comment + _lines({"drop": raw_drop}))
@@ -53,6 +56,7 @@ def spell_recipe(
             "# Lets a score on these same rows choose the mined features again in each fold.\n"
         )
         blocks.append(f"{comment}[mined_on]\n{_lines(asdict(origin))}")
+    blocks += [f"[[link]]\n{_lines(link.settings())}" for link in links]
     for entry in entries:
         name = entry.get("name", "")
         flags = {"hidden": name in drop, "mined": name in mined, "alias": name in referred and name}
@@ -87,7 +91,9 @@ def read_recipe(path: str | PathLike[str]) -> dict[str, Any]:
         mined += [name] * is_mined
         renamed |= {alias: name} if alias else {}
     origin = Origin(**document["mined_on"]) if "mined_on" in document else None
-    return {"steps": steps, "drop": drop, "mined": mined, "origin": origin, "places": places}
+    links = [Link(**entry) for entry in document.get("link", [])]
+    settings = {"links": links, "mined": mined, "origin": origin, "places": places}
+    return {"steps": steps, "drop": drop} | settings
 
 
 def step_types() -> dict[str, type[Step]]:
@@ -181,14 +187,17 @@ def _load(path: Path) -> tuple[str, dict[str, Any]]:
 
 def _check_document(document: dict[str, Any], path: object) -> None:
     version = document.get("format", FORMAT)
-    if version != FORMAT:
+    if version not in (1, FORMAT):
         raise WoodlotError(
-            f"{path} has format {version!r}, and this release reads format {FORMAT}. "
+            f"{path} has format {version!r}, and this release reads up to format {FORMAT}. "
             "Upgrade woodlot."
         )
-    expected = {"format": int, "drop": list[str], "mined_on": dict, "feature": list[dict[str, Any]]}
+    blocks = dict.fromkeys(("link", "feature"), list[dict[str, Any]])
+    expected = {"format": int, "drop": list[str], "mined_on": dict} | blocks
     try:
         _check_settings(document, expected, "A recipe")
+        for entry in document.get("link", []):
+            _check_settings(entry, get_type_hints(Link), "A link", required=["table", "on"])
         if "mined_on" in document:
             origin, hints = document["mined_on"], get_type_hints(Origin)
             _check_settings(origin, hints, "[mined_on]", required=list(hints))

@@ -78,7 +78,9 @@ class RelatedAggregate(Feature):
         of = " × ".join(filter(None, (self.of, self.multiplied_by)))
         parts = [f"{self.table}:", _WORDS.get(self.statistic, "").format(of=of, unit=unit)]
         if self.where is not None:
-            parts.append(f"where {self.where} is {'missing' if self.equals is None else self.equals}")
+            parts.append(
+                f"where {self.where} is {'missing' if self.equals is None else self.equals}"
+            )
         if self.window is not None:
             parts.append(f"in the last {_spelled_span(self.window, unit)}")
         return " ".join(parts)
@@ -103,7 +105,9 @@ class RelatedAggregate(Feature):
         route, statistic = related.route(self.table), self.statistic
         require_choice("statistic", statistic, list(_WORDS))
         if not route.clocks and (statistic in _NEED_TIMES or self.window is not None):
-            raise WoodlotError(f"This needs a time, both for the rows and in the link {route.link}.")
+            raise WoodlotError(
+                f"This needs a time, both for the rows and in the link {route.link}."
+            )
         if self.window is not None and (statistic == "distinct" or not 0 < self.window < 2**53):
             raise WoodlotError("A window is above 0, and is not for distinct values.")
         needed = "where" if statistic == "share" else "of" * ("{of}" in _WORDS[statistic])
@@ -125,11 +129,15 @@ class RelatedAggregate(Feature):
             takes_any = is_plain and self.statistic in _TAKE_ANY_KIND
             value = _slot(field_of(route, self.of), "value" if takes_any else "number")
             if self.multiplied_by is not None:
-                value = call("multiply", value, _slot(field_of(route, self.multiplied_by), "number"))
+                value = call(
+                    "multiply", value, _slot(field_of(route, self.multiplied_by), "number")
+                )
         if self.where is None:
             return value
         level = _slot(field_of(route, self.where), "level")
-        test = call("is_missing", level) if self.equals is None else call("equals", level, self.equals)
+        test = (
+            call("is_missing", level) if self.equals is None else call("equals", level, self.equals)
+        )
         return test if self.statistic == "share" else call("if", test, value or 1.0, None)
 
     def _age(self, route: Route, field: Field, now: Clock | None) -> list[Operation]:
@@ -162,7 +170,9 @@ def required(related: Related | None) -> Related:
 def field_of(route: Route, name: str) -> Field:
     """Return a column of a route, or say that there is none."""
     if name not in route.fields:
-        raise WoodlotError(f"{route.name!r} has no column {name!r}.{suggestion(name, route.fields)}")
+        raise WoodlotError(
+            f"{route.name!r} has no column {name!r}.{suggestion(name, route.fields)}"
+        )
     return route.fields[name]
 
 

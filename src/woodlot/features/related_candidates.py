@@ -37,7 +37,9 @@ def plain_steps(related: Related) -> Iterator[RelatedAggregate]:
                 yield _step(route, "value", of=name)
             elif not is_date(field.values):
                 is_text = field.values.dtype == pl.String
-                yield _step(route, "last" if route.clocks else "value" if is_text else "mean", of=name)
+                yield _step(
+                    route, "last" if route.clocks else "value" if is_text else "mean", of=name
+                )
 
 
 def candidate_steps(related: Related) -> Iterator[RelatedAggregate]:
@@ -60,7 +62,9 @@ def level_fields(related: Related) -> Iterator[tuple[Route, str]]:
             yield from ((route, name) for name, field in fields.items() if _holds_levels(field))
 
 
-def _aggregates(route: Route, fields: dict[str, Field], survey: Survey) -> Iterator[RelatedAggregate]:
+def _aggregates(
+    route: Route, fields: dict[str, Field], survey: Survey
+) -> Iterator[RelatedAggregate]:
     windows = _windows(route, survey)
     for window in (None, *windows):
         yield _step(route, "count", window=window)
@@ -99,7 +103,7 @@ def _aggregates(route: Route, fields: dict[str, Field], survey: Survey) -> Itera
 
 
 def _windows(route: Route, survey: Survey) -> list[float]:
-    """Return round spans from about the usual time since an event to the usual length of history."""
+    """Return round spans from the usual time since an event to the usual length of history."""
     spans = np.array(_DAYS if route.unit == "day" else _ROUND_NUMBERS)
     is_hourly = route.unit == "day" and survey.usual_span > 7
     shortest = max(survey.usual_recency, 1 / 24 if is_hourly else 0)
@@ -113,7 +117,7 @@ def _routes(related: Related) -> list[Route]:
         route
         for route in related.routes.values()
         if not route.is_joined
-        and route.table.name not in related.hidden
+        and f"{route.table.name}.*" not in related.hidden
         and related.surveys[route.name].match_rate
     ]
 

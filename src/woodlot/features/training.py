@@ -12,6 +12,7 @@ from scipy.sparse import coo_array, csc_array
 from woodlot.arrays import Floats
 from woodlot.data.target import Target
 from woodlot.errors import WoodlotError, counted
+from woodlot.related.linked import Related
 from woodlot.tables import nameless, to_series
 from woodlot.tables.numbering import Codes, number_groups
 
@@ -39,6 +40,7 @@ class Training:
     seed: int = 0
     n_jobs: int | None = None
     max_reference: int | None = None
+    related: Related | None = None
     # The proxy model's residuals by fold, left here for the others by the first step to ask.
     residuals: list[Floats] = field(default_factory=list, init=False)
 
@@ -75,6 +77,7 @@ class Training:
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups.gather(rows),
             times=None if self.times is None else self.times.gather(rows),
+            related=self.related and self.related.take(rows),
         )
 
     @property

@@ -57,7 +57,7 @@ def describe(
 ) -> MinedFeature:
     """Gather the evidence for one column of the training table."""
     seen = values.head(_SEEN_ROWS)
-    cells = [raw[name].head(_SEEN_ROWS) for name in sources[:_MAX_SHOWN_SOURCES]]
+    cells = [raw[name].head(_SEEN_ROWS) for name in sources[:_MAX_SHOWN_SOURCES] if name in raw]
     examples = []
     for row in _example_rows(seen, cells):
         value = seen[row]

@@ -5,6 +5,7 @@ from itertools import chain
 
 from woodlot.mining import propose_combinations, propose_groups, propose_parts
 from woodlot.mining.pool import Candidate
+from woodlot.mining.propose_related import related_features
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Proposer, Search, Shortlist
 
@@ -77,7 +78,13 @@ def left_out_columns(search: Search) -> Iterator[Shortlist]:
     yield search.shortlist(left_out, len(left_out))
 
 
-PROPOSERS: list[Proposer] = [evident_parts, combinations, target_encodings, left_out_columns]
+PROPOSERS: list[Proposer] = [
+    related_features,
+    evident_parts,
+    combinations,
+    target_encodings,
+    left_out_columns,
+]
 
 
 def _keys(search: Search) -> list[Candidate]:

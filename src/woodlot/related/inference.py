@@ -20,11 +20,11 @@ from woodlot.tables.formats.databases import ForeignKey
 _OVERLAP, _CONTAINMENT = 0.5, 0.9
 _MIN_NAMELESS_KEYS = 3
 MAX_LATE_SHARE = 0.01
-"""A few dates after the row's time are slips of the pen; more mean that a column is of the future."""
+"""A few dates after the row's time are typing errors; more come from the future."""
 
 
 class LinksInDoubt(WoodlotError):
-    """The links cannot be told from the tables. `sure` ones, and `choices` by table, can be given."""
+    """The tables leave links open. It holds the `sure` links, and the `choices` by table."""
 
     def __init__(self, sure: list[Link], choices: dict[str, list[Link]]) -> None:
         self.sure, self.choices = sure, choices

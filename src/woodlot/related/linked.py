@@ -42,10 +42,11 @@ class Related:
 
     Attributes:
         rows: Which rows of `main` are meant, in a fold or a sample; None for all.
-        hidden: Columns that give no features: keys of the main table, and any `table.column`.
+        hidden: The columns that give no features, as `table.column`, or `table.*` for all.
     """
 
     main: pl.DataFrame
+    schema: Schema
     now: Clock | None
     links: list[Link]
     routes: dict[str, Route]
@@ -62,38 +63,55 @@ class Related:
         time: str | None,
         related: Any,
         links: Iterable[Link] | None,
-        options: ReadOptions | None = None,
-        own_sources: Sequence[Any] = (),
+        options: ReadOptions | None,
+        own_sources: Sequence[Any],
     ) -> Self:
-        """Read and link the tables of `related`. `own_sources` are the main table's, then others'
-        that a folder or database may hold too."""
+        """Read and link the tables of `related`.
+
+        `own_sources` are the main table's and any test table's, which a folder may hold too.
+        """
         links = [links] if isinstance(links, Link) else list(links or ())
         given = named_tables(related, options)
-        main = replace(main, name=name_of(own_sources[0], options) if own_sources else "")
+        main = replace(main, name=name_of(own_sources[0], options))
         if links:
             wanted = _tables_of(links, given)
         else:
-            is_own = (any(same_table(t, one, options) for one in own_sources) for t in given.values())
+            is_own = (
+                any(same_table(t, one, options) for one in own_sources) for t in given.values()
+            )
             wanted = [name for name, own in zip(given, is_own, strict=True) if not own]
         tables = {name: Table.read(name, given[name]) for name in wanted}
         if links:
-            links = Linker(main, tables, time).complete([_exact(one, main, tables) for one in links])
+            links = Linker(main, tables, time).complete(
+                [_exact(one, main, tables) for one in links]
+            )
         else:
             sources = {name: given[name].source for name in wanted}
-            declared = declared_keys(sources | {main.name: one for one in own_sources[:1]})
+            declared = declared_keys(sources | {main.name: own_sources[0]})
             links = Linker(main, tables, time, declared).infer()
         return cls._of(main, time, list(dict.fromkeys(links)), tables)
 
     @classmethod
-    def _of(cls, main: Table, time: str | None, links: list[Link], tables: dict[str, Table]) -> Self:
+    def _of(
+        cls, main: Table, time: str | None, links: list[Link], tables: dict[str, Table]
+    ) -> Self:
         for link in links if time in main.dates else ():
             if link.time in tables[link.table].dates:
-                tables[link.table] = tables[link.table].on_clock_of(link.time, main.schema[str(time)])
+                tables[link.table] = tables[link.table].on_clock_of(
+                    link.time, main.schema[str(time)]
+                )
         now = None if time is None else Clock(time, main.rows[time])
         keys = [key for link in links if link.parent is None for key in link.parent_keys]
         rows = pl.DataFrame({name: main.rows[name] for name in filter(None, [*keys, time])})
         sources = Tables({link.table: tables[link.table].source for link in links})
-        related = cls(rows, now, links, plan_routes(links, tables, now), sources)
+        related = cls(
+            rows,
+            main.schema.select(rows.columns),
+            now,
+            links,
+            plan_routes(links, tables, now),
+            sources,
+        )
         for route in related.routes.values():
             related.surveys[route.name] = related._survey(route)
             _tell_of(route, related.surveys[route.name], now)
@@ -105,6 +123,21 @@ class Related:
         if self.main.height <= SHARED_UP_TO_ROWS:
             return replace(self, rows=rows)
         return replace(self, main=self.main[rows], _computed={})
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that are meant."""
+        return self.main.height if self.rows is None else len(self.rows)
+
+    @property
+    def times(self) -> pl.Series | None:
+        """Those rows' times."""
+        return self.now and self.with_keys(pl.DataFrame())[self.now.slot].alias("")
+
+    def with_keys(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Add the key and time columns to a table of the same rows that lacks some of them."""
+        keys = self.main if self.rows is None else self.main[self.rows]
+        return pl.DataFrame(table.to_dict() | keys.to_dict())
 
     def hiding(self, names: Collection[str]) -> Self:
         """Return the same with more `hidden` columns."""
@@ -119,16 +152,18 @@ class Related:
 
     @property
     def labels(self) -> list[str]:
-        """Each table's name, and each of its columns as `table.column`."""
+        """Each table's columns as `table.column`, and `table.*` for its rows."""
         tables = {route.table.name: route.table.schema.names for route in self.routes.values()}
-        return [*tables, *(f"{table}.{name}" for table, names in tables.items() for name in names)]
+        return [f"{table}.{name}" for table, names in tables.items() for name in ("*", *names)]
 
     def columns(self, requests: Sequence[Sequence[Operation]]) -> list[pl.Series]:
         """Return, for each list of operations, the one aggregate that its last operation writes."""
         nameless = [_renamed(operations, "") for operations in requests]
         new = list(dict.fromkeys(one for one in nameless if one not in self._computed))
         names = [f"⟨request {at}⟩" for at in range(len(new))]
-        operations = fused(each for pair in zip(new, names, strict=True) for each in _renamed(*pair))
+        operations = fused(
+            each for pair in zip(new, names, strict=True) for each in _renamed(*pair)
+        )
         with no_notices():
             made = run(operations, self.main.to_dict(), self.tables)
         self._computed.update(zip(new, (made[name].alias("") for name in names), strict=True))
@@ -170,7 +205,7 @@ class Related:
         assert history.time is not None
         assert history.cutoff is not None
         with no_notices():
-            events = run(history.joins, route.table.rows.to_dict(), self.tables)
+            events = run(history.key_joins, route.table.rows.to_dict(), self.tables)
         ticks, unit = ticks_of(history.time.column(events).drop_nulls().unique().sort())
         if route.table.long is None:
             last = np.nanmax(ticks_of(history.cutoff.column(self.main.to_dict()))[0])
@@ -188,7 +223,9 @@ def spelled(link: Link) -> str:
 def _tables_of(links: list[Link], given: Mapping[str, Any]) -> list[str]:
     if strangers := [link for link in links if not isinstance(link, Link)]:
         raise WoodlotError(f"links takes woodlot.Link objects, not {strangers[0]!r}.")
-    names = list(dict.fromkeys(name for link in links for name in (link.table, link.parent) if name))
+    names = list(
+        dict.fromkeys(name for link in links for name in (link.table, link.parent) if name)
+    )
     for name in names:
         if name not in given:
             advice = suggestion(name, given) or f" There are: {', '.join(given)}."

@@ -53,7 +53,7 @@ class Route:
         name: The table's, and where several routes reach it, what tells this one apart.
         history: Finds the table's rows for a row of the main table.
         before: The operations that give that row its keys.
-        clocks: The times that an event must be later than, as slots of its table.
+        clocks: An event's own time and those of its parents, of which the latest counts.
     """
 
     name: str
@@ -64,6 +64,8 @@ class Route:
     before: tuple[History, ...] = ()
     clocks: tuple[Clock, ...] = ()
     children: tuple["Route", ...] = ()
+    unit: str = "day"
+    """What a window along it is measured in."""
 
     @cached_property
     def is_lookup(self) -> bool:
@@ -178,6 +180,8 @@ def _route(name: str, link: Link, table: Table, parent: Route | None, now: Clock
     if route.clocks and now:
         time, cutoff = paired_clocks(route.clocks, now)
         route.history = replace(route.history, time=time, cutoff=cutoff)
+        if numbers := [one for one in (*route.clocks, now) if not is_date(one.values)]:
+            route.unit = "year" if are_years(numbers[0].values) else now.slot
     return route
 
 

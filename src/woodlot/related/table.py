@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from woodlot.runtime.events import LongTable, key_levels
+from woodlot.runtime.events import key_levels
 from woodlot.runtime.long_tables import PartitionedTable, long_partitions
 from woodlot.runtime.related import naming_table
+from woodlot.runtime.related_tables import LongTable
 from woodlot.runtime.slots import Slot
 from woodlot.tables import Column, Schema, nameless
 from woodlot.tables.collection import NamedTable

@@ -77,7 +77,7 @@ def plot_effect(model: "AutoModel", table: Any, feature: str) -> Figure:
 
     `feature` is one of `model.features_`, raw or mined. It is set to each of its usual values.
     """
-    features = model.miner_.transform(table)
+    features = model.miner_.transform(table, related=model.program_.tables)
     if features.is_empty():
         raise WoodlotError("The table has no rows, so there is nothing to plot.")
     classes = [str(label) for label in getattr(model, "classes_", [])]

@@ -1,18 +1,18 @@
 """The operation that reads a related table: what a row's key had done before the row's time."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, Literal, NamedTuple, Protocol, get_args, runtime_checkable
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 
 from woodlot.arrays import Floats
-from woodlot.errors import WoodlotError, counted, notify
+from woodlot.errors import counted, notify
 from woodlot.runtime.formulas import Call, Formula, spelled
 from woodlot.runtime.operations import Operation, lineage, names_in, needed_for, needs, run
+from woodlot.runtime.related_tables import Tables as Tables
 from woodlot.runtime.slices import Timeline, first_not_before
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Columns, Slot, finite, is_date
 from woodlot.tables.keys import KeyIndex
@@ -87,14 +87,14 @@ class History(Operation):
     longest_gap: float | None = None
 
     def sources(self) -> dict[str, list[str]]:
-        """A source is `table.column`, or the table where only its rows are counted."""
+        """A source is `table.column`, or `table.*` where only its rows are counted."""
         joined, own = lineage(self.joins, with_scratch=True), self.table_reads()
 
         def labels(value: Formula | None) -> list[str]:
             roots = [root for name in _names(value) for root in joined.get(name, [name])]
             return [f"{self.table_name}.{root}" if root in own else root for root in roots]
 
-        return {one.name: labels(one.value) or [self.table_name] for one in self.aggregates}
+        return {one.name: labels(one.value) or [f"{self.table_name}.*"] for one in self.aggregates}
 
     def reads(self) -> list[str]:
         ends = (end for one in self.aggregates for end in (one.start, one.end))
@@ -104,19 +104,29 @@ class History(Operation):
         """Name the columns of the table that are needed."""
         return needs(self.joins, _names(*self.keys, self.time, *self._values))
 
-    def on_tables(self, columns: Columns, tables: "Tables | None") -> Columns:
+    def on_tables(self, columns: Columns, tables: Tables | None) -> Columns:
         tables = tables or Tables()
         table = tables[self.table_name]
         if isinstance(table, pl.DataFrame):
-            summary = self.summarise(columns, tables)
+            link = self.table_name, self.keys, self.time
+            index = tables.once(link, lambda: self.index(table, tables))
+            summary = self.summarise(columns, tables, index)
         else:
             summary = table.summarise(self, columns, tables)
         self._watch(summary, columns)
         return summary.columns
 
-    def summarise(self, columns: Columns, tables: "Tables") -> Summary:
-        """Compute the aggregates from a table that is in memory."""
-        index = tables.index(self)
+    @property
+    def key_joins(self) -> list[Operation]:
+        """Those of `joins` that an event's key and time come from."""
+        return needed_for(self.joins, _names(*self.keys, self.time))
+
+    def index(self, events: pl.DataFrame, tables: Tables) -> "EventIndex":
+        """Sort the table's rows, or a part of them, by key and time."""
+        return EventIndex(events, run(self.key_joins, events.to_dict(), tables), self)
+
+    def summarise(self, columns: Columns, tables: Tables, index: "EventIndex") -> Summary:
+        """Compute the aggregates from events that are in memory."""
         events, low, high, cutoffs = index.histories(self, columns)
         table = {name: index.table[name][events] for name in self._value_reads}
         table = run(needed_for(self.joins, _names(*self._values)), table, tables)
@@ -182,44 +192,6 @@ class History(Operation):
     def _value_reads(self) -> list[str]:
         names = _names(*self._values)
         return needs(needed_for(self.joins, names), names)
-
-
-@runtime_checkable
-class LongTable(Protocol):
-    """A related table that is not held in memory."""
-
-    def summarise(self, history: History, columns: Columns, tables: "Tables") -> Summary:
-        """Return what `History.summarise` would."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Tables:
-    """Typed related tables by name. Each is sorted once for each link that reads it."""
-
-    frames: Mapping[str, pl.DataFrame | LongTable] = field(default_factory=dict)
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self.frames:
-            raise WoodlotError(
-                f"The model reads the related table {name!r}. Give it with related= (--related)."
-            )
-        return self.frames[name]
-
-    def index(self, history: History) -> "EventIndex":
-        """Return a table's events in the order that `history` needs."""
-        link = history.table_name, history.keys, history.time
-        if link not in self._indexes:
-            joins = needed_for(history.joins, _names(*history.keys, history.time))
-            table = self[history.table_name]
-            self._indexes[link] = EventIndex(table, run(joins, table.to_dict(), self), history)
-        return self._indexes[link]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"frames": self.frames}
-
-    @cached_property
-    def _indexes(self) -> dict[tuple[Any, ...], "EventIndex"]:
-        return {}
 
 
 class EventIndex:

@@ -15,6 +15,7 @@ from woodlot.runtime.attribution import parts_of
 from woodlot.runtime.layers import Method
 from woodlot.runtime.operations import lineage
 from woodlot.runtime.program import Program
+from woodlot.tables.parse.cells import as_text
 
 _ROWS_SHOWN = 3
 _REASONS_SHOWN = 15
@@ -167,7 +168,13 @@ def explain(
     sources = lineage(program.operations, with_scratch=True)
     shares = [program.shares.get(name) or _evenly(sources.get(name, [name])) for name in features]
     credited = {name for one in shares for name in one}
-    shown = [name for name in table.columns if name in credited]
+    values = {name: table[name] for name in table.columns if name in credited}
+    for source in sorted(credited.difference(values)):
+        own = [at for at, one in enumerate(shares) if source in one]
+        values[source] = _leading(
+            [columns[features[at]].alias(features[at]) for at in own], by_feature[:, own], source
+        )
+    shown = list(values)
     contributions = by_feature @ np.array(
         [[one.get(name, 0.0) for name in shown] for one in shares]
     )
@@ -175,9 +182,21 @@ def explain(
         used += _SHARED
     # What no column can carry, such as a clipped score where nothing contributes, is in the base.
     base = outputs[chosen] - contributions.sum(axis=1)
-    values = pl.DataFrame({name: table[name] for name in shown})
     is_probability = program.classes is not None
-    return Explanation(values, contributions, base, outputs[chosen], names, is_probability, used)
+    return Explanation(
+        pl.DataFrame(values), contributions, base, outputs[chosen], names, is_probability, used
+    )
+
+
+def _leading(features: list[pl.Series], sizes: NDArray[np.float64], source: str) -> pl.Series:
+    """A related column has no value in a row, so show its feature that counts most there."""
+    texts = []
+    for feature in features:
+        values, what = feature.alias(""), feature.name.partition(": ")[2] or feature.name
+        values = values.round_sig_figs(6) if values.dtype.is_float() else values
+        is_plain = source.endswith(f".{what}")
+        texts.append(as_text(values).fill_null("missing") + ("" if is_plain else f" ({what})"))
+    return pl.concat(texts)[np.abs(sizes).argmax(axis=1) * len(sizes) + np.arange(len(sizes))]
 
 
 def _evenly(names: list[str]) -> dict[str, float]:

@@ -4,7 +4,7 @@ One pass keeps the events of the keys that are asked for, and deals them by key 
 part then holds whole histories, and is aggregated as a table of its own.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -108,7 +108,9 @@ def _summarise(
     position: int,
     events: pl.DataFrame,
 ) -> Summary:
-    return history.summarise(rows[places[position]].to_dict(), others, history.index(events, others))
+    return history.summarise(
+        rows[places[position]].to_dict(), others, history.index(events, others)
+    )
 
 
 def _sample(n_rows: int, position: int, part: Any) -> pl.DataFrame:

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.runtime.formulas import Formula, slots_in, spelled
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, Slot, is_scratch
 from woodlot.tables.numbering import per_distinct
-
-if TYPE_CHECKING:
-    from woodlot.runtime.events import Tables
 
 
 class Operation:
@@ -31,7 +29,7 @@ class Operation:
         """Return the slots that the operation writes."""
         raise NotImplementedError
 
-    def on_tables(self, columns: Columns, tables: "Tables | None") -> Columns:
+    def on_tables(self, columns: Columns, tables: Tables | None) -> Columns:
         """Like `on_columns`, for an operation that reads related tables too."""
         return self.on_columns(columns)
 
@@ -156,9 +154,7 @@ class Python(Operation):
         return pl.DataFrame({"attribute": names, "value": values})
 
 
-def run(
-    operations: Iterable[Operation], columns: Columns, tables: "Tables | None" = None
-) -> Columns:
+def run(operations: Iterable[Operation], columns: Columns, tables: Tables | None = None) -> Columns:
     """Return `columns` with all that the operations write, scratch slots included."""
     columns = dict(columns)
     for operation in operations:

@@ -87,22 +87,30 @@ class Program:
         options = self.reading(options)
         return replace(self, tables=conform_tables(self.related, related, options))
 
-    def predict(self, rows: Any, options: ReadOptions | None = None) -> NDArray[Any]:
+    def predict(
+        self, rows: Any, options: ReadOptions | None = None, related: Any = None
+    ) -> NDArray[Any]:
         """Return a class or a value for each row of a file or frame, or for a dict that is one."""
-        outputs = self.outputs(rows, options)
+        outputs = self.with_related(related, options).outputs(rows, options)
         return outputs[:, 0] if self.classes is None else self.classes[self.decide(outputs)]
 
-    def predict_proba(self, rows: Any, options: ReadOptions | None = None) -> Floats:
+    def predict_proba(
+        self, rows: Any, options: ReadOptions | None = None, related: Any = None
+    ) -> Floats:
         """Return each row's probability of each of `classes`."""
         if self.classes is None:
             raise WoodlotError("This is a regression model, which has no class probabilities.")
-        return self.outputs(rows, options)
+        return self.with_related(related, options).outputs(rows, options)
 
     def predict_interval(
-        self, rows: Any, coverage: float = 0.9, options: ReadOptions | None = None
+        self,
+        rows: Any,
+        coverage: float = 0.9,
+        options: ReadOptions | None = None,
+        related: Any = None,
     ) -> Floats:
         """Return each row's low and high end; about `coverage` of new values lie between."""
-        return self.around(self.predict(rows, options), coverage)
+        return self.around(self.predict(rows, options, related), coverage)
 
     def around(self, predicted: Floats, coverage: float) -> Floats:
         """Return the intervals of values that are already predicted."""
@@ -244,6 +252,7 @@ def preceded_by(steps: list[Any], program: Program | None) -> Program | None:
     if program is None or not steps:
         return program
     if hasattr(steps[0], "recipe_") and steps[0].encoder_ is None:
+        program = replace(program, related=steps[0].related_)
         schema, steps[0] = steps[0].schema_, steps[0].recipe_
     if program.schema is not None or not all(hasattr(step, "operations_") for step in steps):
         return None

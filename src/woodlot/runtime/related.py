@@ -1,10 +1,12 @@
 """Reading the related tables that a model is given at prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from woodlot.errors import WoodlotError, suggestion
-from woodlot.runtime.events import Tables
+from woodlot.runtime.long_tables import PartitionedTable, long_partitions
+from woodlot.runtime.related_tables import Tables
 from woodlot.tables import ReadOptions, Schema
 from woodlot.tables.collection import NamedTable, named_tables
 
@@ -27,7 +29,16 @@ def conform_tables(
 
 
 def _conformed(name: str, table: NamedTable, schema: Schema) -> Any:
-    try:
+    with naming_table(name):
+        if partitions := long_partitions(table.source):
+            return PartitionedTable(*partitions, schema, table.options)
         return schema.conform(*table)
+
+
+@contextmanager
+def naming_table(name: str) -> Iterator[None]:
+    """Say which table an error is about."""
+    try:
+        yield
     except WoodlotError as error:
         raise WoodlotError(f"Related table {name!r}: {error}") from None

@@ -57,6 +57,14 @@ def name_of(source: Any, options: ReadOptions | None = None) -> str:
     return str(options.sheet) if options and options.sheet else _ENDING.sub("", Path(source).name)
 
 
+def same_table(table: NamedTable, source: Any, options: ReadOptions | None) -> bool:
+    """Tell whether a listed table is the one that `source` names."""
+    if not all(isinstance(one, str | os.PathLike) for one in (table.source, source)):
+        return table.source is source
+    is_same_sheet = table.options.sheet in (None, options and options.sheet)
+    return is_same_sheet and _resolved(table.source) == _resolved(source)
+
+
 def declared_keys(tables: Mapping[str, Any]) -> list[ForeignKey]:
     """Return the foreign keys among those of the sources that are in a database, by their names."""
     names = {address: name for name, source in tables.items() if (address := split_address(source))}
@@ -88,6 +96,10 @@ def _tables_in(source: str, options: ReadOptions) -> Iterator[tuple[str, NamedTa
             yield sheet, NamedTable(source, replace(options, sheet=sheet))
     else:
         yield name_of(source), NamedTable(source, options)
+
+
+def _resolved(source: Any) -> Path:
+    return Path(source).expanduser().resolve()
 
 
 def _holds_parts(folder: Path) -> bool:

@@ -1,16 +1,20 @@
 """A look at a file before any training: its columns and what the audit makes of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from woodlot.audit.checks import Audit, audit
 from woodlot.audit.profile import ColumnProfile, profile
+from woodlot.audit.related import audit_related
 from woodlot.data.target import Target, TaskChoice
 from woodlot.errors import counted
 from woodlot.features.base import as_names
+from woodlot.related.linked import Related
+from woodlot.related.links import Link
+from woodlot.related.table import Table
 from woodlot.results import Result
 from woodlot.tables import ReadOptions, find_column, read_source
 from woodlot.workflow.training_file import Roles, read_training_file
@@ -24,6 +28,8 @@ class Inspection(Result):
     target: Target | None
     columns: list[ColumnProfile]
     audit: Audit
+    links: Sequence[str] = ()
+    """A sentence for each link to a related table."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -48,7 +54,7 @@ class Inspection(Result):
             else ""
         )
         size = f"{counted(self.n_rows, 'row')}, {counted(len(self.columns), 'column')}."
-        return [size + about, *self.audit.sentences()]
+        return [size + about, *self.links, *self.audit.sentences()]
 
 
 def inspect(
@@ -57,15 +63,25 @@ def inspect(
     *,
     task: TaskChoice | None = None,
     keep: Sequence[str] = (),
+    time_column: str | None = None,
+    related: Any = None,
+    links: Sequence[Link] | None = None,
     options: ReadOptions | None = None,
 ) -> Inspection:
     """Profile and audit a path or frame. With a `target`, only the rows that have one count."""
-    keep = as_names(keep)
+    keep, aim = as_names(keep), None
     if target is None:
-        cells, _, table = read_source(source, options)
-        keep = [find_column(table.columns, name) for name in keep]
-        return Inspection(table.height, None, profile(cells, table), audit(table, None, keep))
-    train = read_training_file(source, Roles(target, keep=keep), task, options)
-    table, aim = train.dataset.table, train.dataset.target
-    columns = profile(train.cells, table.with_columns(train.dataset.labels), aim)
-    return Inspection(table.height, aim, columns, audit(table, aim, train.keep))
+        cells, schema, table = read_source(source, options)
+        keep, columns = [find_column(table.columns, name) for name in keep], profile(cells, table)
+    else:
+        train = read_training_file(source, Roles(target, keep=keep), task, options)
+        schema, table, aim = train.dataset.schema, train.dataset.table, train.dataset.target
+        keep = train.keep
+        columns = profile(train.cells, table.with_columns(train.dataset.labels), aim)
+    found = audit(table, aim, keep)
+    if related is None:
+        return Inspection(table.height, aim, columns, found)
+    time = time_column and find_column(table.columns, time_column)
+    linked = Related.read(Table("", schema, table), time, related, links, options, [source])
+    found = replace(found, excluded=[*found.excluded, *audit_related(linked, aim, keep)])
+    return Inspection(table.height, aim, columns, found, linked.sentences())

@@ -19,7 +19,7 @@ def feature_tables(
 
     A training row's target encodings leave out its own target, so the table is safe to train on.
     """
-    export = model.miner_.exporter()
+    export = model.miner_.exporter(model.program_.tables)
     for cells, table in iter_tables(source, model.schema_, model.program_.reading(options)):
         ids, target = (
             optional_column(cells, name) for name in (model.program_.id_column, model.target_.name)

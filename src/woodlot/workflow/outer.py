@@ -77,7 +77,7 @@ def score_holdout(model: AutoModel, split: Split) -> OuterScore:
     """Score a `model` that was fitted on the training rows of the split's one fold."""
     [(train, test)], dataset = split.folds, split.dataset
     with one_blas_thread():
-        outcome = _judge(model, dataset.take(train), dataset.table[test])
+        outcome = _judge(model, dataset.take(train), dataset.take(test).inputs)
     return _summarise(model, split, {"as it is": outcome})
 
 
@@ -214,7 +214,7 @@ def _run_variants(
 
 def _fit_fold(dataset: Dataset, n_jobs: int, job: tuple[_Variant, Fold]) -> _Outcome:
     variant, (train_rows, test_rows) = job
-    train, test = dataset.take(train_rows).without(variant.dropped), dataset.table[test_rows]
+    train, test = dataset.take(train_rows).without(variant.dropped), dataset.take(test_rows).inputs
     if not np.ptp(train.target.values) or not train.table.width:
         return _unlearned(train, len(test_rows))
     model = clone(variant.model).set_params(n_jobs=n_jobs)
@@ -235,7 +235,7 @@ def _unlearned(train: Dataset, n_rows: int) -> _Outcome:
 def _judge(model: AutoModel, train: Dataset, test: pl.DataFrame) -> _Outcome:
     unlearned = _unlearned(train, test.height)
     with no_notices():
-        outputs = model.program_.run(test, model.n_jobs)
+        outputs = model.program_.with_related(train.tables).run(test, model.n_jobs)
     predicted = model.scored(outputs, unlearned.predicted, None).predicted
     excluded = [each.column for each in model.audit_.excluded]
     twins = has_twin(without(train.table, excluded), test)

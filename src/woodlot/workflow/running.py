@@ -1,7 +1,7 @@
 """`run`: everything that `woodlot fit` does."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -15,14 +15,17 @@ from woodlot.budget import Budget, check_time_limit
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.features.base import as_names
+from woodlot.related.links import Link
 from woodlot.tables import ReadOptions
+from woodlot.tables.formats.databases import split_address, without_password
 from woodlot.workflow.cluster import connected
+from woodlot.workflow.linking import read_linked
 from woodlot.workflow.outer import score_holdout, score_outside
 from woodlot.workflow.outputs import check_folder, write_outputs
 from woodlot.workflow.prediction import PredictionLayout
 from woodlot.workflow.result import RunResult
 from woodlot.workflow.splits import Plan, Split, plan_score
-from woodlot.workflow.training_file import Roles, TrainingFile, read_or_sample
+from woodlot.workflow.training_file import Roles, TrainingFile, source_name
 
 Progress = Callable[[str, int, int], None]
 """Takes the name of a stage, and how many of how many steps of it are done."""
@@ -45,6 +48,8 @@ def run(
     weight: str | None = None,
     group: str | None = None,
     time_column: str | None = None,
+    related: Any = None,
+    links: Sequence[Link] | None = None,
     like_these: bool = False,
     metric: str | None = None,
     positive: Any = None,
@@ -77,7 +82,7 @@ def run(
     with recorded_notices() as notices, connected(scheduler):
         progress("Reading", 0, 1)
         roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
-        file = read_or_sample(train, roles, task, options, seed)
+        file = read_linked([train, test], roles, task, options, seed, related, links, recipe)
         plan = plan_score(file.dataset, folds, seed, file.keep, like_these)
         spared = _spared_holdout(file, plan)
         fitted = _estimator(file, positive=positive, cost=cost, threshold=threshold).set_params(
@@ -95,7 +100,11 @@ def run(
         )
         mined, features = learned.dataset, learned.features
         del learned
-        test_table, predicted = (None, None) if test is None else _predict(fitted, test, options)
+        test_table, predicted = None, None
+        if test is not None:
+            test_table, predicted = _predict(
+                fitted.with_related(file.dataset.tables), test, options
+            )
         outer = None if spared is None else score_holdout(fitted, spared)
         if plan and not spared:
             outer = score_outside(fitted, file.dataset, plan, budget, progress)
@@ -117,8 +126,9 @@ def _spared_holdout(file: TrainingFile, plan: Plan | None) -> Split | None:
 def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise WoodlotError(f"The seed is a whole number from 0 to {2**32 - 1}, not {seed}.")
-    if isinstance(test, str | PathLike) and test != "-" and not Path(test).expanduser().exists():
-        raise WoodlotError(f"There is no file {test}.")
+    is_file = isinstance(test, str | PathLike) and test != "-" and not split_address(test)
+    if is_file and not Path(test).expanduser().exists():
+        raise WoodlotError(f"There is no file {source_name(test)}.")
     if out is not None:
         check_folder(Path(out).expanduser(), [train, test], has_test=test is not None)
 
@@ -149,11 +159,20 @@ def _command(arguments: dict[str, Any]) -> str:
     def word(value: Any) -> str:
         if isinstance(value, tuple | list):
             return ",".join(map(word, value))
-        return str(value) if isinstance(value, str | int | float | PathLike) else "FILE"
+        is_plain = isinstance(value, str | int | float | PathLike)
+        return without_password(str(value)) if is_plain else "FILE"
 
     defaults = run.__kwdefaults__ or {}
     words = ["woodlot", "fit", word(arguments.pop("train"))]
     words += ["--no-mine"] * (not arguments.pop("mine"))
+    related = arguments.pop("related")
+    if isinstance(related, Mapping):
+        related = [f"{name}={word(source)}" for name, source in related.items()]
+    for source in related if isinstance(related, list | tuple) else [related]:
+        words += [] if source is None else ["--related", word(source)]
+    # The command line takes links from a recipe, such as the one that this run writes.
+    if arguments.pop("links") and arguments["recipe"] is None:
+        arguments["recipe"] = "recipe.toml"
     words += ["--like-these"] * bool(arguments.pop("like_these"))
     arguments |= asdict(arguments.pop("options") or ReadOptions())
     for name, given in arguments.items():

@@ -25,6 +25,7 @@ from woodlot.tables import (
     nameless,
     read_source,
 )
+from woodlot.tables.formats.databases import without_password
 from woodlot.tables.partitions import Partitions, is_dask_frame, read_partition
 from woodlot.workflow.long_table import Draw, PartitionedRest, PartitionReader, draw_sample
 
@@ -73,7 +74,7 @@ class TrainingFile:
 def source_name(source: Any) -> str:
     """Name a path, standard input or a frame in a sentence."""
     if isinstance(source, str | PathLike):
-        return "standard input" if source == "-" else str(source)
+        return "standard input" if source == "-" else without_password(str(source))
     return "the table"
 
 

@@ -9,7 +9,7 @@ from typer import Exit
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.files import load_model
-from woodlot.cli.options import ModelFile, TableFile, reads_tables, text_option
+from woodlot.cli.options import ModelFile, Related, TableFile, reads_tables, text_option
 from woodlot.errors import WoodlotError
 
 _MAX_COLUMNS_SHOWN = 15
@@ -22,6 +22,7 @@ def check(
     output: Annotated[
         list[str] | None, text_option("FILE", "Also write a .json or .html file. Repeat for both.")
     ] = None,
+    related: Related = None,
     options: Any = None,
 ) -> None:
     """Check whether a table is still like the training rows. Exits with 1 if it is not."""
@@ -31,7 +32,7 @@ def check(
         refuse_overwrite(path, [model, file])
         if Path(path).suffix.lower() not in (".json", ".html"):
             raise WoodlotError(f"Cannot write {path}. Give a name that ends in .json or .html.")
-    fitted = load_model(model)
+    fitted = load_model(model, related, options)
     result = woodlot.workflow.check(fitted, file, options=options)
     for path in output or ():
         if Path(path).suffix.lower() == ".json":

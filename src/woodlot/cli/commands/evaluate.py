@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.files import load_model
-from woodlot.cli.options import ModelFile, TableFile, reads_tables, text_option
+from woodlot.cli.options import ModelFile, Related, TableFile, reads_tables, text_option
 
 
 @reads_tables
@@ -21,12 +21,18 @@ def evaluate(
     group: Annotated[
         str | None, text_option("COLUMN", "Rows that share this are not independent.")
     ] = None,
+    related: Related = None,
     options: Any = None,
 ) -> None:
     """Score a model on a table that holds the answers."""
-    other = None if against is None else load_model(against)
+    other = None if against is None else load_model(against, related, options)
     assessment = woodlot.workflow.evaluate(
-        load_model(model), file, by=by, against=other, group=group, options=options
+        load_model(model, related, options),
+        file,
+        by=by,
+        against=other,
+        group=group,
+        options=options,
     )
     terminal.say(assessment.describe()[0], "bold")
     terminal.show_frame(assessment.table)

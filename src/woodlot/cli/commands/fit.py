@@ -8,6 +8,7 @@ from typer import Argument, Option
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.options import (
+    Related,
     Scheduler,
     Task,
     Verbatim,
@@ -52,6 +53,7 @@ def fit(
     like_these: Annotated[
         bool, Option("--like-these", help="New rows will share these rows' subjects and period.")
     ] = False,
+    related: Related = None,
     metric: Annotated[
         str | None, text_option("NAME", "log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.")
     ] = None,

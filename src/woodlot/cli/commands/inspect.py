@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import woodlot
 from woodlot.cli import terminal
-from woodlot.cli.options import Keep, TableFile, Task, reads_tables, text_option
+from woodlot.cli.options import Keep, Related, TableFile, Task, reads_tables, text_option
 
 
 @reads_tables
@@ -13,10 +13,22 @@ def inspect(
     target: Annotated[str | None, text_option("COLUMN", "Also look for leaks of this.")] = None,
     task: Task = None,
     keep: Keep = None,
+    time_column: Annotated[
+        str | None, text_option("COLUMN", "Each row's time, for related events.")
+    ] = None,
+    related: Related = None,
     options: Any = None,
 ) -> None:
     """Show how a table's columns are read, and which would be excluded."""
-    inspection = woodlot.workflow.inspect(file, target, task=task, keep=keep or (), options=options)
+    inspection = woodlot.workflow.inspect(
+        file,
+        target,
+        task=task,
+        keep=keep or (),
+        time_column=time_column,
+        related=related,
+        options=options,
+    )
     title, *findings = inspection.describe()
     terminal.say(title, "bold")
     terminal.show_frame(inspection.table, n_left=2)

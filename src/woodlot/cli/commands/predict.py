@@ -9,6 +9,7 @@ from woodlot.cli.files import check_output
 from woodlot.cli.options import (
     ModelFile,
     Output,
+    Related,
     Scheduler,
     TableFile,
     Verbatim,
@@ -33,14 +34,15 @@ def predict(
     ] = None,
     scheduler: Scheduler = None,
     verbatim: Verbatim = False,
+    related: Related = None,
     options: Any = None,
 ) -> None:
     """Predict the target for each row of a table."""
     from woodlot.workflow.cluster import connected
 
-    check_output(output, model, file)
+    check_output(output, model, file, *related or ())
     batches = woodlot.workflow.predictions(
-        woodlot.load_program(model),
+        woodlot.load_program(model).with_related(related, options),
         file,
         proba=proba,
         interval=interval,
