@@ -190,3 +190,16 @@ def test_bad_settings_are_named(chosen, message):
     table, y = shops(100)
     with pytest.raises(WoodlotError, match=message):
         BoostingRegressor(**chosen).fit(table, y - 1)
+
+
+def test_huge_outliers_do_not_disturb_the_median():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = np.where(rng.random(3000) < 0.01, 1e9, X[:, 0] + 0.1 * rng.normal(size=3000))
+    model = BoostingRegressor("absolute_error", random_state=0).fit(X, y)
+    assert np.median(np.abs(model.predict(X) - X[:, 0])) < 0.03
+
+
+def test_a_fit_that_diverges_says_so():
+    with pytest.raises(WoodlotError, match="Lower the learning_rate"):
+        BoostingRegressor(learning_rate=50, early_stopping=False).fit(*shops(300))

@@ -86,9 +86,10 @@ class Boosting(TreeModel):
             parts[0].predict(rows.matrix, self.n_jobs) if parts else None,
         )
         n_rounds, losses = self._boost(booster, n_rounds, held_out, held_out_weights)
-        self._adopt(
-            rows.encoder, rows.classes, Ensemble.merge([*parts, booster.ensemble(n_rounds)])
-        )
+        ensemble = Ensemble.merge([*parts, booster.ensemble(n_rounds)])
+        if not np.isfinite(ensemble.values).all():
+            raise WoodlotError("Boosting diverged. Lower the learning_rate.")
+        self._adopt(rows.encoder, rows.classes, ensemble)
         self.link_, self.n_iter_, self.gains_ = (
             link,
             n_before + n_rounds,
@@ -195,7 +196,7 @@ class Boosting(TreeModel):
             max_depth=min(self.max_depth or MAX_LEAVES, MAX_LEAVES),
             min_leaf=self.min_samples_leaf,
             l2=self.l2_regularization,
-            row_share=chosen(self.subsample, float(np.clip(30 / n_rows**0.5, 0.06, 0.7))),
+            row_share=chosen(self.subsample, float(np.clip(25 / n_rows**0.5, 0.06, 0.7))),
             column_share=self._column_count(n_columns) / n_columns,
             group_penalty=0.7,
             noise_gain=0.0 if rows.classes is None else 2.0,
@@ -215,8 +216,10 @@ class Boosting(TreeModel):
             booster.advance(step, self.n_jobs)
             checks.append(booster.n_rounds)
             losses.append(booster.loss_on(held_out, weights))
-            best = len(checks) - 1 if losses[-1] < losses[best] * (1 - self.tol) else best
-        n_kept = max(checks[int(np.argmin(losses))], 1)
+            # Outliers can make up nearly all of a loss, but not of its fall.
+            if losses[-1] < losses[best] - self.tol * min(losses[best], losses[0] - losses[best]):
+                best = len(checks) - 1
+        n_kept = max(checks[int(np.nanargmin(losses))], 1)
         return n_kept, np.interp(np.arange(n_kept + 1), checks, losses)
 
 
@@ -238,7 +241,8 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         max_features: The share of the columns that each tree may use.
         subsample: The share of the rows that each tree's splits are chosen on.
         splitter: "random" tries each number at one random quantile only.
-        tol: The share by which the held-out loss must fall within `n_iter_no_change` rounds.
+        tol: The held-out loss must fall within `n_iter_no_change` rounds by this share of
+            itself, or of its fall so far if that is less.
 
     Attributes:
         n_iter_: The trees kept: those up to the least held-out loss.
@@ -269,7 +273,7 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         early_stopping: bool | str = True,
         scoring: str = "loss",
         validation_fraction: float = 0.1,
-        n_iter_no_change: int = 15,
+        n_iter_no_change: int = 10,
         tol: float = 1e-3,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -331,7 +335,7 @@ class BoostingRegressor(TreeModelRegressor, Boosting):
         early_stopping: bool | str = True,
         scoring: str = "loss",
         validation_fraction: float = 0.1,
-        n_iter_no_change: int = 15,
+        n_iter_no_change: int = 10,
         tol: float = 1e-3,
         n_jobs: int | None = None,
         verbose: int = 0,

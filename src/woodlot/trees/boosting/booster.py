@@ -21,7 +21,9 @@ from woodlot.trees.simd import WIDTH, aligned_zeros
 _BLOCKS_WORTH_A_THREAD = 6
 _CELLS_PER_CALL = 200_000_000
 _ROUNDS_A_DRAW = 64
-_ROUNDS_A_SPREAD = 8
+# Quantile loss weights a row by one over its residual, up to a limit that is renewed this often:
+# a share of the mean residual, in which an outlier counts for only so much.
+_ROUNDS_A_SPREAD, _SPREAD_SHARE, _OUTLIER_UNITS = 8, 0.35, 2.0
 # On a logarithmic scale, a Newton step from a tiny hessian would overshoot without bound.
 _MAX_LOG_STEP = 4.0
 
@@ -119,7 +121,7 @@ class Booster:
             count = min(most, stop - self.n_rounds, _ROUNDS_A_DRAW - first)
             if self.loss.kind == state.QUANTILE:
                 if first % _ROUNDS_A_SPREAD == 0:
-                    self._rules["spread"] = self._typical_residual()
+                    self._rules["spread"] = self._spread()
                 count = min(count, _ROUNDS_A_SPREAD - first % _ROUNDS_A_SPREAD)
             self._run(first * N_STAGES, (first + count) * N_STAGES, n_jobs)
             self.n_rounds += count
@@ -160,11 +162,11 @@ class Booster:
         )
         return pack_rounds(rounds, self.codes, self._unit, self._start)
 
-    def _typical_residual(self) -> float:
+    def _spread(self) -> float:
         rows = np.flatnonzero(self._rows.terms[: self.codes.n_rows])
         rows = rows[:: len(rows) // BLOCK_ROWS + 1]
         sizes = np.abs(self._rows.targets[rows] - self._scores[0, rows])
-        return max(float(np.median(sizes)), 0.01 * float(sizes.mean()), 1e-6)
+        return max(_SPREAD_SHARE * float(np.minimum(sizes, _OUTLIER_UNITS).mean()), 1e-6)
 
     def _draw(self) -> Rounds:
         n_outputs, n_leaves, usable = self.loss.n_outputs, self.settings.max_leaves, self._columns

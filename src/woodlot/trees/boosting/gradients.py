@@ -63,7 +63,7 @@ def find_gradients(
             # The loss has no curvature. Reweighted least squares has the same minimum, and steps
             # of about the residuals' size.
             hessian = 0.5 / clip(magnitude(gradient), spread, np.inf)
-            gradient = clip(gradient * (200.0 / spread), shape - 1.0, shape)
+            gradient = clip(gradient * (100.0 / spread), shape - 1.0, shape)
         weight = load(terms, i)
         store(terms, n_rows + i, gradient * weight)
         store(terms, 2 * n_rows + i, hessian * weight)

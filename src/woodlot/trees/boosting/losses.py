@@ -8,6 +8,9 @@ from woodlot.trees.boosting.state import LOGISTIC, QUANTILE, SOFTMAX, SQUARED, T
 from woodlot.trees.jit import Array
 
 _TINY = 1e-12
+# Sums of squares of this stay within float32.
+_LARGEST = 1e12
+_ROWS_FOR_UNIT = 10_000
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,16 @@ class Loss:
     ) -> tuple[Array, float, float]:
         """Return targets that suit float32, and the offset and unit of the scores that fit them."""
         if self.kind == TWEEDIE:
-            return (targets / np.exp(start[0])).clip(0, 1e12), float(start[0]), 1.0
+            return (targets / np.exp(start[0])).clip(0, _LARGEST), float(start[0]), 1.0
         if self.kind in (LOGISTIC, SOFTMAX):
             return targets, 0.0, 1.0
         residuals = targets - start[0]
-        unit = float(np.abs(residuals) @ (weights / weights.sum())) or 1.0
-        return (residuals / unit).clip(-1e12, 1e12), float(start[0]), unit
+        # A median, so that outliers leave the other rows their precision.
+        sizes = np.abs(residuals[(weights > 0) & (residuals != 0)])
+        unit = float(np.median(sizes[:: len(sizes) // _ROWS_FOR_UNIT + 1])) if len(sizes) else 1.0
+        if self.kind == SQUARED:
+            unit = max(unit, float(sizes.max(initial=0.0)) / _LARGEST)
+        return (residuals / unit).clip(-_LARGEST, _LARGEST), float(start[0]), unit
 
     def of_rows(self, targets: Array, scores: Array) -> Array:
         """Return each row's loss, which is 0 for a perfect score. `scores` is (outputs, rows)."""

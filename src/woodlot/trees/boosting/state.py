@@ -16,7 +16,7 @@ COPIES = 4
 
 RULES = record_type(
     "loss n_outputs max_leaves free_leaves max_depth random_cuts seed",
-    # `shape` is the quantile or the Tweedie power, and `spread` a typical absolute residual.
+    # `shape` is the quantile or the Tweedie power, and `spread` a small absolute residual.
     "shape spread learning_rate l2 min_leaf row_share max_step group_penalty noise_gain",
 )
 # The tree in hand. Its gains, `noise` (what a split gains by chance) and `l2` are in its own units.
