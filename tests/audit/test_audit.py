@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, load_iris
 
+from woodlot import AutoClassifier
 from woodlot.audit.checks import audit, has_twin
 from woodlot.data.target import Target
+from woodlot.errors import Notice
 from woodlot.tables import read_table, to_series
 
 N = 400
@@ -177,7 +179,9 @@ def test_what_cannot_be_a_cause_is_excluded_even_if_nothing_else_bears_on_the_ta
 
 def test_every_exclusion_has_a_notice_that_names_keep():
     table = pl.DataFrame({"id": ROWS, "a": 1, "b": 2, "copy": CLASSES, "noise": NOISE})
-    notices = audit(table, Target.of(pl.Series(CLASSES))).notices()
+    with pytest.warns(Notice) as caught:
+        AutoClassifier("tree").fit(table, CLASSES)
+    notices = [str(each.message) for each in caught]
     assert [each.split(".")[0] for each in notices] == [
         f"Left out {names}" for names in ("'id'", "'a', 'b'", "'copy'")
     ]

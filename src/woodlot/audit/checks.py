@@ -15,7 +15,7 @@ from woodlot.audit.strength import association, predictability, predictability_b
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target
 from woodlot.display import html_summary
-from woodlot.errors import counted
+from woodlot.errors import counted, notify
 from woodlot.features.base import without
 from woodlot.tables import nameless
 from woodlot.tables.keys import Codes
@@ -37,6 +37,8 @@ class Exclusion:
     reason: str
     minable: bool = False
     is_leak: bool = False
+    repeats: bool = False
+    """Marks the key of several rows, which names none of them."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Audit:
     @property
     def id_column(self) -> str | None:
         """The best of the excluded ids to name rows by: one named like an id, a row number last."""
-        ids = [item.column for item in self.excluded if item.minable]
+        ids = [item.column for item in self.excluded if item.minable and not item.repeats]
         return min(ids, key=rank_as_id, default=None)
 
     def sentences(self) -> list[str]:
@@ -69,16 +71,14 @@ class Audit:
             lines.append(f"Found {counted(self.n_duplicates, 'duplicate row')}.")
         return lines
 
-    def notices(self) -> list[str]:
+    def announce(self) -> None:
         """Tell of every exclusion and how to undo it. Columns with one reason share a notice."""
         by_reason: dict[str, list[str]] = {}
         for item in self.excluded:
             by_reason.setdefault(item.reason, []).append(repr(item.column))
         undo = " To use a column anyway, name it in keep (--keep)."
-        return [
-            f"Left out {', '.join(names)}. {reason}{undo * ('--keep' not in reason)}"
-            for reason, names in by_reason.items()
-        ]
+        for reason, names in by_reason.items():
+            notify(f"Left out {', '.join(names)}. {reason}{undo * ('--keep' not in reason)}")
 
     def __str__(self) -> str:
         return "\n".join(self.sentences()) or "The audit found nothing."

@@ -133,6 +133,30 @@ def find_fixing_subject(dataset: Dataset) -> Dependence | None:
     return max(found, key=_priority, default=None)
 
 
+def passing_keys(dataset: Dataset) -> list[str]:
+    """Name the repeated keys of which later rows bring new values.
+
+    Such a key's number says when it was handed out. A model that takes it for a quantity makes
+    wild predictions once the numbers and the dates no longer go together as they did.
+    """
+    if dataset.times is None or len(dataset) < _MIN_ROWS:
+        return []
+    order, outcomes = nameless(dataset.times).arg_sort(), outcomes_of(dataset.target)
+    n_earlier, names = 2 * len(order) // 3, []
+    for column in dataset.table:
+        if not (column.dtype == pl.String or column.dtype.is_integer()):
+            continue
+        values = nameless(column)[order]
+        is_known = values[n_earlier:].is_in(values[:n_earlier].implode()).fill_null(True)
+        if is_known.sum() <= 0.9 * len(is_known) and values.n_unique() >= _MIN_GROUPS:
+            key = _key(column, outcomes, _FIXED[dataset.target.task])
+            if is_named_as_id(column.name) or (
+                key and key.kind == "subject" and _holds_codes(values)
+            ):
+                names.append(column.name)
+    return names
+
+
 def _priority(found: Dependence) -> tuple[bool, bool, float]:
     # Of two findings that hide about as much, one column is easier to read than several.
     return found.fixes_target, found.leads, found.flattery + 0.05 * (len(found.columns) == 1)
@@ -144,7 +168,7 @@ class _Proposal:
     grouping: Grouping
     likeness: Likeness
     is_label: bool = False
-    """Whether one column names the groups: a text, or numbers that are named as a key."""
+    """Whether one column names the groups: a text or a code, and not a measurement."""
 
 
 def _proposals(table: pl.DataFrame, target: Target, outcomes: Floats) -> list[_Proposal]:
@@ -159,7 +183,7 @@ def _proposals(table: pl.DataFrame, target: Target, outcomes: Floats) -> list[_P
     attributes = _repeats("subject", columns, outcomes, 0.5 if has_measure else fixed)
     found = [each for each in keys if each.is_label]
     # A brand's rating or a copied measurement repeats only because the brand or the row does.
-    for each in filter(None, (copies, *(key for key in keys if not key.is_label), attributes)):
+    for each in filter(None, (copies, attributes, *(key for key in keys if not key.is_label))):
         if each is copies or not any(_explains(other, each.grouping) for other in found):
             found.append(each)
     return found
@@ -208,8 +232,9 @@ def _key(column: pl.Series, outcomes: Floats, fixed: float) -> _Proposal | None:
     if not is_label and _is_quantity(values, outcomes):
         return None
     is_small = np.median(grouping.sizes[grouping.codes]) <= _MAX_SUBJECT_ROWS
-    if noun not in _CATEGORY_WORDS and (is_fixed or (is_small and (is_id or _holds_codes(values)))):
-        return _Proposal("subject", grouping, likeness, is_label)
+    is_code = is_id or _holds_codes(values)
+    if noun not in _CATEGORY_WORDS and (is_fixed or (is_small and is_code)):
+        return _Proposal("subject", grouping, likeness, is_label or is_code)
     # A text that starts with a digit is a size or a time of day, of which new rows bring no others.
     is_name = is_label and not values.head(100).cast(pl.String).str.contains(r"^\d.*\D").any()
     return _Proposal("category", grouping, likeness, True) if is_name else None
@@ -240,7 +265,9 @@ def _confirmed(
         grouping = proposal.grouping
         flattery = _shared_error(table, outcomes, grouping)
         if flattery >= _MIN_FLATTERY:
-            values = pl.Series(grouping.codes)
+            # Numbered in the key's order, the groups fall into the folds that naming it would give.
+            pairs = pl.DataFrame({"key": table[grouping.columns[0]], "group": grouping.codes})
+            values = pairs.to_struct().rank("dense").cast(pl.Int64)
             yield Dependence(proposal.kind, grouping.columns, flattery, values, proposal.likeness)
 
 

@@ -20,6 +20,7 @@ from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.linking import linked_dataset
 from woodlot.auto.miner import FeatureMiner
 from woodlot.auto.reference import Reference
+from woodlot.auto.subjects import audit_with_keys, with_known_subjects
 from woodlot.blend.calibration import (
     calibrate_probabilities,
     choose_decision_weights,
@@ -54,6 +55,8 @@ class AutoModel(BaseEstimator):
         mine: Whether to search for features.
         recipe: A `Recipe`, or the path of one, to start from.
         keep: Columns to use although the audit would exclude them.
+        like_these: New rows will be of the same subjects as these, so a key that fixes the target
+            is a feature like any other.
         metric: What the blend and the threshold aim at; by default log loss or RMSE.
         time_limit: Seconds, after which the best model so far is returned.
         n_jobs: Threads; by default all cores. The model is the same on any number.
@@ -91,6 +94,7 @@ class AutoModel(BaseEstimator):
         mine: bool = True,
         recipe: Any = None,
         keep: Sequence[str] = (),
+        like_these: bool = False,
         metric: str | None = None,
         time_limit: float | None = None,
         n_jobs: int | None = None,
@@ -102,6 +106,7 @@ class AutoModel(BaseEstimator):
         self.mine = mine
         self.recipe = recipe
         self.keep = keep
+        self.like_these = like_these
         self.metric = metric
         self.time_limit = time_limit
         self.n_jobs = n_jobs
@@ -134,6 +139,7 @@ class AutoModel(BaseEstimator):
         dataset = Dataset.read(X, y, self._task, reading := ReadOptions(**options), *per_row)
         dataset = linked_dataset(dataset, related, links, self.recipe, reading, [X])
         self.fit_dataset(dataset, started)
+        self.audit_.announce()
         return self
 
     def fit_dataset(
@@ -156,7 +162,10 @@ class AutoModel(BaseEstimator):
             decimal=self.decimal,
             date_order=self.date_order,
         )
-        learned = learn(dataset, miner, self.model, metric, budget)
+        keep = miner.kept_names(dataset.table, dataset.related)
+        found, subject = audit_with_keys(dataset, keep, self.like_these)
+        grouped = dataset if subject is None else subject.applied_to(dataset)
+        learned = learn(grouped, found, miner, self.model, metric, budget)
         self.miner_, self.task_, self.metric_ = miner, dataset.target.task, metric.name
         self.constant_ = dataset.constant()
         self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
@@ -183,6 +192,9 @@ class AutoModel(BaseEstimator):
                 held_out = self._held_out(learned.held_out, tested)
                 self.reference_ = Reference.of(learned, miner, held_out, metric)
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
+        if subject is not None:
+            self.program_ = with_known_subjects(self.program_, subject, learned, self.n_jobs)
+            miner.schema_ = cast(Schema, self.program_.schema)
         return learned
 
     def check_settings(self, dataset: Dataset) -> Metric:
@@ -311,7 +323,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     """Predicts a class from a raw table, with calibrated probabilities.
 
     It takes the arguments of `AutoModel`, and `positive`: the class that F1, precision and recall
-    are about, by default the later of two.
+    are about, by default the yes of a yes and a no, or else the rarer of two.
 
     With two classes, `cost` gives the costs of a false alarm and of a miss, such as (1, 5), and the
     cheaper decision is predicted. Or give the `threshold` for the positive class yourself.
@@ -327,6 +339,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         mine: bool = True,
         recipe: Any = None,
         keep: Sequence[str] = (),
+        like_these: bool = False,
         metric: str | None = None,
         positive: Any = None,
         cost: Cost | None = None,
@@ -342,6 +355,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             mine=mine,
             recipe=recipe,
             keep=keep,
+            like_these=like_these,
             metric=metric,
             time_limit=time_limit,
             n_jobs=n_jobs,
@@ -413,7 +427,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         self, program: Program, held_out: Floats, tested: Dataset, metric: Metric
     ) -> Program:
         classes, y, weights = tested.target.classes, tested.target.values, tested.unit_weights
-        positive = positive_position(classes, self.positive)
+        # The shares of all rows say which class is the rarer, as the tested may be only the latest.
+        commonest = np.flatnonzero(self.constant_ == self.constant_.max())
+        positive = positive_position(classes, self.positive, commonest)
         # A forest's or tree's calibration is linear, which keeps its explanations exact.
         layers = calibrate_probabilities(held_out, y, weights, self.constant_, self.model == "auto")
         scored = Scored(y, y, apply_layers(layers, held_out), weights, positive)

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
+from woodlot.audit.checks import Audit
 from woodlot.auto.miner import FeatureMiner
 from woodlot.blend.lineup import ModelChoice, lineup
 from woodlot.blend.problem import OutOfFold, Problem, Rows
@@ -59,13 +60,18 @@ class Learned:
 
 
 def learn(
-    dataset: Dataset, miner: FeatureMiner, model: ModelChoice, metric: Metric, budget: Budget
+    dataset: Dataset,
+    found: Audit,
+    miner: FeatureMiner,
+    model: ModelChoice,
+    metric: Metric,
+    budget: Budget,
 ) -> Learned:
     """Fit `miner` and a blend behind it."""
     seed = miner.random_state
     sample = sampling.sampled(dataset, seed)
     with one_blas_thread(), ExitStack() as stack:
-        features = miner.fit_dataset(sample)
+        features = miner.fit_dataset(sample, found)
         encoder = MatrixEncoder().fit(features)
         unit_weight = 1.0 if sample.weights is None else float(sample.weights.mean())
         encode = partial(_encode, miner, sample.tables, encoder, metric.name, unit_weight)

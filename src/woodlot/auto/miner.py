@@ -170,10 +170,13 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         given = related, links, self.recipe, reading, [X]
         linked = link_tables(Table("", schema, raw), training.times, *given)
         training = replace(training, related=linked)
-        return self._handed_over(self._fit(schema, raw, training, y, budget), X)
+        self.audit_ = audit(raw, target, self.kept_names(raw, linked))
+        table = self._fit(schema, raw, training, y, budget)
+        self.audit_.announce()
+        return self._handed_over(table, X)
 
-    def fit_dataset(self, dataset: Dataset) -> pl.DataFrame:
-        """Like `fit_transform`, on rows that are already typed and checked."""
+    def fit_dataset(self, dataset: Dataset, found: Audit) -> pl.DataFrame:
+        """Like `fit_transform`, on rows that are already typed, checked and audited."""
         groups, times = (
             None if column is None else nameless(column)
             for column in (dataset.groups, dataset.times)
@@ -181,6 +184,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         training = Training(len(dataset), dataset.target, dataset.weights, groups, times)
         training = replace(training, related=cast(Related | None, dataset.related))
         budget = Budget.of(self.time_limit)
+        self.audit_ = found
         return self._fit(dataset.schema, dataset.table, training, dataset.labels, budget)
 
     def _fit(
@@ -192,9 +196,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
         )
         related, self.n_features_in_ = training.related, raw.width
-        names = [*raw.columns, *(related.labels if related else ())]
-        keep = [find_column(names, name) for name in as_names(self.keep)]
-        self.audit_ = audit(raw, training.target, keep)
+        keep = self.kept_names(raw, related)
         given = self._given_recipe(raw, training.target)
         if related is not None:
             leaks = audit_related(related, training.target, keep)
@@ -275,6 +277,11 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """Refuse a recipe that does not fit the schema."""
         if not set(needs(self.recipe_.operations_, self.sources_)) <= set(self.schema_.names):
             raise ValueError("its miner reads a column that nothing makes")
+
+    def kept_names(self, raw: pl.DataFrame, related: Any) -> list[str]:
+        """Return `keep` as the table, or a related one, spells it."""
+        names = [*raw.columns, *(related.labels if related else ())]
+        return [find_column(names, name) for name in as_names(self.keep)]
 
     def _given_recipe(self, raw: pl.DataFrame, target: Target | None) -> Recipe:
         if self.recipe is None:

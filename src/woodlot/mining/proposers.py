@@ -88,7 +88,7 @@ PROPOSERS: list[Proposer] = [
 
 
 def _keys(search: Search) -> list[Candidate]:
-    keys = [item for item in (*search.raw, *search.parts) if propose_groups.is_key(item)]
+    keys = filter(propose_groups.is_key, (*search.raw, *search.ids, *search.parts))
     return sorted(keys, key=lambda item: (not item.is_text, -item.n_levels))
 
 
@@ -102,8 +102,9 @@ def _usable_parts(search: Search) -> list[Candidate]:
 
 def _is_serial(item: Candidate, ids: list[Candidate]) -> bool:
     """An id's running number says when a row was filed, which a new row will not share."""
-    if not any(item.sources == column.sources for column in ids):
+    whole = next((column for column in ids if column.sources == item.sources), None)
+    if whole is None:
         return False
     values = item.values.drop_nulls()
     is_counter = item.is_number or str(values[0]).isdigit()
-    return is_counter and (values.is_sorted() or item.n_levels > len(values) / 2)
+    return is_counter and (values.is_sorted() or item.n_levels > whole.n_levels / 2)

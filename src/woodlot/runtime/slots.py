@@ -112,7 +112,7 @@ def _dates(column: pl.Series, name: str) -> pl.Series:
 def _days(column: pl.Series, name: str) -> pl.Series:
     if not is_date(column):
         return _numbers(column, name)
-    return finite(_dates(column, name).to_physical().to_numpy() / MICROSECONDS_PER_DAY)
+    return finite(nameless(_dates(column, name)).to_physical().to_numpy() / MICROSECONDS_PER_DAY)
 
 
 def _values(column: pl.Series, name: str) -> pl.Series:

@@ -86,7 +86,13 @@ def run(
         plan = plan_score(file.dataset, folds, seed, file.keep, like_these)
         spared = _spared_holdout(file, plan)
         fitted = _estimator(file, positive=positive, cost=cost, threshold=threshold).set_params(
-            model=model, mine=mine, recipe=recipe, metric=metric, n_jobs=n_jobs, random_state=seed
+            model=model,
+            like_these=like_these,
+            mine=mine,
+            recipe=recipe,
+            metric=metric,
+            n_jobs=n_jobs,
+            random_state=seed,
         )
         if time_limit is not None:
             if report and out is not None:
@@ -108,6 +114,7 @@ def run(
         outer = None if spared is None else score_holdout(fitted, spared)
         if plan and not spared:
             outer = score_outside(fitted, file.dataset, plan, budget, progress)
+    fitted.audit_.announce()
     result = RunResult(
         fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
     )

@@ -15,6 +15,7 @@ from woodlot.cli.options import (
     reads_tables,
     text_option,
 )
+from woodlot.errors import notices_to
 
 _STARTED = time.monotonic()
 
@@ -29,6 +30,12 @@ def _costs(text: str) -> Any:
         return tuple(map(float, text.split(",")))
     except ValueError:
         return text
+
+
+def _tell_unless_in_summary(message: str) -> None:
+    # The summary lists the columns that were left out, whose names are quoted.
+    if not message.startswith(("Left out '", 'Left out "')):
+        terminal.tell("Notice", message)
 
 
 @reads_tables
@@ -81,6 +88,6 @@ def fit(
     arguments = dict(locals())
     arguments.update(drop=drop or (), keep=keep or (), n_jobs=arguments.pop("jobs"))
     arguments.update(cost=None if cost is None else _costs(cost))
-    with terminal.progress_bar() as progress:
+    with terminal.progress_bar() as progress, notices_to(_tell_unless_in_summary):
         result = woodlot.run(**arguments, progress=progress, started=_STARTED)
     terminal.show_run(result)
