@@ -21,9 +21,9 @@ def fitted_models(monkeypatch):
     """Every Auto model that is fitted, those of the folds included."""
     models, fit_dataset = [], AutoModel.fit_dataset
 
-    def recording(model, *arguments):
+    def recording(model, *arguments, **options):
         models.append(model)
-        return fit_dataset(model, *arguments)
+        return fit_dataset(model, *arguments, **options)
 
     monkeypatch.setattr(AutoModel, "fit_dataset", recording)
     return models
