@@ -1,6 +1,7 @@
 """Loss and CPU time on the tasks of one kind, against the peers' recorded scores.
 
     python benchmarks/tasks.py related
+    python benchmarks/tasks.py text [--text-model Xenova/all-MiniLM-L6-v2]
 
 A kind is an entry of `KINDS`: a function that fits on a task's training rows and returns a
 function that predicts. CPU seconds are of the fit, with the reading of any further tables, on one
@@ -80,8 +81,14 @@ def fit_related(task, train, args):
     return model, lambda test: model.with_related(related).outputs(test)
 
 
+def fit_text(task, train, args):
+    model = task.estimator(random_state=args.seed, text_model=args.text_model)
+    return model, model.fit(train, task["target"]).outputs
+
+
 # For each kind, its fit, which returns the model and a function of the test rows, and its peer.
 KINDS = {
+    "text": (fit_text, "woodlot_0.1"),
     "related": (fit_related, "featuretools_lgbm"),
 }
 
@@ -123,6 +130,7 @@ def main():
     parser.add_argument("--against", help="a system of peer-scores.csv")
     parser.add_argument("--peer-python", help="of an environment with featuretools and LightGBM")
     parser.add_argument("--features", action="store_true", help="list each model's features")
+    parser.add_argument("--text-model", help="for text tasks, a sentence model's name or folder")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     folder, peer = args.data / "tasks", args.against or KINDS[args.kind][1]

@@ -9,7 +9,14 @@ from sklearn.linear_model import Ridge
 
 from woodlot.data.target import Target
 from woodlot.errors import WoodlotError
-from woodlot.features import GroupOutcome, GroupSize, GroupStatistic, NearbyOutcome, WordOutcome
+from woodlot.features import (
+    GroupOutcome,
+    GroupSize,
+    GroupStatistic,
+    NearbyOutcome,
+    NgramOutcome,
+    WordOutcome,
+)
 from woodlot.features.training import N_FOLDS, Training
 
 N = 240
@@ -24,7 +31,12 @@ TABLE = pl.DataFrame(
 )
 Y = RNG.normal(size=N)
 TRAIN, NEW = TABLE[:200], TABLE[200:]
-OUTCOMES = [GroupOutcome(["key", "side"]), NearbyOutcome("x", 3, "side"), WordOutcome("text")]
+OUTCOMES = [
+    GroupOutcome(["key", "side"]),
+    NearbyOutcome("x", 3, "side"),
+    WordOutcome("text"),
+    NgramOutcome("text"),
+]
 
 
 def last(table):

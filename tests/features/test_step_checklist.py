@@ -67,6 +67,7 @@ STEPS = [
     f.NearbyOutcome("day", 2),
     f.NearbyOutcome(NUMBER, 1, TEXT),
     f.WordOutcome("note"),
+    f.NgramOutcome("note"),
     f.MergeLevels(TEXT, {"ab": ["a", "b"]}, "rest"),
     f.MergeLevels(NUMBER, {"few": [1, 2]}),
     f.MergeRareLevels(min_rows=12),
@@ -110,11 +111,17 @@ def step(request):
 
 
 def test_the_checklist_has_every_step():
+    """The step that needs a download has its own checks, in test_text_model.py."""
     public = [getattr(package, name) for package in (f, selection) for name in package.__all__]
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, f.Step)}
 
     # A step that reads related tables cannot be fitted alone, and is checked in tests/related.
-    assert kinds - set(map(type, STEPS)) == {f.Step, f.Feature, f.RelatedAggregate}
+    assert kinds - set(map(type, STEPS)) == {
+        f.Step,
+        f.Feature,
+        f.RelatedAggregate,
+        f.EmbeddingOutcome,
+    }
 
 
 @settings(max_examples=6)

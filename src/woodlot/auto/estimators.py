@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Self, cast, get_args
 
 import numpy as np
@@ -63,6 +64,7 @@ class AutoModel(BaseEstimator):
         random_state: The seed.
         decimal: "." or ",", for numbers such as 1,234 that could be either.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03 that could be either.
+        text_model: A pretrained sentence model for free text, by its hub name or folder.
 
     Attributes:
         program_: All that predicts, as data.
@@ -101,6 +103,7 @@ class AutoModel(BaseEstimator):
         random_state: Any = 0,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | PathLike[str] | None = None,
     ) -> None:
         self.model = model
         self.mine = mine
@@ -113,6 +116,7 @@ class AutoModel(BaseEstimator):
         self.random_state = random_state
         self.decimal = decimal
         self.date_order = date_order
+        self.text_model = text_model
 
     def fit(
         self,
@@ -161,6 +165,7 @@ class AutoModel(BaseEstimator):
             random_state=int(check_random_state(self.random_state).randint(2**30)),
             decimal=self.decimal,
             date_order=self.date_order,
+            text_model=self.text_model,
         )
         keep = miner.kept_names(dataset.table, dataset.related)
         found, subject = audit_with_keys(dataset, keep, self.like_these)
@@ -349,6 +354,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         random_state: Any = 0,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | PathLike[str] | None = None,
     ) -> None:
         super().__init__(
             model,
@@ -362,6 +368,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             random_state=random_state,
             decimal=decimal,
             date_order=date_order,
+            text_model=text_model,
         )
         self.positive = positive
         self.cost = cost

@@ -32,6 +32,7 @@ from woodlot.related.linked import Related
 from woodlot.related.links import Link
 from woodlot.related.table import Table
 from woodlot.results import Listing
+from woodlot.runtime.embedding import TextModel
 from woodlot.runtime.operations import needs, run
 from woodlot.runtime.related import conform_tables
 from woodlot.runtime.related_tables import Tables
@@ -75,6 +76,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         a column per level, scaled and imputed, for any model.
     decimal, date_order
         As in `ReadOptions`, for numbers and dates that could be read in two ways.
+    text_model : name on the Hugging Face hub, or folder
+        A pretrained sentence model for free text, which is downloaded if need be.
 
     Attributes
     ----------
@@ -112,6 +115,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         encode: Literal["ordinal", "one-hot"] | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | PathLike[str] | None = None,
     ) -> None:
         self.task = task
         self.mine = mine
@@ -123,6 +127,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.encode = encode
         self.decimal = decimal
         self.date_order = date_order
+        self.text_model = text_model
 
     def fit(
         self,
@@ -191,6 +196,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self, schema: Schema, raw: pl.DataFrame, training: Training, y: Any, budget: Budget
     ) -> pl.DataFrame:
         budget = budget.share(_SEARCH_SHARE)
+        text_model = None if self.text_model is None else TextModel.find(self.text_model, True)
         seed = int(check_random_state(self.random_state).randint(2**31))
         training = replace(
             training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
@@ -212,7 +218,9 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         findings = None
         if training.target is not None and (self.mine or given.steps):
             ids = [item.column for item in self.audit_.excluded if item.minable]
-            findings = mining.find_features(given, raw, training, ids, keep, self.mine, budget)
+            findings = mining.find_features(
+                given, raw, training, ids, keep, self.mine, budget, text_model
+            )
 
         self.recipe_ = given if findings is None else findings.recipe
         table = self.recipe_.fit_with(raw, training, y)

@@ -34,4 +34,6 @@ from .recipe import Recipe as Recipe
 from .related import RelatedAggregate as RelatedAggregate
 from .target_encoding import GroupOutcome as GroupOutcome
 from .target_encoding import NearbyOutcome as NearbyOutcome
-from .target_encoding import WordOutcome as WordOutcome
+from .text_scores import EmbeddingOutcome as EmbeddingOutcome
+from .text_scores import NgramOutcome as NgramOutcome
+from .text_scores import WordOutcome as WordOutcome

@@ -1,30 +1,19 @@
 """Target encoding: steps that describe a row by how similar training rows fared, out of fold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from woodlot.arrays import Floats
 from woodlot.features.base import enclosed, read, require_positive
 from woodlot.features.groups import Crossed, CrossFitted, Keyed
 from woodlot.features.proxy import BinnedColumn, ProxyModel
 from woodlot.features.training import N_FOLDS, Training
-from woodlot.runtime.formulas import Formula, call
-from woodlot.runtime.lookups import TokenSum, flattened
-from woodlot.runtime.operations import column_of
-from woodlot.runtime.slots import Slot
 from woodlot.runtime.windows import GROUP, Line, window_operations
-from woodlot.tables import require_column
-from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import Codes, stable_order
 
-WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
-MAX_WORDS = 50_000
-_RIDGE_ITERATIONS = 12
 # In wide gaps between training values.
 _REACH = 2
 
@@ -180,57 +169,6 @@ class NearbyOutcome(TargetEncoding, Keyed):
         return training.residuals[0]
 
 
-class WordOutcome(TargetEncoding):
-    """A score for the words of a text: the sum of their weights in a ridge regression.
-
-    `smoothing` is the ridge penalty. A regression target is standardised first, after a root or a
-    log if it is skewed.
-    """
-
-    def __init__(self, column: str, smoothing: float = 5.0, name: str | None = None) -> None:
-        self.column = column
-        self.smoothing = smoothing
-        self.name = name
-
-    def describe(self) -> str:
-        return f"by the words of {enclosed(self.column)}"
-
-    def cross_fit(self, table: pl.DataFrame, training: Training) -> Crossed:
-        require_positive("smoothing", self.smoothing)
-        deviations, priors = training.centred(training.scores)
-        [scorer], values = self.encode(table, training, training.weighted(deviations))
-        return [replace(scorer, bias=priors[-1])], values + priors.take(training.fold, axis=0)
-
-    def encode(
-        self, table: pl.DataFrame, training: Training, stack: Floats
-    ) -> tuple[list[TokenSum], Floats]:
-        """Cross-fit on any outcomes, given as by `Training.weighted`."""
-        rows, words = split_words(require_column(table, self.column))
-        learned = words.filter(np.isin(rows, training.reference)) if training.is_sampled else words
-        counts = learned.value_counts(name="n")
-        vocabulary = counts.sort("n", "word", descending=True)["word"].head(MAX_WORDS)
-        codes = KeyIndex(vocabulary).find(words)
-        rows, codes = rows[codes >= 0], codes[codes >= 0]
-        holds = csr_array((np.ones(len(rows)), (rows, codes)), (table.height, len(vocabulary)))
-        weights = _ridge(holds[training.reference], stack, self.smoothing)
-        own = [
-            np.bincount(rows, one, table.height) for one in weights[codes, training.fold[rows]].T
-        ]
-        final, split = weights[:, -1].copy(), _words_of(self.column)
-        scorer = TokenSum(tuple(self.outputs()), split, vocabulary, final, np.zeros(final.shape[1]))
-        return [scorer], np.column_stack(own)
-
-
-def split_words(texts: pl.Series) -> tuple[Codes, pl.Series]:
-    """Return each text's distinct words in lower case, after the row that each belongs to."""
-    rows, words = flattened(column_of(_words_of("text"), {"text": texts}))
-    return rows, words.alias("word")
-
-
-def _words_of(column: str) -> Formula:
-    return call("matches", call("lower", Slot(column, "level")), WORD)
-
-
 def _places(values: Floats, groups: Codes, marks: Floats, reach: float | None) -> Codes:
     """Return each row's place on a `Line`, or -1 if it is near none of `marks`."""
     # Searching for each value once, and in order, more than pays for the sort.
@@ -242,26 +180,3 @@ def _places(values: Floats, groups: Codes, marks: Floats, reach: float | None) -
     return np.where(
         is_near[which] & (groups >= 0), groups * (2 * len(marks) + 1) + within[which], -1
     )
-
-
-def _ridge(holds: csr_array, stack: Floats, penalty: float) -> Floats:
-    """Solve the ridge regressions of all folds and outputs at once, by conjugate gradients.
-
-    Each keeps its own step sizes, so no fold's weights depend on rows that it cannot see.
-    """
-    n_rows, shape = len(stack), (holds.shape[1], stack.shape[1], stack.shape[2] - 1)
-    seen = np.repeat(stack[:, :, 0], shape[2], axis=1)
-    by_word = holds.T.tocsr()
-    diagonal = by_word @ seen + penalty
-    rest = by_word @ stack[:, :, 1:].reshape(n_rows, -1)
-    weights, direction = np.zeros_like(rest), rest / diagonal
-    size = np.einsum("wf,wf->f", rest, direction)
-    for _ in range(_RIDGE_ITERATIONS):
-        image = by_word @ (seen * (holds @ direction)) + penalty * direction
-        step = size / np.maximum(np.einsum("wf,wf->f", direction, image), 1e-300)
-        weights += step * direction
-        rest -= step * image
-        scaled, previous = rest / diagonal, size
-        size = np.einsum("wf,wf->f", rest, scaled)
-        direction = scaled + size / np.maximum(previous, 1e-300) * direction
-    return weights.reshape(shape)

@@ -18,6 +18,7 @@ from woodlot.mining.pool import Candidate, Pool
 from woodlot.mining.proposers import PROPOSERS
 from woodlot.mining.search import Search
 from woodlot.mining.trial import Trial
+from woodlot.runtime.embedding import TextModel
 from woodlot.runtime.slots import typed
 from woodlot.tables.keys import Codes
 
@@ -46,6 +47,7 @@ def find_features(
     keep: Collection[str],
     mine: bool,
     budget: Budget,
+    text_model: TextModel | None = None,
 ) -> Mined:
     """Extend a recipe by a search or, if it came from one, test its features again.
 
@@ -75,7 +77,8 @@ def find_features(
         return Mined(given, trial.gains, list(given.mined))
     minable = [item for item in modelled if item.name not in fitted.cross_fitted_]
     id_items = [item for item in pool.items.values() if item not in modelled]
-    if not (Search(pool, trial, minable, id_items, budget).run(PROPOSERS) and trial.items):
+    search = Search(pool, trial, minable, id_items, budget, raw.height, text_model)
+    if not (search.run(PROPOSERS) and trial.items):
         left_out = []
     recipe = _extended(given, pool.with_helpers(trial.items), left_out, trial.items)
     recipe.origin = Origin.of(without(raw, given.drop) if others else raw)

@@ -20,6 +20,10 @@ MinedStep = Feature | CrossFitted
 
 # A category with more levels, of which many are rare, serves better as a key than as it is.
 MAX_PLAIN_LEVELS = 40
+# A model can group this many levels by itself, so only numbers are taken out of them.
+FEW_LEVELS = 12
+_N_SAMPLED = 400
+_MAX_SAMPLED_CHARACTERS = 200
 _STEPS_PER_SD = 32
 _MIN_ROWS_PER_LEVEL = 20
 _MAX_SHARE_IN_RARE_LEVELS = 0.25
@@ -49,6 +53,14 @@ class Candidate:
     def is_number(self) -> bool:
         """Whether it holds numbers."""
         return self.values.dtype.is_numeric()
+
+    @cached_property
+    def sample(self) -> pl.Series:
+        """The beginnings of a few hundred of its texts."""
+        texts = self.values.drop_nulls()
+        return texts.gather_every(max(1, len(texts) // _N_SAMPLED)).str.head(
+            _MAX_SAMPLED_CHARACTERS
+        )
 
     @cached_property
     def binned(self) -> list[BinnedColumn]:

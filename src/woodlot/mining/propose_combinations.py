@@ -12,8 +12,7 @@ from woodlot.features.arithmetic import Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
 from woodlot.features.proxy import BinnedColumn
-from woodlot.mining.pool import MAX_PLAIN_LEVELS, Candidate, MinedStep
-from woodlot.mining.propose_parts import FEW_LEVELS
+from woodlot.mining.pool import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep
 
 N_PAIRED = 10
 N_CROSSED = 6

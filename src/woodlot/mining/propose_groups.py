@@ -14,10 +14,8 @@ from woodlot.features.target_encoding import (
     GroupOutcome,
     NearbyOutcome,
     TargetEncoding,
-    WordOutcome,
 )
-from woodlot.mining.pool import Candidate, MinedStep, Pool
-from woodlot.mining.propose_parts import FEW_LEVELS, has_phrases
+from woodlot.mining.pool import FEW_LEVELS, Candidate, MinedStep, Pool
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.trial import Trial
 from woodlot.tables.keys import Codes
@@ -72,7 +70,7 @@ class _Encoding:
 
 
 class TargetEncodingSearch:
-    """Looks for groups, neighbours and words whose residuals go with a row's own.
+    """Looks for groups and neighbours whose residuals go with a row's own.
 
     Encoding the residuals shows whether other rows know more than the model does. The feature
     that is then proposed encodes the target, which is easier to read and serves trees as well.
@@ -92,12 +90,10 @@ class TargetEncodingSearch:
     ) -> list[TargetEncoding]:
         """Return the encodings that are worth a trial."""
         self.flags = self._subgroups(ranked)
-        texts = sorted(filter(has_phrases, raw), key=lambda item: -item.n_levels)[:5]
         encodings = [
             *self._groups(keys[:MAX_KEYS], ranked),
             *self._duplicates(raw),
             *self._neighbours(ranked),
-            *(self._encoding(WordOutcome(item.name)) for item in texts),
         ]
         picked = pick_in_turn(
             encodings,
@@ -196,7 +192,7 @@ class TargetEncodingSearch:
                 for category in categories[:N_NEAR_CATEGORIES]:
                     yield self._encoding(NearbyOutcome(line.name, 4, [category.name]))
 
-    def _encoding(self, step: NearbyOutcome | WordOutcome) -> _Encoding:
+    def _encoding(self, step: NearbyOutcome) -> _Encoding:
         self.pool.propose(step)
         table = self.pool.inputs_of(step)
         _, values = step.named_after(self.training).encode(table, self.training, self.stack)

@@ -13,27 +13,21 @@ from woodlot.features.extract import (
     Extract,
     ExtractPrefix,
     ExtractToken,
-    HasWord,
     TextLength,
     TextShape,
     ordinal,
 )
 from woodlot.features.quantities import CLOCK, ClockTime, ExtractNumber, ExtractQuantity
-from woodlot.features.target_encoding import split_words
-from woodlot.mining.pool import MAX_PLAIN_LEVELS, Candidate, MinedStep, Pool
+from woodlot.mining.pool import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep, Pool
+from woodlot.mining.propose_text import is_prose
 from woodlot.tables.keys import Codes
 
 # A step, and whether it is evident: one that a person would make at first sight.
 Proposal = tuple[MinedStep, bool]
 
-# A model can group this many levels by itself, so only numbers are taken out of them.
-FEW_LEVELS = 12
-_N_SAMPLED = 400
-_MAX_CHARACTERS = 200
 _COMMON = 0.15
 _OCCASIONAL = 0.02
 _ALMOST_ALL = 0.97
-_N_FLAGS = 30
 
 _UNIT = re.compile(r"(?<![^\W\d])[0-9][0-9.,]*\s?([^\W\d_]{1,12}|%)")
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
@@ -55,8 +49,11 @@ _MINUTES = {
 def parts_of(item: Candidate, pool: Pool, is_id: bool) -> list[Candidate]:
     """Return the distinct parts of a text or date column, the evident ones marked as such."""
     if item.is_text:
-        texts = _sample(item)
+        texts = item.sample.to_list()
         proposals = [*_number_steps(item, texts), *_token_steps(item, texts)]
+        if is_prose(item):
+            # In a sentence, only a number's unit can say what it is.
+            proposals = [(step, False) for step, _ in proposals if _suits_prose(step)]
     else:
         proposals = [(DatePart(item.name, part), part not in _MINOR_DATE_PARTS) for part in PARTS]
     evident = pool.add_all(step for step, is_evident in proposals if is_evident)
@@ -70,6 +67,10 @@ def parts_of(item: Candidate, pool: Pool, is_id: bool) -> list[Candidate]:
         if not any(_repeats(part, other) for other in (item, *distinct)):
             distinct.append(part)
     return distinct
+
+
+def _suits_prose(step: MinedStep) -> bool:
+    return isinstance(step, TextLength | ExtractQuantity) or getattr(step, "unit", None) is not None
 
 
 def _counts_rows(part: Candidate) -> bool:
@@ -88,24 +89,6 @@ def _tells_place(part: Candidate) -> bool:
 
 def _is_distinct(part: Candidate) -> bool:
     return part.n_levels > 0.9 * len(part.values)
-
-
-def word_flags(item: Candidate) -> list[MinedStep]:
-    """Propose a flag for each frequent word or list item."""
-    if not has_phrases(item):
-        return []
-    counts = split_words(item.values.head(2_000))[1].value_counts(name="n")
-    n_rows = min(len(item.values), 2_000)
-    frequent = counts.filter(pl.col("n").is_between(max(5, n_rows / 100), 0.95 * n_rows))
-    words = frequent.sort("n", "word", descending=True)["word"].head(_N_FLAGS)
-    return [HasWord(item.name, word) for word in words if not word[0].isdigit()]
-
-
-def has_phrases(item: Candidate) -> bool:
-    """Tell whether a column's many values are often made of several words."""
-    if not item.is_text or item.n_levels <= FEW_LEVELS:
-        return False
-    return _share(_sample(item), r"[^\W_][\W_]+[^\W_]") > _COMMON
 
 
 def _number_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
@@ -223,11 +206,6 @@ def _delimited(column: str, texts: list[str], sign: str, is_only: bool) -> Itera
         for position in (1, 2, -1) if has_middle else (1, -1):
             name = f"{enclosed(column)}: {ordinal('part', position)}" if is_only else None
             yield ExtractToken(column, position, sign, name=name)
-
-
-def _sample(item: Candidate) -> list[str]:
-    texts = item.values.drop_nulls()
-    return texts.gather_every(max(1, len(texts) // _N_SAMPLED)).str.head(_MAX_CHARACTERS).to_list()
 
 
 def _share(texts: list[str], pattern: str) -> float:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from woodlot.mining import propose_combinations, propose_groups, propose_parts
-from woodlot.mining.pool import Candidate
+from woodlot.mining import propose_combinations, propose_groups, propose_parts, propose_text
+from woodlot.mining.pool import FEW_LEVELS, Candidate
 from woodlot.mining.propose_related import related_features
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Proposer, Search, Shortlist
@@ -18,11 +18,17 @@ MAX_FLAGGED_COLUMNS = 6
 _FRUITFUL = 0.02
 
 
+def prose_scores(search: Search) -> Iterator[Shortlist]:
+    """Sentences are scored first, or each stray word of theirs would look like a finding."""
+    scores = propose_text.text_scores(search, of_prose=True)
+    yield Shortlist(scores, scores)
+
+
 def evident_parts(search: Search) -> Iterator[Shortlist]:
     """Evident parts and totals all get a trial, as many matter only beside another column."""
     pool, trial = search.pool, search.trial
     mined = [item for item in (*search.ids, *search.raw) if not item.is_number]
-    mined.sort(key=lambda item: item.is_text and item.n_levels <= propose_parts.FEW_LEVELS)
+    mined.sort(key=lambda item: item.is_text and item.n_levels <= FEW_LEVELS)
     for item in mined[:MAX_TEXT_COLUMNS]:
         if search.budget.left:
             search.parts += propose_parts.parts_of(item, pool, item in search.ids)
@@ -38,7 +44,7 @@ def combinations(search: Search) -> Iterator[Shortlist]:
     ranked = search.ranked()
     texts = sorted(search.raw, key=lambda item: -item.is_text * item.n_levels)
     steps = chain(
-        *map(propose_parts.word_flags, texts[:MAX_FLAGGED_COLUMNS]),
+        *map(propose_text.word_flags, texts[:MAX_FLAGGED_COLUMNS]),
         propose_combinations.counts(search.raw),
         propose_groups.group_statistics(_keys(search), ranked),
     )
@@ -61,12 +67,16 @@ def combinations(search: Search) -> Iterator[Shortlist]:
 
 
 def target_encodings(search: Search) -> Iterator[Shortlist]:
-    """Strong encodings hide weaker ones, so a fruitful pass earns a second."""
-    trial = search.trial
+    """Strong encodings hide weaker ones, so a fruitful pass earns a second.
+
+    Names and titles are scored here, after their parts, which are easier to read.
+    """
+    trial, phrases = search.trial, propose_text.text_scores(search, of_prose=False)
     for _ in range(2):
         before = trial.result.losses.sum()
         encodings = propose_groups.TargetEncodingSearch(search.pool, trial)
         items = search.pool.add_all(encodings.run(_keys(search), search.ranked(), search.raw))
+        items, phrases = items + phrases, []
         yield Shortlist(items, items)
         if not search.budget.left or trial.result.losses.sum() > (1 - _FRUITFUL) * before:
             break
@@ -80,6 +90,7 @@ def left_out_columns(search: Search) -> Iterator[Shortlist]:
 
 PROPOSERS: list[Proposer] = [
     related_features,
+    prose_scores,
     evident_parts,
     combinations,
     target_encodings,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from woodlot.budget import Budget
 from woodlot.mining.pool import Candidate, Pool
 from woodlot.mining.trial import Trial
+from woodlot.runtime.embedding import TextModel
 
 
 class Shortlist(NamedTuple):
@@ -32,6 +33,9 @@ class Search:
     raw: list[Candidate]
     ids: list[Candidate]
     budget: Budget
+    n_rows: int
+    """Of the whole table, of which the pool may hold a sample."""
+    text_model: TextModel | None = None
     parts: list[Candidate] = field(default_factory=list)
     """Features of single columns, which later proposers may build on."""
 

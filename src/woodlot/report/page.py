@@ -15,6 +15,7 @@ from woodlot.report.decision_cards import decisions
 from woodlot.report.guard import dispensable
 from woodlot.report.markup import parts, templates
 from woodlot.report.run import Run
+from woodlot.report.word_cards import words
 
 Cards = Callable[[Run], Iterable[Markup]]
 
@@ -28,7 +29,11 @@ SECTIONS: list[tuple[str, str, list[Cards]]] = [
     ),
     ("decisions", "Whom should I act on?", [decisions]),
     ("trust", "Can I trust that?", [score.checks, score.slices, score.shifts]),
-    ("drivers", "What drives it?", [model.importances, model.mined, model.effects, model.tree]),
+    (
+        "drivers",
+        "What drives it?",
+        [model.importances, model.mined, words, model.effects, model.tree],
+    ),
     ("next", "What should I do next?", [score.next_steps]),
     ("columns", "The columns", [model.columns, model.notices]),
     ("reproduce", "Reproduce it", [model.command]),

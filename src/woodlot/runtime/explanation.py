@@ -1,6 +1,6 @@
 """The reasons for predictions, as a result that prints and displays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from woodlot.runtime.attribution import parts_of
 from woodlot.runtime.layers import Method
 from woodlot.runtime.operations import lineage
 from woodlot.runtime.program import Program
+from woodlot.runtime.word_effects import driving_words
 from woodlot.tables.parse.cells import as_text
 
 _ROWS_SHOWN = 3
 _REASONS_SHOWN = 15
+_MAX_CHARACTERS = 30
 _SHARED = "; a feature made from several columns is shared among them by their association with it"
 
 
@@ -49,6 +51,7 @@ class Explanation:
         prediction: A value, or the probability of one class.
         outputs: For each row, what `prediction` is, in words.
         method: How the contributions were found, and whether they are exact or approximate.
+        words: For each text column that has a score, the words that drove it in each row.
     """
 
     values: pl.DataFrame
@@ -58,6 +61,7 @@ class Explanation:
     outputs: list[str]
     is_probability: bool
     method: str
+    words: dict[str, list[list[str]]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.prediction)
@@ -74,11 +78,11 @@ class Explanation:
 
     def reasons(self, row: int = 0, top: int | None = None) -> list[Reason]:
         """List a row's contributions, the largest first, with those after `top` summed as one."""
-        sizes, values = self.contributions[row], self.values.row(row)
+        sizes = self.contributions[row]
         order = np.argsort(-np.abs(sizes), kind="stable")
         top = len(order) if top is None or len(order) <= top + 1 else top
         reasons = [
-            Reason(self.columns[at], _in_full(values[at]), float(sizes[at])) for at in order[:top]
+            Reason(self.columns[at], self._value(row, at), float(sizes[at])) for at in order[:top]
         ]
         if len(rest := order[top:]):
             reasons.append(
@@ -100,6 +104,14 @@ class Explanation:
     def _repr_html_(self) -> str:
         notes = html_summary("", self._notes())
         return "".join(account._repr_html_() for account in self._shown()) + notes
+
+    def _value(self, row: int, position: int) -> str:
+        column, value = self.columns[position], self.values.row(row)[position]
+        if column not in self.words or not (words := self.words[column][row]):
+            return _in_full(value)
+        text = str(value)
+        text = text if len(text) <= _MAX_CHARACTERS else f"{text[: _MAX_CHARACTERS - 1]}…"
+        return f"{', '.join(map(repr, words))} in {text}"
 
     def _shown(self) -> list["_Account"]:
         return [_Account(self, row) for row in range(min(len(self), _ROWS_SHOWN))]
@@ -183,8 +195,18 @@ def explain(
     # What no column can carry, such as a clipped score where nothing contributes, is in the base.
     base = outputs[chosen] - contributions.sum(axis=1)
     is_probability = program.classes is not None
+    words = driving_words(
+        program.operations, columns, dict(zip(features, by_feature.T, strict=True))
+    )
     return Explanation(
-        pl.DataFrame(values), contributions, base, outputs[chosen], names, is_probability, used
+        pl.DataFrame(values),
+        contributions,
+        base,
+        outputs[chosen],
+        names,
+        is_probability,
+        used,
+        words,
     )
 
 

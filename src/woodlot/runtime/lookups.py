@@ -1,8 +1,10 @@
 """Operations that find a row's values in a table that training left."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,13 @@ import polars as pl
 from woodlot.arrays import Floats, require_shapes
 from woodlot.errors import counted, notify
 from woodlot.runtime.formulas import Formula, spelled
+from woodlot.runtime.ngrams import Terms, subwords_in, subwords_of, terms_in
 from woodlot.runtime.operations import Operation, column_of, names_in
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, Slot
 from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import Codes
+
+_MAX_SUBWORD_LENGTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +136,7 @@ class AsOf(Operation):
 
 @dataclass(frozen=True, eq=False)
 class TokenSum(Operation):
-    """`bias` plus the `weights` of the distinct tokens in the list that `split` makes of a row."""
+    """`bias` plus the `weights` of the distinct terms in the list that `split` makes of a row."""
 
     outputs: tuple[str, ...]
     split: Formula
@@ -139,24 +144,50 @@ class TokenSum(Operation):
     weights: Floats
     """(tokens, outputs)"""
     bias: Floats
+    pairs: bool = False
+    """Whether each two words in a row are a term too."""
+    subwords: int = 0
+    """If not 0, a word that is no token weighs as much as its character n-grams of this length."""
+    normalised: bool = False
+    """Whether the sum is divided by the root of the number of characters in the terms."""
 
     def sources(self) -> dict[str, list[str]]:
         return dict.fromkeys(self.outputs, names_in(self.split))
 
     def on_columns(self, columns: Columns) -> Columns:
-        lists = column_of(self.split, columns)
-        rows, tokens = flattened(lists)
-        codes = self._index.find(tokens)
-        rows, weights = rows[codes >= 0], self.weights[codes[codes >= 0]]
+        terms, weights = self.weighed_terms(columns)
+        norms = terms.norms() if self.normalised else 1.0
         return {
-            name: pl.Series(np.bincount(rows, own, len(lists)) + bias)
+            name: pl.Series(np.bincount(terms.rows, own[terms.codes], terms.n_rows) / norms + bias)
             for name, own, bias in zip(self.outputs, weights.T, self.bias, strict=True)
         }
 
     def on_row(self, row: Row) -> Row:
-        tokens = dict.fromkeys(self.split.cell(row) or ())
-        weights = (self.weights[self._codes[token]] for token in tokens if token in self._codes)
-        return dict(zip(self.outputs, (sum(weights) + self.bias).tolist(), strict=True))
+        terms, known = terms_in(self.split.cell(row) or [], self.pairs), self._codes
+        codes = [known[term] for term in terms if term in known]
+        if self.subwords:
+            parts = (subwords_in(term, self.subwords) for term in terms if term not in known)
+            codes += [known[part] for part in chain.from_iterable(parts) if part in known]
+        # Unlike `sum`, this adds in the order of a batch.
+        total = self.weights[codes].cumsum(axis=0)[-1] if codes else 0.0
+        norm = math.sqrt(sum(map(len, terms)) or 1) if self.normalised else 1.0
+        return dict(zip(self.outputs, (total / norm + self.bias).tolist(), strict=True))
+
+    def weighed_terms(self, columns: Columns) -> tuple[Terms, Floats]:
+        """Return the rows' terms, and the weights of the distinct ones: (terms, outputs)."""
+        terms = Terms.of(column_of(self.split, columns), self.pairs)
+        weights = self.weights_of(terms.distinct)
+        if self.subwords:
+            unknown = np.flatnonzero(self._index.find(terms.distinct) < 0)
+            owners, parts = subwords_of(terms.distinct[unknown], self.subwords)
+            np.add.at(weights, unknown[owners], self.weights_of(parts))
+        return terms, weights
+
+    def weights_of(self, tokens: pl.Series) -> Floats:
+        """Return the weights of `tokens`, with 0 for an unknown one."""
+        codes, weights = self._index.find(tokens), np.zeros((len(tokens), len(self.outputs)))
+        weights[codes >= 0] = self.weights[codes[codes >= 0]]
+        return weights
 
     def table(self) -> pl.DataFrame:
         weights = dict(zip(self.outputs, self.weights.T, strict=True))
@@ -164,6 +195,8 @@ class TokenSum(Operation):
 
     def check_loaded(self) -> None:
         """Refuse arrays that do not belong together."""
+        if not 0 <= self.subwords <= _MAX_SUBWORD_LENGTH:
+            raise ValueError("its subwords have no usable length")
         width = len(self.outputs)
         require_shapes(
             weights=(self.weights, (len(self.tokens), width)), bias=(self.bias, (width,))
@@ -184,13 +217,6 @@ def by_level(
     """Return the look-up of one column's levels. Each of `values` ends in that of other levels."""
     keys = pl.DataFrame({"0": pl.Series(levels, dtype=pl.String)})
     return Lookup((Slot(column, "level"),), keys, pl.DataFrame(values), tells)
-
-
-def flattened(lists: pl.Series) -> tuple[Codes, pl.Series]:
-    """Return each list's distinct items end to end, after the row that each belongs to."""
-    lists = lists.list.unique(maintain_order=True)
-    rows = np.repeat(np.arange(len(lists)), lists.list.len().fill_null(0).to_numpy())
-    return rows, lists.explode().drop_nulls()
 
 
 def number_frame(names: list[str], values: Floats) -> pl.DataFrame:

@@ -1,7 +1,8 @@
 """The functions of text that a formula may call. Patterns have the syntax of Polars, that is Rust.
 
 A single row is matched by the `regex` package, but only where the two engines agree: on
-printable Latin-1 text, and on patterns that keep to their common syntax.
+printable Latin-1 text, and on patterns that keep to their common syntax. A pattern that
+spells out its characters agrees on any text.
 """
 
 import math
@@ -20,6 +21,7 @@ _ESCAPE = r"\\(?:[sSwWdDb]|p\{(?:L|N|Sc)\}|[^\w<>])"
 _COMMON_SYNTAX = re.compile(
     rf"(?:{_ESCAPE}|\[\^?(?:{_ESCAPE}|(?!&&|--|~~)[^\[\]\\])+\]|\(\?(?:i?:|i\))|(?!\(\?)[^\[\\])*+"
 )
+_NAMES_CLASSES = re.compile(r"[\\$]|\(\?i")
 # Unlike Rust's engine, this one backtracks.
 _SECONDS_A_MATCH = 0.01
 
@@ -27,9 +29,8 @@ _SECONDS_A_MATCH = 0.01
 def all_matches(text: str, pattern: str) -> list[str]:
     """Return each match of `pattern`, as `str.extract_all` would."""
     try:
-        return [
-            one[0] for one in _compiled(pattern).finditer(_plain(text), timeout=_SECONDS_A_MATCH)
-        ]
+        found = _compiled(pattern).finditer(_subject(text, pattern), timeout=_SECONDS_A_MATCH)
+        return [one[0] for one in found]
     except TimeoutError:
         raise NeedsBatch from None
 
@@ -37,7 +38,7 @@ def all_matches(text: str, pattern: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> regex.Pattern[str]:
     try:
-        if _COMMON_SYNTAX.fullmatch(_plain(pattern)):
+        if _COMMON_SYNTAX.fullmatch(_subject(pattern, pattern)):
             return regex.compile(pattern)
     except regex.error:
         pass
@@ -48,6 +49,17 @@ def _plain(text: str) -> str:
     if not _PLAIN_TEXT.fullmatch(text):
         raise NeedsBatch
     return text
+
+
+def _subject(text: str, pattern: str) -> str:
+    return _plain(text) if _NAMES_CLASSES.search(pattern) else text
+
+
+def _lower(text: str) -> str:
+    # A letter that is newer than Python's Unicode tables is not printable.
+    if not "".join(text.split()).isprintable():
+        raise NeedsBatch
+    return text.lower()
 
 
 def _search(text: str, pattern: str) -> regex.Match[str] | None:
@@ -134,7 +146,7 @@ TEXT_FUNCTIONS = {
         lambda text, length: _plain(text).lstrip()[:length],
     ),
     "upper": Function(lambda texts: texts.str.to_uppercase(), lambda text: _plain(text).upper()),
-    "lower": Function(lambda texts: texts.str.to_lowercase(), lambda text: _plain(text).lower()),
+    "lower": Function(lambda texts: texts.str.to_lowercase(), _lower),
     "length": Function(lambda texts: texts.str.len_chars().cast(pl.Int64), len),
     "number": Function(
         lambda texts, decimal: finite(_parse_numbers(texts, decimal).to_numpy()), _parse_number

@@ -6,6 +6,7 @@ _CLASSES = {
     # A program.
     "runtime.conformal": "ConformalIntervals",
     "runtime.dense": "Dense Standardise",
+    "runtime.embedding": "EmbeddingScore TextModel",
     "runtime.encoding": "Encoding",
     "runtime.events": "Aggregate History",
     "runtime.formulas": "Call",
@@ -36,7 +37,8 @@ _CLASSES = {
     "features.quantities": "ClockTime ExtractNumber ExtractQuantity",
     "features.recipe": "Recipe",
     "features.related": "RelatedAggregate",
-    "features.target_encoding": "GroupOutcome NearbyOutcome WordOutcome",
+    "features.target_encoding": "GroupOutcome NearbyOutcome",
+    "features.text_scores": "EmbeddingOutcome NgramOutcome WordOutcome",
     "models.boosting": "BoostingClassifier BoostingRegressor",
     "models.dense": "DenseEncoder",
     "models.forest": "ForestClassifier ForestRegressor",

@@ -57,6 +57,7 @@ def run(
     threshold: float | None = None,
     mine: bool = True,
     recipe: Any = None,
+    text_model: str | PathLike[str] | None = None,
     folds: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
@@ -93,6 +94,7 @@ def run(
             metric=metric,
             n_jobs=n_jobs,
             random_state=seed,
+            text_model=text_model,
         )
         if time_limit is not None:
             if report and out is not None:

@@ -73,6 +73,9 @@ def fit(
     ] = None,
     mine: Annotated[bool, Option(help="Search for features.")] = True,
     recipe: Annotated[str | None, text_option("FILE", "A recipe.toml to start from.")] = None,
+    text_model: Annotated[
+        str | None, text_option("NAME", "A sentence model for free text: hub name or folder.")
+    ] = None,
     folds: Annotated[
         int | None, text_option("N", "Folds to score on; 1 holds out, 0 skips.")
     ] = None,

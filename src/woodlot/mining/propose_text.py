@@ -1,0 +1,105 @@
+"""Proposals from free text: scores of its n-grams and of its embedding, and flags for words."""
+
+import time
+
+import polars as pl
+
+from woodlot.data.privacy import MIN_ROWS
+from woodlot.errors import notify
+from woodlot.features.extract import HasWord
+from woodlot.features.text_scores import SPACED_WORD, EmbeddingOutcome, NgramOutcome, words_in
+from woodlot.mining.pool import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep
+from woodlot.mining.screen import pick_in_turn
+from woodlot.mining.search import Search
+from woodlot.runtime.embedding import TextModel
+from woodlot.runtime.ngrams import SINGLE_CHARACTER, Terms
+from woodlot.runtime.operations import column_of
+
+MAX_SCORED_COLUMNS = 5
+_Z_OF_SCORE = 1.5
+_N_FLAGS = 30
+_FLAGGED_ROWS = 2_000
+_TIMED_TEXTS = 32
+_PROSE_CHARACTERS = 70
+# Several words, or else a run of characters that can only be several words without spaces.
+_PHRASE = rf"[^\W_][\W_]+[^\W_]|{SINGLE_CHARACTER}{{2}}|[\p{{L}}\p{{M}}]{{16}}"
+
+
+def has_phrases(item: Candidate) -> bool:
+    """Tell whether a column's many values are often made of several words."""
+    if not item.is_text or item.n_levels <= FEW_LEVELS:
+        return False
+    return item.sample.str.contains(_PHRASE).sum() > 0.15 * len(item.sample)
+
+
+def is_prose(item: Candidate) -> bool:
+    """Tell whether a column holds sentences, in which a word's position means nothing."""
+    if not (item.is_high_cardinality and has_phrases(item)):
+        return False
+    patterns = r"[\p{L}\p{M} ]", SINGLE_CHARACTER, r"[^\p{L}\p{M}\s]"
+    letters, wide, marks = (
+        item.sample.str.count_matches(one).to_numpy().mean() for one in patterns
+    )
+    letters += 3 * wide  # An ideograph says as much as several letters.
+    return bool(letters > max(_PROSE_CHARACTERS, 8 * marks))
+
+
+def text_scores(search: Search, of_prose: bool) -> list[Candidate]:
+    """Score the columns of sentences, or else of phrases, and return the useful scores."""
+    texts = [item for item in search.raw if has_phrases(item) and _is_open(item)]
+    texts = sorted(texts, key=lambda item: -item.n_levels)[:MAX_SCORED_COLUMNS]
+    texts = [item for item in texts if is_prose(item) == of_prose]
+    steps = [*(NgramOutcome(item.name) for item in texts), *_embedding_scores(search, texts)]
+    scores = search.pool.add_all(step for step in steps if search.budget.left)
+    deviations = {item: pl.DataFrame(item.columns).to_numpy() for item in scores}
+    deviations = {item: values - values.mean(axis=0) for item, values in deviations.items()}
+    screen = search.trial.screen()
+    return pick_in_turn(
+        scores,
+        lambda item: screen.slope_score(deviations[item]),
+        lambda item: screen.explain_by_slope(deviations[item]),
+        _Z_OF_SCORE,
+        len(scores),
+    )
+
+
+def _is_open(item: Candidate) -> bool:
+    """Tell whether a column has too few rows a level for a model to learn each by itself."""
+    return item.n_levels > MAX_PLAIN_LEVELS or item.n_levels > len(item.values) / 20
+
+
+def _embedding_scores(search: Search, items: list[Candidate]) -> list[MinedStep]:
+    """Propose a score by the user's text model for each column that there is time to embed."""
+    if search.text_model is None:
+        return []
+    steps: list[MinedStep] = []
+    seconds = search.budget.left
+    for item in items:
+        if search.budget.is_limited:
+            needed = _seconds_to_embed(search.text_model, item, search)
+            if needed > seconds:
+                notify(f"The time limit is too short to use the text model on {item.name!r}.")
+                continue
+            seconds -= needed
+        steps.append(EmbeddingOutcome(item.name, search.text_model.name))
+    return steps
+
+
+def word_flags(item: Candidate) -> list[MinedStep]:
+    """Propose a flag for each frequent word or list item."""
+    if not has_phrases(item) or is_prose(item):
+        return []
+    texts = item.values.head(_FLAGGED_ROWS)
+    terms = Terms.of(column_of(words_in("text", SPACED_WORD), {"text": texts}), pairs=False)
+    counts = terms.distinct.alias("word")[terms.codes].value_counts(name="n")
+    is_frequent = pl.col("n").is_between(max(MIN_ROWS, len(texts) / 100), 0.95 * len(texts))
+    words = counts.filter(is_frequent).sort("n", "word", descending=True)["word"].head(_N_FLAGS)
+    return [HasWord(item.name, word) for word in words if not word[0].isdigit()]
+
+
+def _seconds_to_embed(model: TextModel, item: Candidate, search: Search) -> float:
+    model.embed([""])
+    texts, started = item.sample.unique(maintain_order=True).head(_TIMED_TEXTS), time.monotonic()
+    model.embed(texts.to_list(), search.pool.training.n_jobs)
+    n_texts = item.n_levels * search.n_rows / len(item.values)
+    return (time.monotonic() - started) * n_texts / len(texts)

@@ -1,0 +1,67 @@
+"""The words behind a text's score."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import polars as pl
+
+from woodlot.arrays import Floats
+from woodlot.runtime.lookups import TokenSum
+from woodlot.runtime.ngrams import SINGLE_CHARACTER, subwords_of
+from woodlot.runtime.operations import Operation
+from woodlot.runtime.slots import Columns
+
+N_WORDS = 3
+# A longer term is a clause in a script without spaces, and is named by its subwords.
+_MAX_CHARACTERS = 24
+# The share of the strongest word's weight that another needs, to be worth naming.
+_MIN_SHARE = 0.2
+
+
+def word_weights(scorer: TokenSum, columns: Columns) -> tuple[pl.DataFrame, Floats]:
+    """Return each `row` with each `word` that it holds, and their weights: (entries, outputs)."""
+    terms, weights = scorer.weighed_terms(columns)
+    shown = terms.distinct.alias("word").to_frame().with_row_index("term")
+    shown = shown.with_columns(entry="term")
+    if scorer.subwords:
+        is_long = terms.distinct.str.len_chars() > _MAX_CHARACTERS
+        long = shown.filter(is_long)
+        owners, subwords = subwords_of(long["word"], scorer.subwords)
+        parts = long[owners].with_columns(
+            word=subwords.str.strip_chars("#<>"),
+            entry=pl.int_range(pl.len(), dtype=pl.get_index_type()) + len(weights),
+        )
+        shown = pl.concat([shown.filter(~is_long), parts])
+        weights = np.vstack([weights, scorer.weights_of(subwords)])
+    between = f"({SINGLE_CHARACTER}) ({SINGLE_CHARACTER})"
+    shown = shown.with_columns(pl.col("word").str.replace(between, "${1}${2}"))
+    held = pl.DataFrame({"row": terms.rows, "term": pl.Series(terms.codes, dtype=shown.dtypes[0])})
+    held = held.join(shown, "term", maintain_order="left_right")
+    held = held.unique(["row", "word"], keep="first", maintain_order=True)
+    return held.select("row", "word"), weights[held["entry"].to_numpy()]
+
+
+def driving_words(
+    operations: Iterable[Operation], columns: Columns, contributions: Mapping[str, Floats]
+) -> dict[str, list[list[str]]]:
+    """Name, by text column and row, the words that did most to move its score the way it went.
+
+    `contributions` are the features'. Of a score for each class, the one that contributes most
+    to the row is taken.
+    """
+    found = {}
+    for scorer in operations:
+        if not (isinstance(scorer, TokenSum) and set(scorer.outputs) <= set(contributions)):
+            continue
+        sizes = np.abs([contributions[name] for name in scorer.outputs])
+        moves = np.array([columns[name].to_numpy() for name in scorer.outputs]).T - scorer.bias
+        held, weights = word_weights(scorer, columns)
+        rows = held["row"].to_numpy()
+        outputs = sizes.argmax(axis=0)[rows]
+        pushes = weights[np.arange(len(rows)), outputs] * np.sign(moves[rows, outputs])
+        held = held.with_columns(push=pl.Series(pushes * (sizes[outputs, rows] > 0)))
+        held = held.filter(pl.col("push") > _MIN_SHARE * pl.col("push").max().over("row").clip(0))
+        best = held.sort("push", descending=True, maintain_order=True).group_by("row")
+        words = dict(best.agg(pl.col("word").head(N_WORDS)).rows())
+        found[scorer.reads()[0]] = [words.get(row, []) for row in range(len(moves))]
+    return found
