@@ -98,6 +98,7 @@ USEFUL = {
     "large whole amounts": (RNG.choice(10**7, N, replace=False), CLASSES),
     "dates": (DAYS, ROWS * 1.5),
     "names": ([f"Doe{row}, Ms. Jane" for row in ROWS], CLASSES),
+    "texts without spaces": ([f"今天天气{chr(0x4E00 + row)}" for row in ROWS], CLASSES),
     "amounts with a unit": ([f"{1 + row / 1000:.3f}kg" for row in ROWS], CLASSES),
     "one value or missing": (np.where(NOISE > 0, 1.0, np.nan), CLASSES),
     "a few rows filled in one class": (np.where(CLASSES & (ROWS < 16), 1.0, np.nan), CLASSES),

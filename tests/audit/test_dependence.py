@@ -58,6 +58,11 @@ FOUND = {
     "copies": (oversampled, "copies", ["a", "b"]),
     "a brand": (lambda rng: keyed(rng, "brand", 100, "B{}".format, 0.3), "category", ["brand"]),
     "a shop": (lambda rng: keyed(rng, "shop", 30, "S{}".format, 0.3), "category", ["shop"]),
+    "words": (
+        lambda rng: keyed(rng, "job", 25, lambda n: "ab" * (n + 1) + "z"),
+        "category",
+        ["job"],
+    ),
     "a walk": (lambda rng: beside_noise(rng, rng.normal(size=N).cumsum(), at=DAYS), "time", ["at"]),
     "a trend": (
         lambda rng: beside_noise(rng, np.arange(N) + 99 * rng.normal(size=N), date=DAYS),
@@ -96,6 +101,9 @@ INDEPENDENT = {
         rng, (np.arange(N) % 7 > 4) + 0.3 * rng.normal(size=N), date=DAYS
     ),
     "a size that fixes the target": lambda rng: beside_noise(rng, np.sqrt(SIZES), size=SIZES),
+    "an amount that is often 0": lambda rng: beside_noise(
+        rng, SIZES > 50, pay=(SIZES - 50).clip(0) / 4
+    ),
     "a threshold": lambda rng: beside_noise(rng, SIZES > 70, size=SIZES),
     "a year of make": lambda rng: beside_noise(rng, SIZES + rng.normal(size=N), year=1800 + SIZES),
     "a few plans": lambda rng: keyed(rng, "plan", 5),

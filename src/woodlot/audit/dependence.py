@@ -45,7 +45,7 @@ _BEYOND_CHANCE = 4.0
 # A tenth of the squared error is 5% of the RMSE.
 _MIN_FLATTERY = 0.1
 # What leaves the headline as it is must hide more to be worth a second score.
-_MIN_FLATTERY_ASIDE = 0.3
+_MIN_FLATTERY_ASIDE = 0.4
 # The intraclass correlation from which a key is said to fix the target, whatever its name.
 _FIXED = {"binary": 0.9, "multiclass": 0.9, "regression": 0.99}
 _MOSTLY_FIXED = 0.75
@@ -229,23 +229,26 @@ def _key(column: pl.Series, outcomes: Floats, fixed: float) -> _Proposal | None:
     is_fixed = likeness.correlation >= fixed
     if likeness.correlation < 0.3 or (grouping.coverage < 0.5 and not (is_label and is_fixed)):
         return None
-    if not is_label and _is_quantity(values, outcomes):
+    if not is_label and _is_quantity(values, outcomes, likeness):
         return None
     is_small = np.median(grouping.sizes[grouping.codes]) <= _MAX_SUBJECT_ROWS
     is_code = is_id or _holds_codes(values)
-    if noun not in _CATEGORY_WORDS and (is_fixed or (is_small and is_code)):
+    # Plain words with many rows each, such as occupations, are a category even if they fix it.
+    is_word = is_label and not is_code and bool(noun)
+    is_subject = (is_fixed and (is_small or not is_word)) or (is_small and is_code)
+    if is_subject and noun not in _CATEGORY_WORDS:
         return _Proposal("subject", grouping, likeness, is_label or is_code)
     # A text that starts with a digit is a size or a time of day, of which new rows bring no others.
     is_name = is_label and not values.head(100).cast(pl.String).str.contains(r"^\d.*\D").any()
     return _Proposal("category", grouping, likeness, True) if is_name else None
 
 
-def _is_quantity(numbers: pl.Series, outcomes: Floats) -> bool:
+def _is_quantity(numbers: pl.Series, outcomes: Floats, likeness: Likeness) -> bool:
     """Whether neighbouring numbers have alike outcomes, which those of a key do not."""
     codes = rank_codes(numbers)
     means = Grouping([], codes).sums(outcomes)[1:] / np.bincount(codes)[1:, None]
-    means -= means.mean(axis=0)
-    return bool((means[1:] * means[:-1]).sum() > 0.5 * (means**2).sum())
+    between_neighbours = (np.diff(means, axis=0) ** 2).mean(axis=0).sum() / 2
+    return bool(between_neighbours < 0.5 * likeness.correlation * outcomes.var(axis=0).sum())
 
 
 def _holds_codes(values: pl.Series) -> bool:

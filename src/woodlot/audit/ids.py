@@ -44,9 +44,10 @@ def identifier(
     if not is_distinct(sample, named):
         return None
     if column.dtype == pl.String:
-        # Names and prose have spaces, and amounts with a unit have a decimal point.
+        # Names and prose have spaces, or a script from Thai on that needs none. Amounts with a
+        # unit have a decimal point.
         one_width = sample.str.len_chars().n_unique() == 1
-        is_code = one_width and not sample.str.contains(r"\s|\d[.,:]\d").any()
+        is_code = one_width and not sample.str.contains(r"\s|\d[.,:]\d|[^\x00-\u0dff]{4}").any()
         return "It is an id: every row has its own code." if named or is_code else None
     numbers = sample.drop_nulls().to_numpy().astype(np.float64)
     if (numbers % 1 != 0).any():

@@ -22,6 +22,8 @@ _FIXES = (
 )
 _PASSES = "It is a key, and later rows bring new values, so only what is mined from it is used."
 _MAX_WORDS_IN_A_NAME = 4
+# Scripts from Thai on may have no spaces, so each of their characters counts.
+_WORD = r"[^\x00-\u0dff]|[!-\u0dff]+"
 
 
 def audit_with_keys(
@@ -103,5 +105,5 @@ def _is_prose(column: pl.Series) -> bool:
     """The words of a repeated text say something about new texts too."""
     if column.dtype != pl.String:
         return False
-    n_words = nameless(column).head(1_000).drop_nulls().str.count_matches(r"\S+")
+    n_words = nameless(column).head(1_000).drop_nulls().str.count_matches(_WORD)
     return bool(np.median(n_words.to_numpy()) > _MAX_WORDS_IN_A_NAME)
