@@ -9,6 +9,7 @@ from .auto.estimators import AutoRegressor as AutoRegressor
 from .auto.miner import FeatureMiner as FeatureMiner
 from .errors import Notice as Notice
 from .errors import WoodlotError as WoodlotError
+from .export import export_model as export_model
 from .models.boosting import BoostingClassifier as BoostingClassifier
 from .models.boosting import BoostingRegressor as BoostingRegressor
 from .models.forest import ForestClassifier as ForestClassifier

@@ -11,6 +11,7 @@ from woodlot.cli.commands.check import check
 from woodlot.cli.commands.demo import demo
 from woodlot.cli.commands.evaluate import evaluate
 from woodlot.cli.commands.explain import explain
+from woodlot.cli.commands.export import export
 from woodlot.cli.commands.features import features
 from woodlot.cli.commands.fit import fit
 from woodlot.cli.commands.inspect import inspect
@@ -28,6 +29,7 @@ app.command()(check)
 app.command()(explain)
 app.command()(inspect)
 app.command()(features)
+app.command()(export)
 app.command()(demo)
 
 

@@ -31,7 +31,7 @@ _KEYWORDS = re.compile("AND|AS|BETWEEN|CASE|ELSE|END|ILIKE|IN|IS|LIKE|NOT|OR|THE
 _CONSTANTS = ("TRUE", "FALSE", "NULL")
 _TYPES = ("BIGINT", "DATE", "DOUBLE", "FLOAT", "INT", "INTEGER", "TEXT", "TIMESTAMP", "VARCHAR")
 _ISO_DATE = re.compile("'[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2})?'")
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<string>'(?:[^']|'')*') | (?P<quoted>"(?:[^"]|"")*") | (?P<word>[^\W0-9]\w*)
     |(?P<sign><=|>=|<>|!=|==|\|\||[-+*/%<>=(),]) | (?P<other>\S))""",
@@ -128,7 +128,7 @@ def rebuild(sql: str) -> tuple[str, list[str]]:
     """Return the SQL with columns as c0, c1, ..., and the columns' names."""
     if len(sql) > MAX_LENGTH:
         raise WoodlotError(f"it is longer than {MAX_LENGTH:,} characters.")
-    matches = list(_TOKEN.finditer(sql.strip()))
+    matches = list(TOKEN.finditer(sql.strip()))
     texts = [match[0].strip() for match in matches]
     names: list[str] = []
     tokens, limit, after_value = [""], _SizeLimit(), False

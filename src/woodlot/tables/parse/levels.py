@@ -12,12 +12,12 @@ from woodlot.tables.parse.cells import BLANK_TEXT, first_match, matches
 # The letters and signs of common scripts that tidying leaves alone, whatever stands beside them.
 STABLE = " -~\u00a1-\u02ff\u0388-\u0482€™\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
 UNTIDY = re.compile(rf"^ | $|[^{STABLE}]|{BLANK_TEXT.pattern}")
-_INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\x00": "", "\u200b": "", "\ufeff": ""}
-_VISIBLE = pl.first().str.replace_many(_INVISIBLE).str.replace_all("\r\n?", "\n")
+INVISIBLE = {"\u00a0": " ", "\u202f": " ", "\x00": "", "\u200b": "", "\ufeff": ""}
+_VISIBLE = pl.first().str.replace_many(INVISIBLE).str.replace_all("\r\n?", "\n")
 _TIDIED = _VISIBLE.str.strip_chars().str.normalize("NFC")
-_STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
-_STRAIGHTEN = str.maketrans(_STRAIGHT)
-_CURLY = re.compile(f"[{''.join(_STRAIGHT)}]")
+STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
+_STRAIGHTEN = str.maketrans(STRAIGHT)
+_CURLY = re.compile(f"[{''.join(STRAIGHT)}]")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
 _HUMP = re.compile("[a-z][A-Z]")
 _DIGITS = re.compile(r"^[0-9]+$")
@@ -54,7 +54,7 @@ def has_curly(text: pl.Series) -> bool:
 
 def straighten(text: pl.Series) -> pl.Series:
     """Replace curly quotes and long dashes with those of the keyboard."""
-    return text.str.replace_many(_STRAIGHT) if has_curly(text) else text
+    return text.str.replace_many(STRAIGHT) if has_curly(text) else text
 
 
 def level_keys(texts: Sequence[str]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Programs in SQL, for DuckDB and PostgreSQL."""

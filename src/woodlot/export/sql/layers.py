@@ -1,0 +1,182 @@
+"""A program's layers in SQL. A matrix is a list of values."""
+
+import numpy as np
+import polars as pl
+
+from woodlot.arrays import Floats
+from woodlot.export.lowering import Exporter
+from woodlot.export.sql.reading import chosen, finite
+from woodlot.export.sql.script import Query, Script, Sql, Value, total
+from woodlot.export.sql.trees import ensemble_outputs
+from woodlot.runtime.dense import Dense, Standardise
+from woodlot.runtime.layers import Blend, Clip, Link, Scale, Temperature, Trees
+from woodlot.runtime.neighbours import Kernel, Neighbours
+from woodlot.runtime.piecewise import Curves, Piecewise
+
+Cells = list[Value]
+
+_ACTIVATIONS = {"tanh": "tanh({})", "relu": "greatest({}, 0)", "logistic": "(tanh({} / 2) + 1) / 2"}
+
+
+def _exp(power: object) -> str:
+    """PostgreSQL raises an error where a result, or a product with it, would be infinite or 0."""
+    return f"exp(least(greatest({power}, -500), 709))"
+
+
+def _shares(script: Script, parts: list[str]) -> Cells:
+    values = [script.let(part) for part in parts]
+    whole = script.let(total(list(map(str, values))))
+    return [script.let(f"{value} / {whole}") for value in values]
+
+
+def _trees(sql: Sql, layer: Trees, cells: Cells) -> Cells:
+    script = sql.target
+    sums = [one for each in layer.ensembles for one in ensemble_outputs(script, each, cells)]
+    return [script.let(f"{one} + {script.constant(layer.offset)}") for one in sums]
+
+
+def _link(sql: Sql, layer: Link, cells: Cells) -> Cells:
+    script = sql.target
+    if layer.name in ("logit", "softmax"):
+        scores = [script.let(script.constant(0)), *cells] if layer.name == "logit" else cells
+        highest = script.let(f"greatest({', '.join(map(str, scores))})")
+        return _shares(script, [_exp(f"{score} - {highest}") for score in scores])
+    spelled = {
+        "identity": "{0}",
+        "root": "greatest({0}, 0) * greatest({0}, 0)",
+        "log": _exp("{0}"),
+        "log1p": f"{_exp('{0}')} - 1",
+    }
+    return [script.let(spelled[layer.name].format(cell)) for cell in cells]
+
+
+def _scale(sql: Sql, layer: Scale, cells: Cells) -> Cells:
+    script, factor = sql.target, sql.target.constant(layer.factor)
+    pairs = zip(cells, layer.shift, strict=True)
+    return [script.let(f"{factor} * {cell} + {script.constant(shift)}") for cell, shift in pairs]
+
+
+def _clip(sql: Sql, layer: Clip, cells: Cells) -> Cells:
+    low, high = map(sql.target.constant, (layer.low, layer.high))
+    clipped = "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END"
+    return [sql.target.let(clipped.format(cell, low, high)) for cell in cells]
+
+
+def _temperature(sql: Sql, layer: Temperature, cells: Cells) -> Cells:
+    least, power = map(sql.target.constant, (layer.least, layer.power))
+    return _shares(sql.target, [f"power(greatest({cell}, {least}), {power})" for cell in cells])
+
+
+def _blend(sql: Sql, layer: Blend, cells: Cells) -> Cells:
+    script, weights = sql.target, [sql.target.constant(one.weight) for one in layer.members]
+    outputs = [sql.apply(member.layers, cells) for member in layer.members]
+    return [
+        script.let(total([f"{weight} * {one}" for weight, one in zip(weights, same, strict=True)]))
+        for same in zip(*outputs, strict=True)
+    ]
+
+
+def _piecewise(sql: Sql, layer: Piecewise, cells: Cells) -> Cells:
+    script = sql.target
+    return [
+        script.let(
+            total([*curve_terms(script, layer.curves, cells, output), script.constant(start)])
+        )
+        for output, start in enumerate(layer.intercept)
+    ]
+
+
+def curve_terms(script: Script, curves: Curves, cells: Cells, output: int = 0) -> list[str]:
+    """Spell one output of each curve."""
+    terms = []
+    for curve, column in enumerate(curves.columns):
+        span, cell = slice(*curves.starts[curve : curve + 2]), cells[column]
+        knots, values = curves.knots[span], curves.values[span, output]
+        if cell.n_levels:
+            at_codes = np.interp(np.arange(cell.n_levels), knots, values)
+            known = chosen(script, script.array(at_codes), cell)
+        else:
+            known = _segments(script, cell, knots, values, -1, len(knots))
+        if_missing = script.constant(curves.if_missing[curve, output])
+        terms.append(f"CASE WHEN {cell} IS NULL THEN {if_missing} ELSE {known} END")
+    return terms
+
+
+def _segments(script: Script, x: Value, knots: Floats, values: Floats, low: int, high: int) -> str:
+    """Search by halves for the segment of an `x` that lies between two knots, or beyond them."""
+    if high - low > 1:
+        middle = (low + high) // 2
+        below, above = (
+            _segments(script, x, knots, values, *ends) for ends in ((low, middle), (middle, high))
+        )
+        if below == above:
+            return below
+        return f"CASE WHEN {x} < {script.constant(knots[middle])} THEN {below} ELSE {above} END"
+    start = script.constant(values[max(low, 0)])
+    if low < 0 or high == len(knots) or values[low] == values[high] or knots[low] == knots[high]:
+        return start
+    slope = (values[high] - values[low]) / (knots[high] - knots[low])
+    return f"{start} + ({x} - {script.constant(knots[low])}) * {script.constant(slope)}"
+
+
+def _kernel(sql: Sql, layer: Kernel, cells: Cells) -> Cells:
+    script, space = sql.target, layer.space
+    places = [script.let(term) for term in curve_terms(script, space.axes, cells)]
+    squares = [
+        f"CASE WHEN axis{at} = {place} THEN 0 ELSE {script.constant(mismatch)} END"
+        if mismatch > 0
+        else f"(axis{at} - {place}) * (axis{at} - {place})"
+        for at, (place, mismatch) in enumerate(zip(places, space.mismatch, strict=True))
+    ]
+    near = _exp(f"sqrt({total(squares)}) * {script.constant(-1 / space.bandwidth)}")
+    weights = {f"weight{at}": one for at, one in enumerate(layer.coefficients.T)}
+    axes = {f"axis{at}": one for at, one in enumerate(layer.points)}
+    query = Query(script.table("points", pl.DataFrame(axes | weights)), is_aggregate=True)
+    sums = script.select([(f"sum({name} * {near})", "number") for name in weights], query)
+    pairs = zip(sums, layer.intercept, strict=True)
+    return [script.let(f"{one} + {script.constant(start)}") for one, start in pairs]
+
+
+def _standardise(sql: Sql, layer: Standardise, cells: Cells) -> Cells:
+    script, columns = sql.target, []
+    for position, cell in enumerate(cells):
+        if position in layer.codes:
+            flags = [
+                script.let(f"CASE WHEN {cell} = {code} THEN {script.constant(1)} ELSE 0 END")
+                for code in layer.codes[position]
+            ]
+            columns += [
+                *flags,
+                script.let(f"{script.constant(1)} - {total(list(map(str, flags)))}"),
+            ]
+        else:
+            mean, spread = map(script.constant, layer.scales[position])
+            scaled = finite(script, script.quotient(script.let(f"{cell} - {mean}"), spread))
+            columns.append(script.let(f"coalesce({scaled}, 0)"))
+    return columns
+
+
+def _dense(sql: Sql, layer: Dense, cells: Cells) -> Cells:
+    script = sql.target
+    for depth, (weights, biases) in enumerate(zip(layer.weights, layer.biases, strict=True), 1):
+        activation = _ACTIVATIONS[layer.activation] if depth < len(layer.weights) else "{}"
+        cells = [
+            script.let(activation.format(f"({script.dot(cells, own)} + {script.constant(bias)})"))
+            for own, bias in zip(weights.T, biases, strict=True)
+        ]
+    return cells
+
+
+LAYERS: dict[type, Exporter] = {
+    Trees: _trees,
+    Link: _link,
+    Scale: _scale,
+    Clip: _clip,
+    Temperature: _temperature,
+    Blend: _blend,
+    Piecewise: _piecewise,
+    Kernel: _kernel,
+    Standardise: _standardise,
+    Dense: _dense,
+    Neighbours: "a database would choose other rows among equally near ones; use ImputeByModel",
+}

@@ -1,0 +1,110 @@
+"""Trees in SQL: small ensembles as nested CASE, and large ones as a table of nodes."""
+
+import numpy as np
+import polars as pl
+
+from woodlot.export.sql.script import Script, Value, total
+from woodlot.trees.ensemble import Ensemble
+from woodlot.trees.tree import Tree
+
+MAX_NESTED_NODES = 50_000
+"""Beyond this, planning the CASEs takes a database longer than walking a table does."""
+_MAX_NESTED_DEPTH = 60
+_MASK_LEVELS = 62
+
+
+def ensemble_outputs(script: Script, ensemble: Ensemble, cells: list[Value]) -> list[Value]:
+    """Return the sum or the mean of the trees' values."""
+    trees = list(ensemble.trees())
+    is_small = len(ensemble.nodes) <= MAX_NESTED_NODES
+    if is_small and max(tree.depth.max() for tree in trees) <= _MAX_NESTED_DEPTH:
+        sums = _nested(script, trees, cells)
+    else:
+        sums = _walked(script, trees, cells)
+    if not ensemble.average:
+        return sums
+    return [script.let(f"{one} / {script.constant(len(trees))}") for one in sums]
+
+
+def _nested(script: Script, trees: list[Tree], cells: list[Value]) -> list[Value]:
+    terms: list[list[str]] = [[] for _ in range(trees[0].value.shape[1])]
+    for tree in trees:
+        values = tree.value[tree.is_leaf]
+        used = np.flatnonzero(values.any(axis=0))
+        if len(used) == 1:
+            leaves = [script.constant(value) for value in tree.value[:, used[0]]]
+            terms[used[0]].append(_case(script, tree, cells, leaves))
+        elif len(used):
+            places = list(map(str, tree.is_leaf.cumsum()))
+            leaf = script.let(_case(script, tree, cells, places), "integer")
+            for output in used:
+                terms[output].append(f"({script.array(values[:, output])})[{leaf}]")
+    return [script.let(total(own or [script.constant(0)])) for own in terms]
+
+
+def _case(script: Script, tree: Tree, cells: list[Value], leaves: list[str], node: int = 0) -> str:
+    """A comparison with NULL is never true, so the side of missing values is the ELSE."""
+    branches = ""
+    while tree.left[node] >= 0:
+        goes_right = bool(tree.missing_left[node])
+        then, otherwise = (tree.left[node], tree.right[node])[:: -1 if goes_right else 1]
+        test = _test(script, tree, node, cells[tree.feature[node]], goes_right)
+        branches += f"WHEN {test} THEN {_case(script, tree, cells, leaves, then)} "
+        node = otherwise
+    return f"CASE {branches}ELSE {leaves[node]} END" if branches else leaves[node]
+
+
+def _test(script: Script, tree: Tree, node: int, cell: Value, goes_right: bool) -> str:
+    if node not in tree.left_levels:
+        return f"{cell} {'>' if goes_right else '<='} {script.constant(tree.threshold[node])}"
+    codes = tree.left_levels[node].tolist()
+    if len(codes) == 1:
+        return f"{cell} {'<>' if goes_right else '='} {script.constant(codes[0])}"
+    # DuckDB would turn each long IN list into a join.
+    code = script.let(f"CAST({cell} AS INTEGER)", "integer")
+    if cell.n_levels > _MASK_LEVELS:
+        return "NOT " * goes_right + script.is_among(code, f"ARRAY{codes}")
+    bit = script.let(f"CAST(1 AS BIGINT) << CAST({code} AS INTEGER)", "integer")
+    return f"({bit} & {sum(1 << one for one in codes)}) {'=' if goes_right else '<>'} 0"
+
+
+def _walked(script: Script, trees: list[Tree], cells: list[Value]) -> list[Value]:
+    frames, first = [], len(trees)
+    for root, tree in enumerate(trees):
+        ids = np.append(root, first + np.arange(tree.n_nodes - 1))
+        frames.append(_nodes(tree, ids))
+        first += tree.n_nodes - 1
+    nodes = pl.concat(frames)
+    table = script.table("nodes", nodes, ["id"])
+    is_listed = script.is_among("CAST(cell AS INTEGER)", "left_levels")
+    child = (
+        "CASE WHEN CASE WHEN cell IS NULL THEN missing_left "
+        f"WHEN left_levels IS NULL THEN cell <= threshold ELSE {is_listed} END "
+        "THEN left_id ELSE right_id END"
+    )
+    query = script.walk(table, len(trees), script.let(script.array(cells), "numbers"), child)
+    outputs = range(trees[0].value.shape[1])
+    return script.select([(f"sum(value{output})", "number") for output in outputs], query)
+
+
+def _nodes(tree: Tree, ids: np.ndarray) -> pl.DataFrame:
+    """A leaf has only values, and the other nodes all but those. Features count from 1."""
+    levels = [tree.left_levels.get(node) for node in range(tree.n_nodes)]
+    splits = pl.DataFrame(
+        {
+            "feature": pl.Series(tree.feature + 1, dtype=pl.Int32),
+            "threshold": pl.Series(tree.threshold, nan_to_null=True),
+            "left_levels": pl.Series(
+                [None if one is None else one.tolist() for one in levels], dtype=pl.List(pl.Int32)
+            ),
+            "missing_left": tree.missing_left,
+            "left_id": pl.Series(ids[tree.left], dtype=pl.Int32),
+            "right_id": pl.Series(ids[tree.right], dtype=pl.Int32),
+        }
+    )
+    values = np.where(tree.is_leaf[:, None], tree.value, np.nan)
+    return splits.select(
+        pl.Series("id", ids, dtype=pl.Int32),
+        pl.when(pl.col("feature") > 0).then(pl.all()).name.keep(),
+        *(pl.Series(f"value{at}", one, nan_to_null=True) for at, one in enumerate(values.T)),
+    )
