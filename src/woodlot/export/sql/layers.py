@@ -1,5 +1,8 @@
 """A program's layers in SQL. A matrix is a list of values."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -77,51 +80,59 @@ def _blend(sql: Sql, layer: Blend, cells: Cells) -> Cells:
 
 
 def _piecewise(sql: Sql, layer: Piecewise, cells: Cells) -> Cells:
-    script = sql.target
-    return [
-        script.let(
-            total([*curve_terms(script, layer.curves, cells, output), script.constant(start)])
+    curves = layer.curves
+    return _curve_sums(sql.target, curves, range(len(curves.columns)), cells, layer.intercept)
+
+
+def _curve_sums(
+    script: Script, curves: Curves, which: Iterable[int], cells: Cells, start: Floats
+) -> Cells:
+    """A number's curve is a sum of ramps, which all outputs share. A category's is a list."""
+    ramps: Cells = []
+    slopes: list[Floats] = []
+    terms: list[list[str]] = [[] for _ in start]
+    for curve in which:
+        span, cell = slice(*curves.starts[curve : curve + 2]), cells[curves.columns[curve]]
+        knots, values, if_missing = (
+            curves.knots[span],
+            curves.values[span],
+            curves.if_missing[curve],
         )
-        for output, start in enumerate(layer.intercept)
-    ]
-
-
-def curve_terms(script: Script, curves: Curves, cells: Cells, output: int = 0) -> list[str]:
-    """Spell one output of each curve."""
-    terms = []
-    for curve, column in enumerate(curves.columns):
-        span, cell = slice(*curves.starts[curve : curve + 2]), cells[column]
-        knots, values = curves.knots[span], curves.values[span, output]
         if cell.n_levels:
-            at_codes = np.interp(np.arange(cell.n_levels), knots, values)
-            known = chosen(script, script.array(at_codes), cell)
-        else:
-            known = _segments(script, cell, knots, values, -1, len(knots))
-        if_missing = script.constant(curves.if_missing[curve, output])
-        terms.append(f"CASE WHEN {cell} IS NULL THEN {if_missing} ELSE {known} END")
-    return terms
+            for own, column, missing in zip(terms, values.T, if_missing, strict=True):
+                at_codes = script.array(np.interp(np.arange(cell.n_levels), knots, column))
+                own.append(
+                    f"coalesce({chosen(script, at_codes, cell)}, {script.constant(missing)})"
+                )
+            continue
+        start = start + values[0]
+        ramps.append(script.let(f"CAST(CAST({cell} IS NULL AS INTEGER) AS DOUBLE PRECISION)"))
+        slopes.append(if_missing - values[0])
+        for (low, high), rise in zip(pairwise(knots), np.diff(values, axis=0), strict=True):
+            if rise.any():
+                ramps.append(script.let(_ramp(cell, script.constant(low), script.constant(high))))
+                slopes.append(rise / (high - low or 1))
+    for own, weights in zip(terms, np.transpose(slopes), strict=False):
+        own.append(script.dot(ramps, weights))
+    pairs = zip(terms, map(script.constant, start), strict=True)
+    return [script.let(total([*own, constant])) for own, constant in pairs]
 
 
-def _segments(script: Script, x: Value, knots: Floats, values: Floats, low: int, high: int) -> str:
-    """Search by halves for the segment of an `x` that lies between two knots, or beyond them."""
-    if high - low > 1:
-        middle = (low + high) // 2
-        below, above = (
-            _segments(script, x, knots, values, *ends) for ends in ((low, middle), (middle, high))
-        )
-        if below == above:
-            return below
-        return f"CASE WHEN {x} < {script.constant(knots[middle])} THEN {below} ELSE {above} END"
-    start = script.constant(values[max(low, 0)])
-    if low < 0 or high == len(knots) or values[low] == values[high] or knots[low] == knots[high]:
-        return start
-    slope = (values[high] - values[low]) / (knots[high] - knots[low])
-    return f"{start} + ({x} - {script.constant(knots[low])}) * {script.constant(slope)}"
+def _ramp(x: Value, low: str, high: str) -> str:
+    """Without a width, it is a step. Either is 0 for NULL."""
+    if low == high:
+        return f"CAST(CASE WHEN {x} >= {low} THEN 1 ELSE 0 END AS DOUBLE PRECISION)"
+    return (
+        f"CASE WHEN {x} >= {high} THEN {high} - {low} WHEN {x} > {low} THEN {x} - {low} ELSE 0 END"
+    )
 
 
 def _kernel(sql: Sql, layer: Kernel, cells: Cells) -> Cells:
     script, space = sql.target, layer.space
-    places = [script.let(term) for term in curve_terms(script, space.axes, cells)]
+    places = [
+        _curve_sums(script, space.axes, [at], cells, np.zeros(1))[0]
+        for at in range(len(layer.points))
+    ]
     squares = [
         f"CASE WHEN axis{at} = {place} THEN 0 ELSE {script.constant(mismatch)} END"
         if mismatch > 0
