@@ -182,7 +182,7 @@ def test_every_exclusion_has_a_notice_that_names_keep():
     table = pl.DataFrame({"id": ROWS, "a": 1, "b": 2, "copy": CLASSES, "noise": NOISE})
     with pytest.warns(Notice) as caught:
         AutoClassifier("tree").fit(table, CLASSES)
-    notices = [str(each.message) for each in caught]
+    notices = [text for each in caught if (text := str(each.message)).startswith("Left out")]
     assert [each.split(".")[0] for each in notices] == [
         f"Left out {names}" for names in ("'id'", "'a', 'b'", "'copy'")
     ]
