@@ -51,16 +51,17 @@ def test_with_like_these_the_key_is_a_feature():
     assert (model.audit_.excluded, model.program_.adjustment) == ([], None)
 
 
-def test_forward_in_time_a_keys_number_is_no_quantity():
+@pytest.mark.parametrize("key", ["player_id", "who"])
+def test_forward_in_time_a_keys_number_is_no_quantity(key):
     """Older players have higher numbers, until the newcomers get higher ones still."""
     rng, day = np.random.default_rng(0), np.arange(2400)
     joined = day // 12 + rng.integers(12, size=len(day))
-    player = np.where(joined < 165, 165 - joined, joined)
-    y = 10 + (165 - np.minimum(joined, 165)) / 20 + rng.normal(size=250)[joined]
+    player = np.where(joined < 150, 149 - joined, joined)
+    y = 10 + (150 - np.minimum(joined, 150)) / 20 + rng.normal(size=250)[joined]
     y += rng.normal(size=len(day))
-    table = pl.DataFrame({"date": np.datetime64("2000-01-01") + day, "player_id": player})
+    table = pl.DataFrame({"date": np.datetime64("2000-01-01") + day, key: player})
     model = wl.AutoRegressor().fit(table[:1800], y[:1800], times=table["date"][:1800])
-    assert [each.column for each in model.audit_.excluded] == ["player_id"]
+    assert [each.column for each in model.audit_.excluded] == [key]
     assert root_mean_squared_error(y[1800:], model.predict(table[1800:])) < 2
 
 

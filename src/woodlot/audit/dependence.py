@@ -26,6 +26,7 @@ from woodlot.audit.proxy import (
     out_of_fold_residuals,
     outcomes_of,
 )
+from woodlot.audit.strength import association
 from woodlot.audit.timelines import Timeline, timelines
 from woodlot.data.dataset import Dataset
 from woodlot.data.tabulation import rank_codes, sample_rows
@@ -148,11 +149,16 @@ def passing_keys(dataset: Dataset) -> list[str]:
             continue
         values = nameless(column)[order]
         is_known = values[n_earlier:].is_in(values[:n_earlier].implode()).fill_null(True)
-        if is_known.sum() <= 0.9 * len(is_known) and values.n_unique() >= _MIN_GROUPS:
-            key = _key(column, outcomes, _FIXED[dataset.target.task])
-            if is_named_as_id(column.name) or (
-                key and key.kind == "subject" and _holds_codes(values)
-            ):
+        if is_known.sum() > 0.9 * len(is_known) or values.n_unique() < _MIN_GROUPS:
+            continue
+        if is_named_as_id(column.name):
+            names.append(column.name)
+        elif _holds_codes(values) and not values.is_sorted():
+            # A key's rows are more alike than the size of its number explains.
+            likeness = Grouping.by([column]).likeness(outcomes)
+            by_size = association(nameless(column), dataset.target).explained
+            by_size *= column.dtype.is_integer()
+            if likeness.z_score >= _BEYOND_CHANCE and likeness.correlation >= by_size + 0.1:
                 names.append(column.name)
     return names
 
