@@ -228,3 +228,19 @@ def test_only_clear_splits_go_beyond_the_free_leaves():
         boosted(matrix, y, 1, free_leaves=3).ensemble(1) for y in (noise, noise + matrix[:, 0])
     )
     assert [len(one.values) for one in trees] == [3, 6]
+
+
+def test_with_every_column_left_out_the_trees_are_single_leaves():
+    matrix, y = mixed_table(300, 0)
+    trees = boosted(matrix, y, 3, None, N_LEVELS, left_out=tuple(range(7))).ensemble(3)
+    np.testing.assert_allclose(trees.predict(matrix), y.mean(), rtol=1e-6)
+
+
+def test_a_cut_lies_midway_between_its_leafs_values_and_new_values_are_not_missing():
+    group, x = np.repeat([0.0, 0, 1, 2, 2], 30), np.repeat([0, 9, 0, 3, np.nan], 30)
+    x[60:90] = np.arange(30) % 10
+    y = np.repeat([0.0, 1, 100, 200, 202], 30)
+    chosen = {"learning_rate": 1, "min_leaf": 5, "max_leaves": 5}
+    trees = boosted(np.column_stack([group, x]), y, 1, **chosen).ensemble(1)
+    new = np.array([[0, 4], [0, 5], [2, 99], [2, np.nan]])
+    np.testing.assert_allclose(trees.predict(new)[:, 0], [0, 1, 200, 202], atol=1e-3)

@@ -134,7 +134,7 @@ class ProxyModel:
         return ProxyResult(losses, residuals, curvatures, contributions, self._by_fold(by_block))
 
     def residuals_by_fold(self, columns: Sequence[BinnedColumn]) -> Floats:
-        """Return that part of the verdict alone, which needs no column to be credited."""
+        """Return that part of the result alone, which needs no column to be credited."""
         margins, _ = self._fit_all(columns, [np.arange(0)] * len(self.weights))
         return self._by_fold(self._residuals(self._expected(margins)))
 
@@ -175,10 +175,8 @@ class ProxyModel:
         settings, seed = replace(SETTINGS, column_share=share), self.training.seed + block
         booster = Booster(codes, self._targets, self.weights[block], self._loss, settings, seed)
         booster.advance(N_TREES)
-        margins, credits = (
-            booster.scores(slice(None)).T,
-            np.zeros((0, n_columns, self._loss.n_outputs)),
-        )
+        margins = booster.scores(slice(None)).T
+        credits = np.zeros((0, n_columns, self._loss.n_outputs))
         if len(held_out):
             credits = attribute(booster.ensemble(N_TREES), matrix[held_out], None, "path", 1).values
         if n_outputs == 1:

@@ -36,6 +36,7 @@ class Boosting(TreeModel):
 
     _losses: ClassVar[tuple[str, ...]]
     link_: LinkName
+    seed_: int
     n_iter_: int
     do_early_stopping_: bool
     validation_score_: Array
@@ -61,7 +62,8 @@ class Boosting(TreeModel):
             and (rows.classes is None or np.array_equal(rows.classes, self.classes_))
         ):
             raise WoodlotError("With warm_start, the loss and the classes must stay the same.")
-        seed = tree_inputs.seed_from(self.random_state)
+        # A warm start must hold out the same rows again.
+        seed = self.seed_ if is_warm else tree_inputs.seed_from(self.random_state)
         if X_val is None and y_val is None and sample_weight_val is None:
             held_out = self._draw_held_out(rows, seed)
         else:
@@ -69,10 +71,12 @@ class Boosting(TreeModel):
         parts, gains = ([self.ensemble_], self.gains_) if is_warm else ([], 0.0)
         n_before = parts[0].n_trees if parts else 0
         n_rounds = (self.max_iter or (1000 if len(held_out) else 100)) - n_before
-        if n_rounds <= 0:
+        if n_rounds < 0:
             raise WoodlotError(
-                f"With warm_start, max_iter must exceed the {counted(n_before, 'tree')} grown."
+                f"With warm_start, max_iter must be at least the {counted(n_before, 'tree')} grown."
             )
+        if n_rounds == 0:
+            return self
         weights = _weights_of(rows).copy()
         held_out_weights, weights[held_out] = weights[held_out], 0.0
         settings = self._tree_settings(int(np.count_nonzero(weights)), rows)
@@ -90,11 +94,8 @@ class Boosting(TreeModel):
         if not np.isfinite(ensemble.values).all():
             raise WoodlotError("Boosting diverged. Lower the learning_rate.")
         self._adopt(rows.encoder, rows.classes, ensemble)
-        self.link_, self.n_iter_, self.gains_ = (
-            link,
-            n_before + n_rounds,
-            gains + booster.gains(n_rounds),
-        )
+        self.link_, self.seed_, self.n_iter_ = link, seed, ensemble.n_trees
+        self.gains_ = gains + booster.gains(n_rounds)
         self.do_early_stopping_, self.validation_score_ = bool(len(held_out)), -losses
         if self.verbose:
             print(f"Kept {counted(self.n_iter_, 'tree')}: {self.ensemble_!r}", file=sys.stderr)
@@ -261,7 +262,7 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         max_leaf_nodes: int | str | None = "auto",
         max_depth: int | None = None,
         min_samples_leaf: int = 5,
-        l2_regularization: float = 1.0,
+        l2_regularization: float = 0.1,
         max_features: float | str = "auto",
         subsample: float | str = "auto",
         splitter: str = "best",
@@ -323,7 +324,7 @@ class BoostingRegressor(TreeModelRegressor, Boosting):
         max_leaf_nodes: int | str | None = "auto",
         max_depth: int | None = None,
         min_samples_leaf: int = 5,
-        l2_regularization: float = 1.0,
+        l2_regularization: float = 0.1,
         max_features: float | str = "auto",
         subsample: float | str = "auto",
         splitter: str = "best",

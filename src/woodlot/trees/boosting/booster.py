@@ -14,7 +14,7 @@ from woodlot.trees.boosting.losses import Loss
 from woodlot.trees.boosting.packing import pack_rounds
 from woodlot.trees.boosting.state import BLOCK_ROWS, Rounds, Rows, Sample, Scratch
 from woodlot.trees.ensemble import Ensemble
-from woodlot.trees.jit import Array, new_record
+from woodlot.trees.jit import Array, Record, new_record
 from woodlot.trees.routing import MAX_LEAVES, MOVE, N_CODES
 from woodlot.trees.simd import WIDTH, aligned_zeros
 
@@ -83,29 +83,17 @@ class Booster:
         self._rows = _new_rows(codes, loss, settings.max_leaves)
         self._rows.targets[: codes.n_rows], self._rows.terms[: codes.n_rows] = targets, weights
         self._scores = self._rows.scores.reshape(loss.n_outputs, -1)[:, : codes.n_rows]
-        self._scores.T[:] = (
-            (self._start if scores is None else scores) - self._offset
-        ) / self._unit
+        first = self._start if scores is None else scores
+        self._scores.T[:] = (first - self._offset) / self._unit
         if scores is not None:
             self._start = np.zeros(loss.n_outputs)
         self._columns = np.delete(np.arange(len(codes.kinds)), list(settings.left_out))
-        self._n_drawn = max(1, round(settings.column_share * len(self._columns)))
+        n_usable = len(self._columns)
+        self._n_drawn = min(max(1, round(settings.column_share * n_usable)), n_usable)
         self._sample = _new_sample(len(self._rows.targets), self._n_drawn)
         self._scratch = _new_scratch(codes.kinds, self._n_drawn, settings.max_leaves)
         self._tree, self._seed = new_record(state.TREE), seed
-        is_linear = loss.kind in (state.SQUARED, state.QUANTILE)
-        self._rules = new_record(
-            state.RULES,
-            loss=loss.kind,
-            shape=loss.shape,
-            n_outputs=loss.n_outputs,
-            max_step=np.inf if is_linear else _MAX_LOG_STEP,
-            **{
-                name: value
-                for name, value in vars(settings).items()
-                if name in (state.RULES.names or ())
-            },
-        )
+        self._rules = _rules(loss, settings)
         self._history: list[Rounds] = []
         self.n_rounds = 0
 
@@ -128,10 +116,8 @@ class Booster:
 
     def _run(self, start: int, stop: int, n_jobs: int | None) -> None:
         working = self._sample, self._scratch, self._rules, self._tree, self._history[-1]
-        run, n_blocks = (
-            partial(boost, self._rows, self.codes.kinds, *working),
-            len(self._rows.blocks),
-        )
+        run = partial(boost, self._rows, self.codes.kinds, *working)
+        n_blocks = len(self._rows.blocks)
         n_threads = min(thread_count(n_jobs), n_blocks // _BLOCKS_WORTH_A_THREAD)
         if n_threads <= 1:
             run((start, stop), (0, n_blocks))
@@ -157,9 +143,8 @@ class Booster:
 
     def ensemble(self, n_rounds: int) -> Ensemble:
         """Return the first `n_rounds` trees, with the starting constant added to the first."""
-        rounds = Rounds(
-            *(np.concatenate(part)[:n_rounds] for part in zip(*self._history, strict=True))
-        )
+        fields = zip(*self._history, strict=True)
+        rounds = Rounds._make(np.concatenate(parts)[:n_rounds] for parts in fields)
         return pack_rounds(rounds, self.codes, self._unit, self._start)
 
     def _spread(self) -> float:
@@ -171,12 +156,10 @@ class Booster:
     def _draw(self) -> Rounds:
         n_outputs, n_leaves, usable = self.loss.n_outputs, self.settings.max_leaves, self._columns
         n_rounds = _ROUNDS_A_DRAW
-        # Column by column, so that a further column leaves the other draws as they were.
         random = np.random.default_rng([self._seed, len(self._history)])
-        seeds, draws = (
-            random.integers(2**63, size=n_rounds),
-            random.random((n_outputs + len(usable), n_rounds)).T,
-        )
+        seeds = random.integers(2**63, size=n_rounds)
+        # Column by column, so that a further column leaves the other draws as they were.
+        draws = random.random((n_outputs + len(usable), n_rounds)).T
         # With many classes, each tree's splits tell a random half of them from the rest.
         directions = draws[:, :n_outputs].argsort(axis=1) < n_outputs // 2
         return Rounds(
@@ -190,20 +173,25 @@ class Booster:
         )
 
 
+def _rules(loss: Loss, settings: Settings) -> Record:
+    fields = vars(settings).copy()
+    del fields["column_share"], fields["left_out"]
+    max_step = np.inf if loss.kind in (state.SQUARED, state.QUANTILE) else _MAX_LOG_STEP
+    fields |= {"loss": loss.kind, "shape": loss.shape, "n_outputs": loss.n_outputs}
+    return new_record(state.RULES, max_step=max_step, **fields)
+
+
 def _new_rows(codes: CodedMatrix, loss: Loss, max_leaves: int) -> Rows:
-    n_rows, n_summed = codes.by_column.shape[1], 1 + 2 * loss.n_outputs
-    n_blocks = -(-n_rows // BLOCK_ROWS)
+    n_rows, n_terms = codes.by_column.shape[1], 1 + 2 * loss.n_outputs
+    n_blocks, n_summed = -(-n_rows // BLOCK_ROWS), n_terms - (loss.kind == state.SQUARED)
     return Rows(
-        codes.by_column,
-        aligned_zeros(n_rows, np.float32),
-        aligned_zeros(loss.n_outputs * n_rows, np.float32),
-        aligned_zeros((n_summed + 2) * n_rows, np.float32),
-        aligned_zeros(n_rows, np.uint8),
-        np.empty(
-            (n_blocks, n_summed - (loss.kind == state.SQUARED), state.COPIES * max_leaves),
-            np.float32,
-        ),
-        np.empty(n_blocks, state.BLOCK),
+        codes=codes.by_column,
+        targets=aligned_zeros(n_rows, np.float32),
+        scores=aligned_zeros(loss.n_outputs * n_rows, np.float32),
+        terms=aligned_zeros((n_terms + 2) * n_rows, np.float32),
+        leaves=aligned_zeros(n_rows, np.uint8),
+        sums=np.empty((n_blocks, n_summed, state.COPIES * max_leaves), np.float32),
+        blocks=np.empty(n_blocks, state.BLOCK),
     )
 
 

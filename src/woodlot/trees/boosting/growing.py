@@ -125,7 +125,11 @@ def _describe(
         # Missing values that the leaf has not seen go with most of its rows.
         is_lighter = hessians[start] == 0 and 2 * hessians[place] < leaf.pair & LOW_HALF
         low = signed(leaf.place >= SENDS_MISSING_RIGHT or cut == 0 or is_lighter)
-        cut = cut or N_CODES - 1
+        # Cut midway through the empty bins that follow. "Missing or not" has all values left.
+        last, stop = place, signed(starts[j + 1])
+        while last + 1 < stop and hessians[np.uint64(last + 1)] == hessians[place]:
+            last += 1
+        cut = (place + last) // 2 - start if cut and last + 1 < stop else N_CODES - 1
     split.cut = cut
     for code in range(N_CODES):
         goes_left[code] = (low <= code) & (code <= cut)

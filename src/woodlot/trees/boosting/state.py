@@ -15,18 +15,15 @@ BLOCK_ROWS = 16_384
 COPIES = 4
 
 RULES = record_type(
-    "loss n_outputs max_leaves free_leaves max_depth random_cuts seed",
+    "loss n_outputs max_leaves free_leaves max_depth random_cuts",
     # `shape` is the quantile or the Tweedie power, and `spread` a small absolute residual.
     "shape spread learning_rate l2 min_leaf row_share max_step group_penalty noise_gain",
 )
-# The tree in hand. Its gains, `noise` (what a split gains by chance) and `l2` are in its own units.
-TREE = record_type(
-    "n_bins n_leaves n_moves",
-    "gain_unit noise l2 min_leaf",
-)
+# The current tree. Its gains, `noise` (what a split gains by chance) and `l2` are in its own units.
+TREE = record_type("n_bins n_leaves n_moves", "gain_unit noise l2 min_leaf")
 # The sums over a block's sampled rows.
 BLOCK = record_type("n_sampled", "magnitude hessian squares")
-# A leaf of the tree in hand: its range of the sample, its histogram's slot, and its best split.
+# A leaf of the current tree: its range of the sample, its histogram's slot, and its best split.
 LEAF = record_type("start n_rows depth node slot pair place", "gain ratio")
 COLUMN = record_type("n_codes is_category", "")
 # A number's codes up to `cut` go left. So do a category's codes that have a bit in `left_codes`.
@@ -36,7 +33,8 @@ SPLIT = np.dtype(
         ("gain", "f4"),
         ("trust", "f4"),
         ("left_codes", "i8", N_CODES // 64),
-    ]
+    ],
+    align=True,
 )
 
 
