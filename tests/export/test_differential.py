@@ -75,7 +75,7 @@ REFUSED_BY_DATABASES = (f.ApplyToColumns, f.ImputeByNeighbours)
 REFUSED_BY_ONNX = (
     *REFUSED_BY_DATABASES,
     *(f.Extract, f.ExtractPrefix, f.ExtractNumber, f.ExtractQuantity, f.ClockTime, f.TextShape),
-    *(f.WordOutcome, f.NgramOutcome, f.Recipe),
+    *(f.WordOutcome, f.NgramOutcome, f.Recipe, f.Distance, f.ExtractCoordinate),
 )
 SCHEMA = Schema(
     tuple(

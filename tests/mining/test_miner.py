@@ -53,7 +53,7 @@ def generate(seed=0, n=N):
         "weight: total in g": grams,
         "wait in minutes": 60 * hours + minutes,
         "when: weekday": np.array([moment.weekday() > 4 for moment in moments]),
-        "among others with same household": rng.normal(size=n)[household],
+        "by household": rng.normal(size=n)[household],
         "by the words of remark": rng.normal(size=150)[words].sum(axis=1),
         " / ": np.log(width / height) > 0,
     }
@@ -96,7 +96,7 @@ def test_noise_gives_next_to_nothing():
 
 def test_training_rows_look_like_new_rows():
     table, effects, noise = generate(1, 4_000)
-    y = effects["among others with same household"] + noise > 0
+    y = effects["by household"] + noise > 0
     miner = wl.FeatureMiner(n_jobs=1)
 
     trained, new = miner.fit_transform(table[:2_000], y[:2_000]), miner.transform(table[2_000:])
@@ -110,7 +110,7 @@ def test_training_rows_look_like_new_rows():
 
 
 def test_groups_rule_out_the_outcome_of_a_rows_own_group():
-    y = EFFECTS["among others with same household"] + NOISE / 2
+    y = EFFECTS["by household"] + NOISE / 2
 
     miner = wl.FeatureMiner(n_jobs=1).fit(TABLE, y, groups=TABLE["household"])
 
@@ -227,7 +227,7 @@ def test_without_mining_or_time_the_raw_columns_pass_through():
 
 def test_a_large_table_learns_from_a_bounded_number_of_rows(monkeypatch):
     monkeypatch.setattr(miner_module, "MAX_REFERENCE_ROWS", 1_000)
-    y = EFFECTS["among others with same household"] + NOISE / 2
+    y = EFFECTS["by household"] + NOISE / 2
     miner = wl.FeatureMiner(n_jobs=1)
 
     table = miner.fit_transform(TABLE, y)
@@ -340,6 +340,7 @@ def test_it_finds_the_well_known_features_of_the_titanic(data_dir):
     miner = wl.FeatureMiner().fit(table.drop("Survived"), table["Survived"])
 
     title = miner.features_[names(miner).index("Name: word before '.'")]
+    assert max(map(len, names(miner))) <= 60
     assert [value for _, value in title.examples] == ["Mr", "Miss", "Mrs"]
     assert {"SibSp + Parch", "Cabin: first character"} <= set(miner.proposed_)
-    assert "Survived among others with same Ticket" in miner.proposed_
+    assert "Survived rate by Ticket" in miner.proposed_

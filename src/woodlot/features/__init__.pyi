@@ -9,6 +9,10 @@ from .bins import QuantileBins as QuantileBins
 from .columns import ApplyToColumns as ApplyToColumns
 from .columns import DropColumns as DropColumns
 from .columns import SelectColumns as SelectColumns
+from .coordinates import Distance as Distance
+from .coordinates import ExtractCoordinate as ExtractCoordinate
+from .coordinates import GridCell as GridCell
+from .coordinates import Rotation as Rotation
 from .dates import DatePart as DatePart
 from .encoders import BinaryCodes as BinaryCodes
 from .encoders import OneHot as OneHot
@@ -25,6 +29,7 @@ from .groups import GroupStatistic as GroupStatistic
 from .imputers import Impute as Impute
 from .imputers import ImputeByModel as ImputeByModel
 from .imputers import ImputeByNeighbours as ImputeByNeighbours
+from .levels import AsCategory as AsCategory
 from .levels import MergeLevels as MergeLevels
 from .levels import MergeRareLevels as MergeRareLevels
 from .quantities import ClockTime as ClockTime
@@ -32,6 +37,7 @@ from .quantities import ExtractNumber as ExtractNumber
 from .quantities import ExtractQuantity as ExtractQuantity
 from .recipe import Recipe as Recipe
 from .related import RelatedAggregate as RelatedAggregate
+from .row_statistics import RowStatistic as RowStatistic
 from .target_encoding import GroupOutcome as GroupOutcome
 from .target_encoding import NearbyOutcome as NearbyOutcome
 from .text_scores import EmbeddingOutcome as EmbeddingOutcome

@@ -52,7 +52,7 @@ class Arithmetic(Feature):
 
     def learn(self, table: pl.DataFrame, y: Any) -> Operations:
         require_choice("operation", self.operation, tuple(OPERATIONS))
-        names = _at_least(2, self.inputs())
+        names = at_least(2, self.inputs())
         are_dates = [is_date(require_column(table, name)) for name in names]
         if self.operation == "difference" and are_dates == [True, True]:
             return self._computed_by(call("days_between", *(Slot(name, "date") for name in names)))
@@ -108,14 +108,18 @@ class CountValue(Feature):
 
     def default_name(self) -> str:
         names = [enclosed(name) for name in self.inputs()]
-        value = "missing" if self.value is None else repr(self.value)
+        value = self.spelled_value()
         if len(names) == 1:
             return f"{names[0]} is {value}"
         listed = ", ".join(names) if len(names) <= 6 else f"{len(names)} columns from {names[0]}"
         return f"count of {value} in {listed}"
 
+    def spelled_value(self) -> str:
+        """Write the value as names do."""
+        return "missing" if self.value is None else repr(self.value)
+
     def learn(self, table: pl.DataFrame, y: Any) -> Operations:
-        cells = [Slot(name, "value") for name in _at_least(1, self.inputs())]
+        cells = [Slot(name, "value") for name in at_least(1, self.inputs())]
         if self.value is None:
             flags = [call("is_missing", cell) for cell in cells]
         else:
@@ -140,12 +144,13 @@ class Cross(Feature):
         return " & ".join(map(enclosed, self.inputs()))
 
     def learn(self, table: pl.DataFrame, y: Any) -> Operations:
-        names = _at_least(2, self.inputs())
+        names = at_least(2, self.inputs())
         levels = (call("coalesce", Slot(name, "level"), "missing") for name in names)
         return self._computed_by(call("concat", " & ", *levels))
 
 
-def _at_least(count: int, names: list[str]) -> list[str]:
+def at_least(count: int, names: list[str]) -> list[str]:
+    """Return `names`, or refuse too few."""
     if len(names) < count:
         raise WoodlotError(f"columns has {len(names)} names, and this step needs {count} or more.")
     return names

@@ -7,12 +7,26 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import WoodlotError
-from woodlot.features.base import Feature, Operations, Step, as_names, read
+from woodlot.features.base import Feature, Operations, Step, as_names, enclosed, read
 from woodlot.runtime.formulas import call
 from woodlot.runtime.lookups import by_level
 from woodlot.runtime.slots import Slot, scratch
 from woodlot.tables.numbering import number_rows
 from woodlot.tables.parse.cells import as_levels
+
+
+class AsCategory(Feature):
+    """A column's numbers as levels, for codes whose order means nothing."""
+
+    def __init__(self, column: str, name: str | None = None) -> None:
+        self.column = column
+        self.name = name
+
+    def default_name(self) -> str:
+        return f"{enclosed(self.column)} as a category"
+
+    def learn(self, table: pl.DataFrame, y: Any) -> Operations:
+        return self._computed_by(Slot(self.column, "level"))
 
 
 class MergeLevels(Feature):

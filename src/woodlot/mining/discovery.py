@@ -14,7 +14,8 @@ from woodlot.features.origin import Origin
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
-from woodlot.mining.pool import Candidate, Pool
+from woodlot.mining.candidate import Candidate
+from woodlot.mining.pool import Pool
 from woodlot.mining.proposers import PROPOSERS
 from woodlot.mining.search import Search
 from woodlot.mining.trial import Trial

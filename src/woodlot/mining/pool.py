@@ -1,99 +1,15 @@
 """The columns of a search: the raw ones, and every candidate that was computed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from woodlot.arrays import Floats
-from woodlot.features.base import Feature
 from woodlot.features.groups import CrossFitted
-from woodlot.features.proxy import BinnedColumn
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
-from woodlot.tables import nameless
-from woodlot.tables.keys import Codes, level_codes
-
-MinedStep = Feature | CrossFitted
-
-# A category with more levels, of which many are rare, serves better as a key than as it is.
-MAX_PLAIN_LEVELS = 40
-# A model can group this many levels by itself, so only numbers are taken out of them.
-FEW_LEVELS = 12
-_N_SAMPLED = 400
-_MAX_SAMPLED_CHARACTERS = 200
-_STEPS_PER_SD = 32
-_MIN_ROWS_PER_LEVEL = 20
-_MAX_SHARE_IN_RARE_LEVELS = 0.25
-
-
-@dataclass(eq=False)
-class Candidate:
-    """A raw column, or a candidate with the step that makes it. Few steps make several columns."""
-
-    name: str
-    columns: list[pl.Series]
-    sources: tuple[str, ...]
-    step: MinedStep | None = None
-    is_evident: bool = False
-
-    @property
-    def values(self) -> pl.Series:
-        """The first column, without a name that Polars could read as a pattern."""
-        return nameless(self.columns[0])
-
-    @property
-    def is_text(self) -> bool:
-        """Whether it holds categories or text."""
-        return self.values.dtype == pl.String
-
-    @property
-    def is_number(self) -> bool:
-        """Whether it holds numbers."""
-        return self.values.dtype.is_numeric()
-
-    @cached_property
-    def sample(self) -> pl.Series:
-        """The beginnings of a few hundred of its texts."""
-        texts = self.values.drop_nulls()
-        return texts.gather_every(max(1, len(texts) // _N_SAMPLED)).str.head(
-            _MAX_SAMPLED_CHARACTERS
-        )
-
-    @cached_property
-    def binned(self) -> list[BinnedColumn]:
-        """The columns as the proxy model takes them."""
-        if not isinstance(self.step, TargetEncoding):
-            return [BinnedColumn.of(column) for column in self.columns]
-        # Values that differ only by their fold's prior must share a bin, since the proxy holds
-        # out whole folds and would meet bins that it has never seen.
-        values = [column.to_numpy() for column in self.columns]
-        return [BinnedColumn.of_numbers(_coarse(column)) for column in values]
-
-    @cached_property
-    def codes(self) -> Codes:
-        """Each row's level, with -1 for missing."""
-        return level_codes(self.values)
-
-    @cached_property
-    def counts(self) -> Codes:
-        """The rows of each level."""
-        return np.bincount(self.codes + 1)[1:]
-
-    @property
-    def n_levels(self) -> int:
-        """The number of distinct values."""
-        return len(self.counts)
-
-    @cached_property
-    def is_high_cardinality(self) -> bool:
-        """Whether it is a text with so many rare levels that splitting on them would fit noise."""
-        if not self.is_text or self.n_levels <= MAX_PLAIN_LEVELS:
-            return False
-        in_rare_levels = self.counts[self.counts < _MIN_ROWS_PER_LEVEL].sum()
-        return bool(in_rare_levels > _MAX_SHARE_IN_RARE_LEVELS * self.counts.sum())
+from woodlot.mining.candidate import Candidate, MinedStep
+from woodlot.mining.readability import difficulty, short_name
 
 
 class Pool:
@@ -106,17 +22,29 @@ class Pool:
         }
         self.taken = set(taken)
         self.proposed: dict[str, None] = {}
+        self._full_names: dict[str, str] = {}
 
     def propose(self, step: MinedStep) -> str:
         """Give a step a name that is not taken, and note that it was considered."""
-        target = self.training.required_target().name
-        name = step.name or (
-            step.name_for(target) if isinstance(step, TargetEncoding) else step.default_name()
-        )
+        name = step.name or self._name(step)
         while name in self.taken:
             name += " (mined)"
         step.name, self.proposed[name] = name, None
         return name
+
+    def _name(self, step: MinedStep) -> str:
+        target = self.training.required_target().name
+        full = step.name_for(target) if isinstance(step, TargetEncoding) else step.default_name()
+        name = short_name(step, self._inputs(step), self.training)
+        # Of two steps with one short name, the second keeps its full one.
+        return name if self._full_names.setdefault(name, full) == full else full
+
+    def _inputs(self, step: MinedStep) -> list[Candidate]:
+        return [self.items[name] for name in step.inputs() if name in self.items]
+
+    def difficulty_of(self, step: MinedStep) -> int:
+        """Tell how hard a step's feature is to read, from 0."""
+        return difficulty(step, self._inputs(step))
 
     def inputs_of(self, step: MinedStep) -> pl.DataFrame:
         """Return the columns that a step reads."""
@@ -133,6 +61,7 @@ class Pool:
                 columns = [step.fit_transform(table)[name]]
             sources = (source for item in table.columns for source in self.items[item].sources)
             self.items[name] = Candidate(name, columns, tuple(dict.fromkeys(sources)), step)
+            self.items[name].difficulty = self.difficulty_of(step)
         return self.items[name]
 
     def add_all(self, steps: Iterable[MinedStep]) -> list[Candidate]:
@@ -146,12 +75,6 @@ class Pool:
             if item.name in needed and item.step is not None:
                 needed.update(item.step.inputs())
         return [item for item in self.items.values() if item.name in needed and item.step]
-
-
-def _coarse(values: Floats) -> Floats:
-    known = values[np.isfinite(values)]
-    spread = float(known.std()) if len(known) else 0.0
-    return np.rint(values * (_STEPS_PER_SD / (spread or 1.0)))
 
 
 def _varies(item: Candidate) -> bool:

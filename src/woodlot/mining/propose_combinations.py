@@ -3,27 +3,32 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, compress
+from operator import itemgetter
 
 import numpy as np
 
 from woodlot.arrays import Floats
+from woodlot.data.privacy import MIN_ROWS
 from woodlot.features.arithmetic import Arithmetic, CountValue, Cross
 from woodlot.features.dates import DatePart
 from woodlot.features.extract import TextLength
 from woodlot.features.proxy import BinnedColumn
-from woodlot.mining.pool import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep
+from woodlot.features.row_statistics import STATISTICS, RowStatistic
+from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, BinnedStep, Candidate, MinedStep
 
 N_PAIRED = 10
 N_CROSSED = 6
 _MAX_FAMILIES = 8
 _MAX_TERMS = 12
+_MAX_SERIES = 60
+_N_TWINS = 40
+_POSITION = re.compile(
+    r"[0-9]+|(?i:(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+)
 _OPERATIONS = {"sum": np.add, "difference": np.subtract, "product": np.multiply, "ratio": np.divide}
 _MAX_SCALE_RATIO = 6
 _N_SCREEN_BINS = 32
-
-BinnedStep = tuple[MinedStep, list[BinnedColumn]]
-"""A step, with its values computed only as far as the screen needs."""
 
 
 def totals(raw: list[Candidate], target: Floats) -> Iterator[MinedStep]:
@@ -48,28 +53,74 @@ def counts(raw: list[Candidate]) -> Iterator[MinedStep]:
         yield CountValue(incomplete)
     alike = defaultdict(list)
     for item in raw:
-        if item.n_levels <= 3 and not item.values.dtype.is_temporal():
-            alike[tuple(item.values.drop_nulls().unique().sort())].append(item.name)
-    for levels, names in alike.items():
-        if len(names) > 2 and levels:
-            yield CountValue(names, levels[-1])
+        if item.n_levels in (2, 3, 4) and not item.values.dtype.is_temporal():
+            alike[tuple(item.values.drop_nulls().unique().sort())].append(item)
+    for levels, items in alike.items():
+        if len(items) > 2:
+            is_common = np.sum([item.counts for item in items], axis=0) >= MIN_ROWS * len(items)
+            # Of two answers, one count gives the other.
+            for level in list(compress(levels, is_common))[len(levels) == 2 and all(is_common) :]:
+                yield CountValue([item.name for item in items], level)
+
+
+def series_statistics(raw: list[Candidate]) -> Iterator[MinedStep]:
+    """Propose statistics across columns whose names differ only in a number or a month."""
+    series = defaultdict(list)
+    for item in raw:
+        if item.is_number and (marks := list(_POSITION.finditer(item.name))):
+            mark = marks[-1]
+            stem = item.name[: mark.start()], item.name[mark.end() :]
+            series[stem].append((int(mark[0]) if mark[0].isdigit() else 0, item))
+    families = [[item for _, item in sorted(one, key=itemgetter(0))] for one in series.values()]
+    for family in [one for one in families if _is_series(one)][:_MAX_FAMILIES]:
+        yield from (RowStatistic([item.name for item in family], one) for one in STATISTICS)
+
+
+def _is_series(family: list[Candidate]) -> bool:
+    """Columns such as `x1` to `x20` are numbered too, but do not measure one thing."""
+    if not 3 <= len(family) <= _MAX_SERIES:
+        return False
+    ranks = np.array([item.binned[0].codes for item in family])
+    with np.errstate(all="ignore"):
+        neighbours = np.nan_to_num(np.diagonal(np.corrcoef(ranks), 1))
+    scales = list(map(_scale, family))
+    return bool(np.median(neighbours) > 0.1 or max(scales) < 1.5 * min(scales))
 
 
 def pairs(ranked: list[Candidate]) -> Iterator[BinnedStep]:
-    """Propose arithmetic on pairs of the most useful numbers, computed only as far as bins."""
-    numbers = [item for item in ranked if is_quantity(item) and item.n_levels > 2][:N_PAIRED]
-    values = {item: item.values.to_numpy().astype(float) for item in numbers}
+    """Propose arithmetic on the most useful numbers, and on those that rise and fall together."""
+    numbers = [item for item in ranked if is_quantity(item) and item.n_levels > 2]
     scales = {item: _scale(item) for item in numbers}
-    for first, second in combinations(numbers, 2):
-        is_alike = 1 / _MAX_SCALE_RATIO < scales[first] / scales[second] < _MAX_SCALE_RATIO
-        for operation, combine in _OPERATIONS.items():
-            if is_alike or operation in ("product", "ratio"):
-                # The larger goes first, as a person would write it.
-                pair = sorted([first, second], key=lambda item: -scales[item])
+    chosen: dict[tuple[Candidate, Candidate], tuple[str, ...]]
+    chosen = dict.fromkeys(_twins(numbers), ("difference", "ratio"))
+    chosen |= dict.fromkeys(combinations(numbers[:N_PAIRED], 2), tuple(_OPERATIONS))
+    for pair, operations in chosen.items():
+        # The larger goes first, as a person would write it.
+        first, second = sorted(pair, key=lambda item: -scales[item])
+        for operation in operations:
+            if (
+                operation in ("product", "ratio")
+                or scales[first] < _MAX_SCALE_RATIO * scales[second]
+            ):
+                # A part over its whole, such as a bill over a limit, is never undefined.
+                is_part = operation == "ratio" and np.all(first.numbers) > np.all(second.numbers)
+                left, right = (second, first) if is_part else (first, second)
                 with np.errstate(all="ignore"):
-                    result = combine(values[pair[0]], values[pair[1]])
-                step = Arithmetic([item.name for item in pair], operation)
+                    result = _OPERATIONS[operation](left.numbers, right.numbers)
+                step = Arithmetic([left.name, right.name], operation)
                 yield step, [BinnedColumn.of_numbers(result, _N_SCREEN_BINS)]
+
+
+def _twins(numbers: list[Candidate]) -> list[tuple[Candidate, Candidate]]:
+    """Return the most correlated pairs. Trees cannot see how two such numbers differ."""
+    numbers = [item for item in numbers if item.n_levels > FEW_LEVELS]
+    if len(numbers) <= N_PAIRED:
+        return []
+    with np.errstate(all="ignore"):
+        alike = np.nan_to_num(np.triu(np.corrcoef([item.binned[0].codes for item in numbers]), 1))
+    best = np.argsort(-alike, axis=None, kind="stable")[:_N_TWINS]
+    places = zip(*np.unravel_index(best, alike.shape), strict=True)
+    return [(numbers[one], numbers[other]) for one, other in places if alike[one, other] > 0.5]
 
 
 def crosses(ranked: list[Candidate]) -> Iterator[BinnedStep]:
@@ -83,17 +134,19 @@ def crosses(ranked: list[Candidate]) -> Iterator[BinnedStep]:
 
 def is_quantity(item: Candidate) -> bool:
     """Tell whether arithmetic on a column could mean something, which on a weekday it cannot."""
-    return item.is_number and not isinstance(item.step, DatePart | TextLength)
+    # A small count can pass for a code.
+    is_label = item.is_code and item.n_levels > FEW_LEVELS
+    return item.is_number and not (is_label or isinstance(item.step, DatePart | TextLength))
 
 
 def _is_amount(item: Candidate) -> bool:
-    return item.is_number and item.n_levels > 2 and bool((item.values >= 0).all())
+    return is_quantity(item) and item.n_levels > 2 and bool((item.values >= 0).all())
 
 
 def _scale(item: Candidate) -> float:
     """The usual size of a column's values that are not zero."""
-    sizes = np.abs(item.values.drop_nulls().to_numpy().astype(float))
-    return float(np.median(sizes[sizes > 0]))
+    sizes = np.abs(item.numbers)
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
 
 
 def _families(amounts: list[Candidate]) -> list[list[Candidate]]:

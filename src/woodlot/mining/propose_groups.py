@@ -15,7 +15,9 @@ from woodlot.features.target_encoding import (
     NearbyOutcome,
     TargetEncoding,
 )
-from woodlot.mining.pool import FEW_LEVELS, Candidate, MinedStep, Pool
+from woodlot.mining.candidate import FEW_LEVELS, Candidate, MinedStep
+from woodlot.mining.pool import Pool
+from woodlot.mining.readability import DISCOUNT
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.trial import Trial
 from woodlot.tables.keys import Codes
@@ -29,15 +31,16 @@ N_PARTNERS = 6
 N_PICKS = 6
 N_NEAR_CATEGORIES = 4
 _BEAM = 3
+_MIN_CODES = 5
+_Z_OF_CODE = 4.0
 _RARELY = 0.02
 _SMALL_GROUP = 5
 _MAX_PARTNER_VALUES = 60
 _MIN_LINE_VALUES = 300
-_MAX_CROSSED = 4
+_MAX_CROSSED = 3
 _MAX_DUPLICATE_COLUMNS = 30
 # Crossed and numeric keys are many and hard to read, so they must score this much more.
 _HANDICAP = 0.7
-_READABILITY_PER_COLUMN = 0.94
 
 Key = tuple[Candidate, ...]
 
@@ -47,13 +50,39 @@ def is_key(item: Candidate) -> bool:
     return item.n_levels > FEW_LEVELS and _recurs(item.counts) and not _names_days(item)
 
 
+def is_code(item: Candidate, target: Floats) -> bool:
+    """Tell whether whole numbers are labels, whose order means nothing.
+
+    The target then has no trend along them, and differs as much between neighbouring values as
+    between any two (von Neumann's ratio).
+    """
+    if not (
+        item.values.dtype.is_integer() and item.n_levels >= _MIN_CODES and _recurs(item.counts)
+    ):
+        return False
+    known, counts = item.codes >= 0, item.counts
+    deviations = target[known] - target[known].mean(axis=0)
+    means = np.array([np.bincount(item.codes[known], one) / counts for one in deviations.T])
+    variance = deviations.var(axis=0).sum() + 1e-300
+    spread = (means**2 * counts).sum() / variance / (len(counts) - 1) - 1
+    steps = np.diff(means) ** 2 / (1 / counts[1:] + 1 / counts[:-1])
+    roughness = steps.sum() / variance / (len(counts) - 1) - 1
+    positions = item.codes[known] - item.codes[known].mean()
+    trend = ((positions @ deviations) ** 2).sum() / (positions @ positions) / variance
+    is_ordered = trend > spread * (len(counts) - 1) / 3
+    return bool(
+        not is_ordered and roughness > max(spread / 3, _Z_OF_CODE * np.sqrt(3 / len(counts)))
+    )
+
+
 def group_statistics(keys: list[Candidate], ranked: list[Candidate]) -> Iterator[MinedStep]:
     """Propose the sizes of groups, and the most useful numbers against their group's mean."""
     for key in keys[: MAX_KEYS // 3]:
-        if key.is_text or np.median(key.counts) <= _SMALL_GROUP:
+        if key.is_text or key.is_code or np.median(key.counts) <= _SMALL_GROUP:
             yield GroupSize(key.name)
     numbers = [item for item in ranked if item.is_number and item.n_levels > FEW_LEVELS]
-    for key, number in product([key for key in keys if key.is_text][:4], numbers[:3]):
+    plain = [key for key in keys if key.is_text and (key.step is None or key.is_evident)]
+    for key, number in product(plain[:3], numbers[:2]):
         if number.sources != key.sources:
             yield GroupStatistic(key.name, number.name)
             yield GroupStatistic(key.name, number.name, compare="difference")
@@ -134,7 +163,8 @@ class TargetEncodingSearch:
         trials: list[Key] = [*combinations(partners, 2)]
         partners += [key[0] for key in beam[:_BEAM] if _is_discrete(key[0])]
         for _ in range(_MAX_CROSSED - 1):
-            trials += [(*key, other) for key in beam for other in partners if other not in key]
+            beam = [key for key in beam if len(key) < _MAX_CROSSED]
+            trials += [(*key, other) for key in beam for other in partners if _is_new(other, key)]
             crossed = self._by_keys(trials)
             found |= crossed
             beam, trials = self._best(crossed, _BEAM, THRESHOLD), []
@@ -151,7 +181,9 @@ class TargetEncodingSearch:
 
     def _duplicates(self, raw: list[Candidate]) -> Iterable[_Encoding]:
         columns = tuple(sorted(raw, key=lambda item: item.values.has_nulls()))
-        return self._by_keys([columns] if 2 < len(raw) <= _MAX_DUPLICATE_COLUMNS else []).values()
+        return self._by_keys(
+            [columns] if _MAX_CROSSED < len(raw) <= _MAX_DUPLICATE_COLUMNS else []
+        ).values()
 
     def _by_keys(self, keys: Iterable[Key]) -> dict[Key, _Encoding]:
         encodings = {}
@@ -168,15 +200,9 @@ class TargetEncodingSearch:
         options = [sums[:, 1:] / (sums[:, :1] + smoothing) for smoothing in RESIDUAL_SMOOTHINGS]
         best = max(options, key=self.screen.slope_score)
         step = GroupOutcome([item.name for item in key])
-        flags = [item for item in key if item in self.flags]
-        key = tuple(item for item in key if item not in flags)
-        if flags:
-            whole = self.pool.propose(GroupOutcome([item.name for item in key]))
-            step.name = f"{whole}, split by whether {flags[0].name}"
+        key = tuple(item for item in key if item not in self.flags)
         self.pool.propose(step)
-        # Of two keys that explain about as much, the one that is easier to read should win.
-        length = len(key) - 1 + sum(item.step is not None for item in key)
-        readability = 1.0 if len(key) > _MAX_CROSSED else _READABILITY_PER_COLUMN**length
+        readability = DISCOUNT ** self.pool.difficulty_of(step)
         is_plain = len(key) == 1 and _is_discrete(key[0])
         return _Encoding(step, best, readability, 0.0 if is_plain else _HANDICAP)
 
@@ -186,9 +212,15 @@ class TargetEncodingSearch:
         lines = [item for item in lines if not isinstance(item.step, DatePart)]
         categories = [item for item in ranked if item.n_levels <= 2 * FEW_LEVELS]
         for line in lines[:4]:
-            encodings = [self._encoding(NearbyOutcome(line.name, count)) for count in NEIGHBOURS]
+            # The middle width tells whether the others are worth their time.
+            yield (middle := self._encoding(NearbyOutcome(line.name, NEIGHBOURS[1])))
+            if self._score(middle) < THRESHOLD / 2:
+                continue
+            encodings = [
+                self._encoding(NearbyOutcome(line.name, count)) for count in NEIGHBOURS[::2]
+            ]
             yield from encodings
-            if max(map(self._score, encodings)) > THRESHOLD:
+            if max(map(self._score, [middle, *encodings])) > THRESHOLD:
                 for category in categories[:N_NEAR_CATEGORIES]:
                     yield self._encoding(NearbyOutcome(line.name, 4, [category.name]))
 
@@ -208,8 +240,17 @@ class TargetEncodingSearch:
 
 
 def _is_discrete(item: Candidate) -> bool:
-    is_small = item.is_text or item.n_levels <= _MAX_PARTNER_VALUES
+    is_small = item.is_text or item.is_code or item.n_levels <= _MAX_PARTNER_VALUES
     return is_small and _recurs(item.counts) and not _names_days(item)
+
+
+def _is_new(item: Candidate, key: Key) -> bool:
+    """Crossing a key with a column that it was made from would say nothing."""
+    return all(item is not one and item.name not in _inputs(one) for one in key)
+
+
+def _inputs(item: Candidate) -> list[str]:
+    return [] if item.step is None else item.step.inputs()
 
 
 def _divides(key: Candidate, flag: Candidate) -> bool:

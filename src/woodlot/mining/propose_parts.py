@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from woodlot.data.privacy import MIN_ROWS
 from woodlot.features.base import enclosed
 from woodlot.features.dates import PARTS, DatePart
 from woodlot.features.extract import (
@@ -18,7 +19,9 @@ from woodlot.features.extract import (
     ordinal,
 )
 from woodlot.features.quantities import CLOCK, ClockTime, ExtractNumber, ExtractQuantity
-from woodlot.mining.pool import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep, Pool
+from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep
+from woodlot.mining.pool import Pool
+from woodlot.mining.propose_places import coordinates_in
 from woodlot.mining.propose_text import is_prose
 from woodlot.tables.keys import Codes
 
@@ -35,20 +38,24 @@ _AMOUNTS = r"^[^\w-]?-?[0-9][0-9.,:]*\s?[^\s0-9]*(?:\s?[0-9][0-9.,]*\s?[^\W\d]+)
 _SIGN = re.compile(r"[^\w\s]|_")
 _MINOR_DATE_PARTS = ("minute", "day")
 _METRIC_PREFIXES = {"m": 1e-3, "c": 1e-2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
-_MINUTES = {
-    "s|secs?|seconds?": 1 / 60,
-    "m|mins?|minutes?": 1,
-    "h|hrs?|hours?": 60,
-    "d|days?": 1_440,
-    "w|wks?|weeks?": 10_080,
-    "mos?|months?": 43_830,
-    "y|yrs?|years?": 525_960,
+# Each unit of time, with its spellings and its worth in seconds.
+_DURATIONS = {
+    "seconds": ("s|secs?|seconds?", 1),
+    "minutes": ("m|mins?|minutes?", 60),
+    "hours": ("h|hrs?|hours?", 3_600),
+    "days": ("d|days?", 86_400),
+    "weeks": ("w|wks?|weeks?", 604_800),
+    "months": ("mos?|months?", 2_629_800),
+    "years": ("y|yrs?|years?", 31_557_600),
 }
 
 
 def parts_of(item: Candidate, pool: Pool, is_id: bool) -> list[Candidate]:
     """Return the distinct parts of a text or date column, the evident ones marked as such."""
-    if item.is_text:
+    proposals: list[Proposal]
+    if item.is_text and (coordinates := coordinates_in(item)):
+        proposals = [(step, True) for step in coordinates]
+    elif item.is_text:
         texts = item.sample.to_list()
         proposals = [*_number_steps(item, texts), *_token_steps(item, texts)]
         if is_prose(item):
@@ -106,6 +113,8 @@ def _number_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
     if totals or (is_few and _share(texts, r"^\W*[0-9]") < 0.5):
         return
     for unit, count in units.most_common(4):
+        if count < MIN_ROWS:
+            break
         step = ExtractNumber(column, unit=unit, decimal=decimal)
         # A unit touches its number or ends the phrase, which `and` in `4 and up` does not.
         as_unit = _share(texts, rf"[0-9]{unit}\b|[0-9] ?{unit}(?! ?\w)")
@@ -123,15 +132,21 @@ def _number_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
 
 def _quantity_steps(column: str, units: Counter[str], decimal: str) -> Iterator[MinedStep]:
     """Propose totals over units that are durations, or that differ by a metric prefix."""
-    minutes = {
-        unit: worth
+    kinds = {
+        unit: kind
         for unit in units
-        for spellings, worth in _MINUTES.items()
+        for kind, (spellings, _) in _DURATIONS.items()
         if re.fullmatch(spellings, unit.lower())
     }
-    if len(set(minutes.values())) > 1 and _dominate(minutes, units):
-        minutes = {unit.lower(): worth for unit, worth in minutes.items()}
-        yield ExtractQuantity(column, minutes, decimal, f"{enclosed(column)} in minutes")
+    if len(set(kinds.values())) > 1 and _dominate(kinds, units):
+        uses = {kind: sum(units[one] for one in kinds if kinds[one] == kind) for kind in _DURATIONS}
+        # The smallest unit in common use: minutes for `2h 50m`, but years for most ages.
+        common = next(kind for kind, count in uses.items() if count > 0.6 * max(uses.values()))
+        durations = {
+            unit.lower(): _DURATIONS[kind][1] / _DURATIONS[common][1]
+            for unit, kind in kinds.items()
+        }
+        yield ExtractQuantity(column, durations, decimal, f"{enclosed(column)} in {common}")
     families: dict[str, dict[str, float]] = defaultdict(dict)
     for unit in {unit.lower(): unit for unit, _ in reversed(units.most_common())}.values():
         families[unit.lower()][unit] = 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from woodlot.features.related import compute_together
 from woodlot.features.related_candidates import candidate_steps
-from woodlot.mining.pool import Candidate
+from woodlot.mining.candidate import Candidate
 from woodlot.mining.search import Search, Shortlist
 from woodlot.runtime.operations import lineage
 

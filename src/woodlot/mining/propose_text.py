@@ -1,14 +1,17 @@
 """Proposals from free text: scores of its n-grams and of its embedding, and flags for words."""
 
 import time
+from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from woodlot.data.privacy import MIN_ROWS
 from woodlot.errors import notify
 from woodlot.features.extract import HasWord
+from woodlot.features.proxy import BinnedColumn
 from woodlot.features.text_scores import SPACED_WORD, EmbeddingOutcome, NgramOutcome, words_in
-from woodlot.mining.pool import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, MinedStep
+from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, BinnedStep, Candidate, MinedStep
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Search
 from woodlot.runtime.embedding import TextModel
@@ -18,18 +21,21 @@ from woodlot.runtime.operations import column_of
 MAX_SCORED_COLUMNS = 5
 _Z_OF_SCORE = 1.5
 _N_FLAGS = 30
-_FLAGGED_ROWS = 2_000
+_COMMON = 0.15
 _TIMED_TEXTS = 32
 _PROSE_CHARACTERS = 70
-# Several words, or else a run of characters that can only be several words without spaces.
-_PHRASE = rf"[^\W_][\W_]+[^\W_]|{SINGLE_CHARACTER}{{2}}|[\p{{L}}\p{{M}}]{{16}}"
+# Two words, a list of four items, or what can only be several words without spaces.
+_PHRASE = (
+    r"\p{L}[\p{L}\p{M}\p{N}]+[\W_]+\p{L}|(?:\w+[ ,;|]+){3}\w|"
+    rf"{SINGLE_CHARACTER}{{2}}|[\p{{L}}\p{{M}}]{{16}}"
+)
 
 
 def has_phrases(item: Candidate) -> bool:
     """Tell whether a column's many values are often made of several words."""
     if not item.is_text or item.n_levels <= FEW_LEVELS:
         return False
-    return item.sample.str.contains(_PHRASE).sum() > 0.15 * len(item.sample)
+    return item.sample.str.contains(_PHRASE).sum() > _COMMON * len(item.sample)
 
 
 def is_prose(item: Candidate) -> bool:
@@ -85,16 +91,21 @@ def _embedding_scores(search: Search, items: list[Candidate]) -> list[MinedStep]
     return steps
 
 
-def word_flags(item: Candidate) -> list[MinedStep]:
+def word_flags(item: Candidate) -> Iterator[BinnedStep]:
     """Propose a flag for each frequent word or list item."""
-    if not has_phrases(item) or is_prose(item):
-        return []
-    texts = item.values.head(_FLAGGED_ROWS)
-    terms = Terms.of(column_of(words_in("text", SPACED_WORD), {"text": texts}), pairs=False)
-    counts = terms.distinct.alias("word")[terms.codes].value_counts(name="n")
-    is_frequent = pl.col("n").is_between(max(MIN_ROWS, len(texts) / 100), 0.95 * len(texts))
-    words = counts.filter(is_frequent).sort("n", "word", descending=True)["word"].head(_N_FLAGS)
-    return [HasWord(item.name, word) for word in words if not word[0].isdigit()]
+    if not (item.is_text and item.n_levels > FEW_LEVELS) or is_prose(item):
+        return
+    if item.sample.str.contains(r"[^\W_][\W_]+[^\W_]").sum() <= _COMMON * len(item.sample):
+        return
+    terms = Terms.of(column_of(words_in("text", SPACED_WORD), {"text": item.values}), pairs=False)
+    counts = np.bincount(terms.codes, minlength=len(terms.distinct))
+    is_frequent = (counts >= max(MIN_ROWS, terms.n_rows / 100)) & (counts <= 0.95 * terms.n_rows)
+    is_present = item.values.is_not_null().to_numpy().astype(np.uint8)
+    for code in np.argsort(-counts, kind="stable")[:_N_FLAGS].tolist():
+        if is_frequent[code] and not (word := terms.distinct[code])[0].isdigit():
+            bins = is_present.copy()
+            bins[terms.rows[terms.codes == code]] = 2
+            yield HasWord(item.name, word), [BinnedColumn(bins)]
 
 
 def _seconds_to_embed(model: TextModel, item: Candidate, search: Search) -> float:

@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from woodlot.mining import propose_combinations, propose_groups, propose_parts, propose_text
-from woodlot.mining.pool import FEW_LEVELS, Candidate
+from woodlot.features.groups import GroupSize
+from woodlot.features.levels import AsCategory
+from woodlot.mining import (
+    propose_combinations,
+    propose_groups,
+    propose_parts,
+    propose_places,
+    propose_text,
+)
+from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate
 from woodlot.mining.propose_related import related_features
+from woodlot.mining.readability import DISCOUNT
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Proposer, Search, Shortlist
 
@@ -25,15 +34,17 @@ def prose_scores(search: Search) -> Iterator[Shortlist]:
 
 
 def evident_parts(search: Search) -> Iterator[Shortlist]:
-    """Evident parts and totals all get a trial, as many matter only beside another column."""
-    pool, trial = search.pool, search.trial
+    """All that a person would make at first sight gets a trial, as some matter only together."""
+    trial = search.trial
     mined = [item for item in (*search.ids, *search.raw) if not item.is_number]
     mined.sort(key=lambda item: item.is_text and item.n_levels <= FEW_LEVELS)
     for item in mined[:MAX_TEXT_COLUMNS]:
         if search.budget.left:
-            search.parts += propose_parts.parts_of(item, pool, item in search.ids)
+            search.parts += propose_parts.parts_of(item, search.pool, item in search.ids)
     evident = [item for item in _usable_parts(search) if item.is_evident]
-    evident += pool.add_all(propose_combinations.totals(search.raw, pool.training.scores[:, 0]))
+    evident += [*_of_codes(search), *_of_families(search), *_of_places(search)]
+    for item in evident:
+        item.is_evident = True
     screened = trial.screened(evident, MAX_TRIAL_PARTS // 2)
     best = sorted(evident, key=lambda item: (item not in screened, -trial.relation(item)))
     yield Shortlist([item for item in evident if item in best[:MAX_TRIAL_PARTS]], screened)
@@ -44,21 +55,21 @@ def combinations(search: Search) -> Iterator[Shortlist]:
     ranked = search.ranked()
     texts = sorted(search.raw, key=lambda item: -item.is_text * item.n_levels)
     steps = chain(
-        *map(propose_text.word_flags, texts[:MAX_FLAGGED_COLUMNS]),
         propose_combinations.counts(search.raw),
         propose_groups.group_statistics(_keys(search), ranked),
     )
     computed = [item for item in _usable_parts(search) if item not in search.trial.items]
     computed += search.pool.add_all(steps)
     binned_steps = [(item.step, item.binned) for item in computed if item.step]
+    binned_steps += chain(*map(propose_text.word_flags, texts[:MAX_FLAGGED_COLUMNS]))
     binned_steps += [*propose_combinations.pairs(ranked), *propose_combinations.crosses(ranked)]
     for step, _ in binned_steps:
         search.pool.propose(step)
     screen = search.trial.screen()
     picked = pick_in_turn(
         binned_steps,
-        lambda binned_step: screen.binned_score(binned_step[1]),
-        lambda binned_step: screen.explain_by_bins(binned_step[1]),
+        lambda one: screen.binned_score(one[1]) * DISCOUNT ** search.pool.difficulty_of(one[0]),
+        lambda one: screen.explain_by_bins(one[1]),
         Z_OF_COMBINATION,
         N_COMBINATIONS,
     )
@@ -98,9 +109,40 @@ PROPOSERS: list[Proposer] = [
 ]
 
 
+def _of_codes(search: Search) -> list[Candidate]:
+    """Mark the whole numbers that are codes, which later rounds treat as they do categories."""
+    for item in search.raw:
+        item.is_code = propose_groups.is_code(item, search.pool.training.scores)
+    return search.pool.add_all(
+        AsCategory(item.name) if item.n_levels <= MAX_PLAIN_LEVELS else GroupSize(item.name)
+        for item in search.raw
+        if item.is_code
+    )
+
+
+def _of_families(search: Search) -> list[Candidate]:
+    """Totals and statistics across related columns. The statistics may be paired later."""
+    pool = search.pool
+    totals = pool.add_all(propose_combinations.totals(search.raw, pool.training.scores[:, 0]))
+    for item in totals:
+        item.difficulty = 0
+    statistics = pool.add_all(propose_combinations.series_statistics(search.raw))
+    search.parts += statistics
+    return totals + statistics
+
+
+def _of_places(search: Search) -> list[Candidate]:
+    """Rotations and distances. The squares of a grid become keys."""
+    places = propose_places.find_places([*search.raw, *search.parts])
+    for item in search.pool.add_all(propose_places.grid_cells(places)):
+        item.is_evident = item.is_code = True
+        search.keys.append(item)
+    return search.pool.add_all(propose_places.place_features(places))
+
+
 def _keys(search: Search) -> list[Candidate]:
-    keys = filter(propose_groups.is_key, (*search.raw, *search.ids, *search.parts))
-    return sorted(keys, key=lambda item: (not item.is_text, -item.n_levels))
+    keys = filter(propose_groups.is_key, (*search.raw, *search.ids, *search.parts, *search.keys))
+    return sorted(keys, key=lambda item: (not (item.is_text or item.is_code), -item.n_levels))
 
 
 def _usable_parts(search: Search) -> list[Candidate]:

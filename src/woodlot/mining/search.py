@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from woodlot.budget import Budget
-from woodlot.mining.pool import Candidate, Pool
+from woodlot.mining.candidate import Candidate
+from woodlot.mining.pool import Pool
 from woodlot.mining.trial import Trial
 from woodlot.runtime.embedding import TextModel
 
@@ -38,6 +39,8 @@ class Search:
     text_model: TextModel | None = None
     parts: list[Candidate] = field(default_factory=list)
     """Features of single columns, which later proposers may build on."""
+    keys: list[Candidate] = field(default_factory=list)
+    """Features that serve only to group rows."""
 
     def run(self, proposers: Iterable[Proposer]) -> bool:
         """Search, and tell whether the time was enough for every proposer."""

@@ -7,7 +7,7 @@ import numpy as np
 from woodlot.arrays import Floats
 from woodlot.features.proxy import ProxyModel, ProxyResult
 from woodlot.features.training import Training
-from woodlot.mining.pool import Candidate
+from woodlot.mining.candidate import Candidate
 from woodlot.mining.screen import Screen, pick_in_turn
 
 # The z-score that a candidate's held-out contribution needs. It needs less the more is already
@@ -18,6 +18,8 @@ Z_OTHERWISE = 3.0
 Z_OF_SCREEN = 3.0
 Z_OF_RELATION = 3.5
 MIN_CONTRIBUTION = 0.001
+# The share of the loss that a feature must save for each point of its difficulty.
+PRICE_OF_DIFFICULTY = 0.003
 # Of a wider table, the proxy model takes the columns that go best with the target.
 MAX_COLUMNS = 100
 
@@ -69,10 +71,15 @@ class Trial:
             return
         result = self._judge(self.items + candidates)
         contributions = _by_item(self.items + candidates, result)
+        # Features that repeat others take credit from them, and add only what the loss falls by.
+        loss, credits = result.losses.sum(), {one: contributions[one].sum() for one in candidates}
+        fall = max(self.result.losses.sum() - loss, 0.0)
+        realised = min(fall / (sum(max(one, 0.0) for one in credits.values()) + 1e-300), 1.0)
         passed = [
             item
             for item in candidates
-            if contributions[item].sum() > MIN_CONTRIBUTION * result.losses.sum()
+            if credits[item] > MIN_CONTRIBUTION * loss
+            and realised * credits[item] >= PRICE_OF_DIFFICULTY * item.difficulty * loss
             and self._z_score(contributions[item]) > self._threshold(item, item in screened)
         ]
         if passed and passed != candidates:

@@ -29,7 +29,7 @@ def words(run: Run) -> Iterator[Markup]:
             continue
         with no_notices():
             columns = operations.run(
-                operations.needed_for(program.operations, scorer.reads()), table
+                operations.needed_for(program.operations, scorer.reads()), table, program.tables
             )
         held, weights = word_weights(scorer, columns)
         for name, own in zip(scorer.outputs, weights.T, strict=True):

@@ -16,6 +16,8 @@ import polars as pl
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY, NeedsBatch, finite, microseconds
 from woodlot.tables.numbering import per_distinct
 
+EARTH_DIAMETER = 12_742.0
+
 
 def _needs_batch(*_: Any) -> Any:
     raise NeedsBatch
@@ -67,6 +69,34 @@ def _sum_arrays(*arrays: Any) -> Any:
 def _sum_cells(*values: float | None) -> float | None:
     known = [value for value in values if value is not None]
     return FUNCTIONS["add"].on_cells(*known) if known else None
+
+
+def _extreme(of_arrays: np.ufunc, of_cells: Callable[..., Any]) -> Function:
+    """Skip missing values."""
+
+    def on_cells(*values: float | None) -> float | None:
+        return of_cells((float(value) for value in values if value is not None), default=None)
+
+    return Function(_numeric(lambda *arrays: reduce(of_arrays, arrays)), on_cells, True)
+
+
+def _in_numpy(function: Callable[..., Any]) -> Function:
+    """Give a row to NumPy too, whose functions may round otherwise than Python's."""
+
+    def on_cells(*values: float) -> float | None:
+        with np.errstate(all="ignore"):
+            result = float(function(*np.array(values, np.float64)[:, None])[0])
+        return result if math.isfinite(result) else None
+
+    return Function(_numeric(function), on_cells)
+
+
+def _kilometres(north: Any, east: Any, other_north: Any, other_east: Any) -> Any:
+    """The haversine formula, for two places in degrees. Numbers beyond 360 are no place."""
+    up, across = (np.sin(np.radians(gap) / 2) for gap in (other_north - north, other_east - east))
+    share = up * up + np.cos(np.radians(north)) * np.cos(np.radians(other_north)) * across * across
+    is_place = reduce(np.maximum, map(np.abs, (north, east, other_north, other_east))) <= 360
+    return np.where(is_place, EARTH_DIAMETER * np.arcsin(np.sqrt(np.clip(share, 0, 1))), np.nan)
 
 
 def _coalesce(column: pl.Series, *others: Any) -> pl.Series:
@@ -126,6 +156,9 @@ FUNCTIONS = {
     "divide": _arithmetic(operator.truediv),
     "modulo": _arithmetic(operator.mod),
     "sum_known": Function(_numeric(_sum_arrays), _sum_cells, takes_missing=True),
+    "greatest": _extreme(np.fmax, max),
+    "least": _extreme(np.fmin, min),
+    "kilometres": _in_numpy(_kilometres),
     "whole": Function(
         lambda numbers: numbers.cast(pl.Int64, strict=False),
         lambda number: int(number) if abs(number) < 2**63 else None,
@@ -141,7 +174,7 @@ FUNCTIONS = {
     "is_missing": Function(lambda column: _flag(column.is_null()), lambda x: int(x is None), True),
     "equals": Function(_equals, _equals_cell, takes_missing=True),
     "at_least": Function(lambda x, y: (x >= y).cast(pl.Int64), lambda x, y: int(x >= y)),
-    "bin": Function(_numeric(_bin)),
+    "bin": _in_numpy(_bin),
     "bin_label": Function(_bin_labels, _bin_label),
     "days_between": Function(
         lambda x, y: finite((x - y).to_physical().to_numpy() / MICROSECONDS_PER_DAY),

@@ -69,6 +69,13 @@ def _arithmetic(combine: Callable[[Any, Any], Any]) -> Exporter:
     return lambda graph, *operands: reduce(combine, operands).finite()
 
 
+def _extreme(beats: Callable[[Tensor, Tensor], Tensor]) -> Exporter:
+    def better(best: Tensor, other: Tensor) -> Tensor:
+        return (best.is_missing() | beats(other, best)).where(other, best)
+
+    return lambda graph, *numbers: reduce(better, numbers)
+
+
 def _modulo(left: Tensor, right: Any) -> Tensor:
     rest = left.op("Mod", right, fmod=1)
     return (rest * right < 0).where(rest + right, rest)
@@ -226,6 +233,9 @@ FUNCTIONS: dict[str, Exporter] = {
     "divide": _arithmetic(operator.truediv),
     "modulo": _arithmetic(_modulo),
     "sum_known": _sum_known,
+    "greatest": _extreme(operator.gt),
+    "least": _extreme(operator.lt),
+    "kilometres": "ONNX Runtime has no arcsine in double precision",
     "whole": _whole,
     "coalesce": _coalesce,
     "if": _if,

@@ -8,6 +8,7 @@ from woodlot.export.lowering import Exporter
 from woodlot.export.sql.reading import NUMERIC, finite, in_units, read_as
 from woodlot.export.sql.script import Script, Value
 from woodlot.export.sql.text import whole
+from woodlot.runtime.functions import EARTH_DIAMETER
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY
 
 DATE_PARTS = {
@@ -84,6 +85,24 @@ def _bin_label(script: Script, step: Value, origin: float, width: float) -> Valu
     return script.let(f"{low} || '~' || {high}", "text")
 
 
+def _extreme(name: str) -> Exporter:
+    return lambda script, *numbers: script.let(f"{name}({', '.join(map(str, numbers))})")
+
+
+def _kilometres(script: Script, *degrees: Any) -> Value:
+    """Angles of next to 0 are 0, since PostgreSQL refuses a product that underflows."""
+    north, east, other_north, other_east = angles = [
+        script.let(
+            f"CASE WHEN abs({one}) < 1e-30 THEN 0 WHEN abs({one}) <= 360 THEN radians({one}) END"
+        )
+        for one in map(script.constant, degrees)
+    ]
+    across = f"cos({north}) * cos({other_north}) * power(sin(({other_east} - {east}) / 2), 2)"
+    share = f"greatest(least(power(sin(({other_north} - {north}) / 2), 2) + {across}, 1), 0)"
+    is_known = f"{' + '.join(map(str, angles))} IS NOT NULL"
+    return script.let(f"CASE WHEN {is_known} THEN {EARTH_DIAMETER} * asin(sqrt({share})) END")
+
+
 def _date_part(sql: str) -> Exporter:
     return lambda script, moment: whole(script, sql.format(moment))
 
@@ -95,6 +114,9 @@ FUNCTIONS: dict[str, Exporter] = {
     "divide": _arithmetic(lambda script, left, right: script.quotient(left, right)),
     "modulo": _arithmetic(_modulo),
     "sum_known": _sum_known,
+    "greatest": _extreme("greatest"),
+    "least": _extreme("least"),
+    "kilometres": _kilometres,
     "whole": lambda script, number: script.let(
         f"CASE WHEN abs({number}) < {script.constant(2**63)} THEN trunc({number}) + 0 END", "whole"
     ),
