@@ -15,7 +15,6 @@ class Cost(float, Enum):
     MINED_ROW = 1e-4
     TREE_ROW = 5e-6
     GRAM_PRODUCT = 5e-11
-    CHOLESKY_CUBED_ROW = 2e-11
 
 
 class OutOfTime(Exception):

@@ -146,7 +146,7 @@ def test_a_model_fitted_forward_in_time_learns_from_the_latest_rows():
 def test_a_time_limit_that_has_already_passed_still_gives_a_model():
     table, price = shop(300, 0)
     model = wl.AutoRegressor(time_limit=1e-6).fit(table, price)
-    assert [member.name for member in model.blend_.members] == ["forest"]
+    assert [member.name for member in model.blend_.members] == ["boosted trees"]
     assert model.score(table, price) > 0.2
 
 

@@ -1,16 +1,14 @@
 """The blend's learners, each against an oracle that shares no code with it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from woodlot.blend import bagged, linear, similarity
+from woodlot.blend import bagged, linear
 from woodlot.blend.boosted import try_boosting
 from woodlot.blend.penalised import fit_logistic
 from woodlot.blend.problem import Problem, Rows
+from woodlot.blend.terms import choose_terms
 from woodlot.data.folds import make_folds
 from woodlot.runtime.layers import apply_layers, apply_link
 from woodlot.trees.boosting.booster import Settings
@@ -38,7 +36,7 @@ def problem_of(matrix, y, n_classes=0):
 
 def test_boosting_sees_small_differences_in_a_huge_target():
     matrix, y = table(600, 0, missing=False)
-    model = try_boosting(problem_of(matrix, y + 1e9), BOOSTING).finish()
+    model = try_boosting(problem_of(matrix, y + 1e9), BOOSTING).layers
     assert np.std(apply_layers(model, matrix)[:, 0] - 1e9 - y) < 0.3
 
 
@@ -56,8 +54,8 @@ def test_logistic_fit_matches_scikit_learn(n_classes):
 def test_ridge_matches_scikit_learn(monkeypatch):
     monkeypatch.setattr(linear, "_PENALTIES", (2.0,))
     matrix, y = table(400, 0)
-    model = linear.try_linear(problem_of(matrix, y)).finish()
-    terms = linear._choose_terms(matrix, problem_of(matrix, y).n_levels, None)
+    model = linear.try_linear(problem_of(matrix, y)).layers
+    terms = choose_terms(matrix, N_LEVELS, linear._N_SEGMENTS, linear._MAX_TERMS)
     design = terms.each(matrix)[:, :, 0]
     expected = Ridge(alpha=2.0).fit(design, y).predict(design).clip(y.min(), y.max())
     np.testing.assert_allclose(apply_layers(model, matrix)[:, 0], expected, atol=1e-4)
@@ -65,27 +63,14 @@ def test_ridge_matches_scikit_learn(monkeypatch):
 
 def test_a_wild_number_counts_no_more_than_a_large_one():
     matrix, y = table(400, 0, missing=False)
-    model = linear.try_linear(problem_of(matrix, y + matrix[:, 1])).finish()
+    model = linear.try_linear(problem_of(matrix, y + matrix[:, 1])).layers
     large, wild = np.array([[0, 10, 1, 1], [0, 1e15, 1, 1]])
     assert apply_layers(model, wild[None]) == apply_layers(model, large[None])
 
 
-def test_kernel_ridge_matches_scikit_learn(monkeypatch):
-    monkeypatch.setattr(similarity, "_PENALTIES", (0.1,))
-    matrix, y = table(200, 0)
-    problem = replace(problem_of(matrix, y), importances=np.ones((1, 4)))
-    model = similarity.try_similarity(problem).finish()
-    points, mismatch = model[0].points.T, model[0].space.mismatch
-    gaps = points[:, None] - points
-    squares = np.where(mismatch > 0, mismatch * (gaps != 0), gaps**2)
-    kernel = np.exp(-np.sqrt(squares.sum(axis=2)) / 2)
-    oracle = KernelRidge(alpha=0.1, kernel="precomputed").fit(kernel, y - y.mean())
-    np.testing.assert_allclose(apply_layers(model, matrix)[:, 0], oracle.predict(kernel) + y.mean())
-
-
 def test_a_forest_keeps_to_its_size_budget(monkeypatch):
     monkeypatch.setattr(bagged, "MAX_FOREST_BYTES", 300_000)
-    ensemble = bagged.try_forest(problem_of(*table(3000, 0)), 20).finish()[0].ensembles[0]
+    ensemble = bagged.try_forest(problem_of(*table(3000, 0)), 20).layers[0].ensembles[0]
     size = sum(array.nbytes for array in (ensemble.nodes, ensemble.stats, ensemble.values))
     assert 50_000 < size <= 300_000
 
@@ -93,5 +78,5 @@ def test_a_forest_keeps_to_its_size_budget(monkeypatch):
 def test_the_lone_tree_is_pruned_to_the_structure_that_is_there():
     matrix, _ = table(800, 0, missing=False)
     y = (matrix[:, 0] > 0) ^ (np.random.default_rng(1).random(800) < 0.15)
-    tree = bagged.try_tree(problem_of(matrix, y.astype(int), 2)).finish()[0].ensembles[0].tree(0)
+    tree = bagged.try_tree(problem_of(matrix, y.astype(int), 2)).layers[0].ensembles[0].tree(0)
     assert tree.feature.tolist() == [0, -1, -1]

@@ -21,11 +21,14 @@ from woodlot import models, runtime
 from woodlot.export.onnx.lowering import OnnxLowering
 from woodlot.export.sql import trees
 from woodlot.export.sql.lowering import SqlLowering
+from woodlot.runtime.dense import Dense, Networks
 from woodlot.runtime.encoding import Encoding
 from woodlot.runtime.events import Aggregate, History, Statistic, Tables
 from woodlot.runtime.formulas import ALL_FUNCTIONS
 from woodlot.runtime.layers import Blend, Clip, Layer, Link, Member, Scale
+from woodlot.runtime.neighbours import Kernel, Space
 from woodlot.runtime.operations import Compute, Operation, run
+from woodlot.runtime.piecewise import Curves, Piecewise
 from woodlot.runtime.program import Adjustment, Program
 from woodlot.runtime.slots import Slot
 from woodlot.tables import Column, Schema
@@ -253,6 +256,28 @@ def test_a_table_of_nodes_predicts_the_same(name, database, monkeypatch):
     monkeypatch.setattr(trees, "MAX_NESTED_NODES", 0)
 
     assert_predicts_as_python(database, fitted(name).program_, training()[2])
+
+
+@pytest.mark.parametrize("n_cells", [0, 3])
+def test_kernels_and_networks_are_the_same(n_cells, engine):
+    rng, (X, _, new) = np.random.default_rng(2), training()
+    encoding = models.MatrixEncoder().fit(X).encoding
+    knots = np.array([[-1.0, 0.5, 2], [0, 1, 2], [0.2, 0.2, 0.9]])
+    curves = Curves.of(np.array([0, 1, 3]), knots, knots, np.array([0.0, -1, 0.3]))
+    space = Space(curves, np.array([0, 0.7, 0]), 1.5, rng.random(3), smoothness=n_cells / 3)
+    points = rng.integers(-1, 3, (3, 12)) + rng.random((3, 12)) * [[1], [0], [1]]
+    centres = points[:, :n_cells] if n_cells else None
+    kernel = Kernel(space, points, rng.normal(size=(12, 2)), np.ones(2), centres)
+    vectors = replace(curves, values=rng.normal(size=(9, 4)), if_missing=rng.normal(size=(3, 4)))
+    head = Dense(
+        [rng.normal(size=(4, 3)), rng.normal(size=(3, 2))], [np.ones(3), np.ones(2)], "relu"
+    )
+    networks = Networks(
+        (Piecewise(vectors, np.zeros(4)), Piecewise(vectors, np.ones(4))), (head, head)
+    )
+    blend = Blend((Member("kernel", (kernel,), 0.5), Member("networks", (networks,), 0.5)))
+
+    assert_predicts_as_python(engine, Program(encoding, (blend,), classes=np.arange(2)), new)
 
 
 def test_links_and_the_adjustment_are_the_same(engine):

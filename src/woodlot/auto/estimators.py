@@ -1,11 +1,11 @@
 """`AutoClassifier` and `AutoRegressor`: from a raw table to predictions."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self, cast, get_args
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,7 @@ from woodlot.blend.calibration import (
     conformal_intervals,
     recalibrate_linearly,
 )
-from woodlot.blend.lineup import ModelChoice
+from woodlot.blend.lineup import BlendSettings, Effort, ModelChoice
 from woodlot.budget import Budget, check_time_limit
 from woodlot.data.dataset import Dataset
 from woodlot.data.target import Task, TaskChoice
@@ -65,6 +65,9 @@ class AutoModel(BaseEstimator):
         decimal: "." or ",", for numbers such as 1,234 that could be either.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03 that could be either.
         text_model: A pretrained sentence model for free text, by its hub name or folder.
+        effort: "high" gives the blend more folds and more members.
+        extra_members: Named scikit-learn estimators that join the blend. Such a model can be
+            pickled, but not saved.
 
     Attributes:
         program_: All that predicts, as data.
@@ -104,6 +107,8 @@ class AutoModel(BaseEstimator):
         decimal: str | None = None,
         date_order: str | None = None,
         text_model: str | PathLike[str] | None = None,
+        effort: Effort = "normal",
+        extra_members: Mapping[str, Any] | None = None,
     ) -> None:
         self.model = model
         self.mine = mine
@@ -117,6 +122,8 @@ class AutoModel(BaseEstimator):
         self.decimal = decimal
         self.date_order = date_order
         self.text_model = text_model
+        self.effort = effort
+        self.extra_members = extra_members
 
     def fit(
         self,
@@ -170,7 +177,7 @@ class AutoModel(BaseEstimator):
         keep = miner.kept_names(dataset.table, dataset.related)
         found, subject = audit_with_keys(dataset, keep, self.like_these)
         grouped = dataset if subject is None else subject.applied_to(dataset)
-        learned = learn(grouped, found, miner, self.model, metric, budget)
+        learned = learn(grouped, found, miner, self._blend_settings, metric, budget)
         self.miner_, self.task_, self.metric_ = miner, dataset.target.task, metric.name
         self.constant_ = dataset.constant()
         self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
@@ -204,8 +211,7 @@ class AutoModel(BaseEstimator):
 
     def check_settings(self, dataset: Dataset) -> Metric:
         """Refuse settings that cannot work on `dataset`, and return the metric."""
-        if self.model not in get_args(ModelChoice):
-            raise WoodlotError(f"There is no model {self.model!r}. Choose auto, forest or tree.")
+        self._blend_settings.check(dataset.target.classes is not None)
         check_time_limit(self.time_limit)
         metric = get_metric(self.metric or self._default_metric, dataset.target.task)
         if metric.name in ("precision", "recall"):
@@ -214,6 +220,10 @@ class AutoModel(BaseEstimator):
             )
         check_target(dataset.target, metric.name)
         return metric
+
+    @property
+    def _blend_settings(self) -> BlendSettings:
+        return BlendSettings(self.model, self.effort, self.extra_members)
 
     @property
     def blend_(self) -> Blend:
@@ -355,6 +365,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         decimal: str | None = None,
         date_order: str | None = None,
         text_model: str | PathLike[str] | None = None,
+        effort: Effort = "normal",
+        extra_members: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(
             model,
@@ -369,6 +381,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             decimal=decimal,
             date_order=date_order,
             text_model=text_model,
+            effort=effort,
+            extra_members=extra_members,
         )
         self.positive = positive
         self.cost = cost

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.audit.checks import Audit
 from woodlot.auto.miner import FeatureMiner
-from woodlot.blend.lineup import ModelChoice, lineup
+from woodlot.blend.fitting import fit_blend
+from woodlot.blend.lineup import HIGH_EFFORT_LEARNERS, BlendSettings, ModelChoice
 from woodlot.blend.problem import OutOfFold, Problem, Rows
-from woodlot.blend.weighting import fit_blend
 from woodlot.budget import Budget
 from woodlot.data import sampling
 from woodlot.data.dataset import Dataset, Loaders
@@ -32,7 +32,7 @@ from woodlot.runtime.related_tables import Tables
 MAX_PARTS = 25
 """A hundred trees draw no more rows than these hold. Rows beyond them are not learned from."""
 HOLDOUT_FROM_ROWS = 50_000
-_N_FOLDS = 4
+_N_FOLDS = {"normal": 4, "high": 8}
 _MAX_HOLDOUT_ROWS = 50_000
 _TIMED_ROWS = 20_000
 _ENCODING_TIME_SHARE = 0.2
@@ -63,7 +63,7 @@ def learn(
     dataset: Dataset,
     found: Audit,
     miner: FeatureMiner,
-    model: ModelChoice,
+    settings: BlendSettings,
     metric: Metric,
     budget: Budget,
 ) -> Learned:
@@ -75,24 +75,27 @@ def learn(
         encoder = MatrixEncoder().fit(features)
         unit_weight = 1.0 if sample.weights is None else float(sample.weights.mean())
         encode = partial(_encode, miner, sample.tables, encoder, metric.name, unit_weight)
-        more_rows = stack.enter_context(_more_rows(sample, encode, model, budget))
+        more_rows = stack.enter_context(_more_rows(sample, encode, settings.model, budget))
+        folds, *repeats = _fold_sets(sample, seed, settings)
         problem = Problem(
             _rows(encoder.transform(features), sample, metric.name, unit_weight),
             np.asarray(encoder.n_levels_),
             sample.target.n_classes,
-            _inner_folds(sample, seed),
+            folds,
             independent=sample.groups is None and sample.times is None,
             forward=sample.times is not None,
             absolute_error=metric.name == "mae",
             from_target=tuple(
                 i for i, name in enumerate(features.columns) if name in miner.recipe_.cross_fitted_
             ),
+            mined=tuple(i for i, name in enumerate(features.columns) if name not in sample.table),
+            repeats=repeats,
             more_rows=more_rows,
             seed=seed,
             n_jobs=miner.n_jobs,
             budget=budget,
         )
-        blend, results, held_out = fit_blend(problem, lineup(model, problem), metric)
+        blend, results, held_out = fit_blend(problem, settings.lineup(problem), metric)
     return Learned(sample, features, encoder, problem, blend, results, held_out)
 
 
@@ -144,13 +147,22 @@ def _more_rows(
     return sample.rest.parts(encode, n_parts, n_wanted) if n_wanted else nullcontext([])
 
 
-def _inner_folds(dataset: Dataset, seed: int) -> list[Fold]:
-    """Four folds, or one holdout on a large table."""
+def _fold_sets(dataset: Dataset, seed: int, settings: BlendSettings) -> list[list[Fold]]:
+    """Return the folds, and at high effort as many other cuts of the rows as it has learners."""
+    has_repeats = (
+        settings.effort == "high" and dataset.times is None and len(dataset) <= HOLDOUT_FROM_ROWS
+    )
+    seeds = range(seed, seed + 1 + has_repeats * len(HIGH_EFFORT_LEARNERS))
+    return [_inner_folds(dataset, one, _N_FOLDS[settings.effort]) for one in seeds]
+
+
+def _inner_folds(dataset: Dataset, seed: int, n_wanted: int) -> list[Fold]:
+    """A large table gets one holdout."""
     if dataset.most_folds() < 2:
         # One group or moment holds all the rows, so there is no boundary to respect.
         dataset = replace(dataset, groups=None, times=None)
     is_large = len(dataset) > HOLDOUT_FROM_ROWS
-    wanted = max(8, len(dataset) // _MAX_HOLDOUT_ROWS) if is_large else _N_FOLDS
+    wanted = max(8, len(dataset) // _MAX_HOLDOUT_ROWS) if is_large else n_wanted
     n_folds = min(wanted, dataset.most_folds())
     try:
         return dataset.folds(n_folds, seed, only_one=is_large)

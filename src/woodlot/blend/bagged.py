@@ -105,8 +105,8 @@ def try_forest(
         plans = (binned.plan(settings, train) for train, _ in problem.folds)
         predict = _by_fold(problem, [binned.grow(plan, fewer, each) for plan in plans])
         ensemble = binned.grow(binned.plan(settings), trees, 3 * each)
-    gains = None if random_cuts else ensemble.impurity_importances()[None]
-    return OutOfFold(_held_out(problem, predict), lambda: (Trees((ensemble,)),), predict, gains)
+    result = problem.out_of_fold((Trees((ensemble,)),), predict)
+    return replace(result, importances=ensemble.impurity_importances())
 
 
 def _least_leaf(problem: Problem, n_trees: int) -> int:
@@ -136,7 +136,7 @@ def _grow_on_part(
 
 
 def _by_fold(problem: Problem, ensembles: list[Ensemble]) -> PredictAgain:
-    return problem.by_fold(lambda fold: (Trees((ensembles[fold],)),))
+    return problem.by_fold([(Trees((ensemble,)),) for ensemble in ensembles])
 
 
 def _out_of_bag(problem: Problem, ensemble: Ensemble, bag: Bag) -> PredictAgain:
@@ -146,10 +146,6 @@ def _out_of_bag(problem: Problem, ensemble: Ensemble, bag: Bag) -> PredictAgain:
         return np.where(np.isnan(predicted), _truth(problem).mean(axis=0), predicted)
 
     return predict
-
-
-def _held_out(problem: Problem, predict: PredictAgain) -> Floats:
-    return predict(problem.rows.matrix[problem.tested], problem.tested)
 
 
 def _truth(problem: Problem) -> Floats:
@@ -228,10 +224,10 @@ def try_tree(problem: Problem) -> OutOfFold:
     cps = np.geomspace(0.1, 1e-4, 13)
     folds = range(len(problem.folds))
     predictors = [_by_fold(problem, [pruned(fold, cp) for fold in folds]) for cp in cps]
-    options = [_held_out(problem, predict) for predict in predictors]
+    options = [problem.out_of_fold((), predict).held_out for predict in predictors]
     truth, weights = _truth(problem)[problem.tested], rows.weights[problem.tested]
     errors = np.array([((option - truth) ** 2).sum(axis=1) * weights for option in options])
     excess = errors - errors[errors.mean(axis=1).argmin()]
     choice = int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
     ensemble = pruned(-1, cps[choice])
-    return OutOfFold(options[choice], lambda: (Trees((ensemble,)),), predictors[choice])
+    return OutOfFold(options[choice], (Trees((ensemble,)),), predictors[choice])

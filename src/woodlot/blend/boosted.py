@@ -1,14 +1,14 @@
 """Gradient-boosted trees as a learner of the blend."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from woodlot.arrays import Floats
 from woodlot.blend.problem import OutOfFold, Problem, Rows, class_link
 from woodlot.parallel import map_threads, thread_count
-from woodlot.runtime.layers import Layer, LinkName, Trees, apply_link, linked
+from woodlot.runtime.layers import LinkName, Trees, apply_link, linked
 from woodlot.trees import Ensemble
 from woodlot.trees.boosting.booster import Booster, Settings
 from woodlot.trees.boosting.codes import CodedMatrix
@@ -25,8 +25,9 @@ _REFIT_ROUNDS = 1.2
 def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identity") -> OutOfFold:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
-    One stopping point for all folds flatters the held-out predictions less than one each. In
-    regression, `link` is the scale on which the trees add up.
+    One stopping point for all folds flatters the held-out predictions less than one each. The
+    result is the mean of the folds' boosters. In regression,
+    `link` is the scale on which the trees add up.
     """
     link = class_link(problem.n_classes) if problem.n_classes else link
     job, rows = _Job(problem, settings, link), problem.rows
@@ -35,22 +36,23 @@ def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identit
         (job.booster(codes, rows, train, seed), test)
         for seed, (train, test) in enumerate(problem.folds)
     ]
-    # A large table's one booster has seen nearly every row, unless it lacks just the latest.
-    refits = problem.is_small or (problem.forward and not problem.more_rows)
-    n_rounds, held_out, seconds_to_finish = job.boost(runs, _MAX_ROUNDS, refits)
-    gains = np.array([booster.gains(n_rounds) for booster, _ in runs])
-    if not refits:
-        kept, held_out = job.boost_further(runs[0][0].ensemble(n_rounds), held_out)
-        layers = linked(link, Trees((kept,)))
-        return OutOfFold(held_out, lambda: layers, problem.by_fold(lambda _: layers), gains)
-
-    def refit() -> tuple[Layer, ...]:
+    # Going forward in time, no fold has seen the latest rows.
+    refits = problem.forward and not problem.more_rows
+    n_rounds, held_out = job.boost(runs, _MAX_ROUNDS, refits)
+    ensembles = [booster.ensemble(n_rounds) for booster, _ in runs]
+    if refits:
         booster = job.booster(codes, rows, slice(None), len(problem.folds))
         booster.advance(round(_REFIT_ROUNDS * n_rounds), problem.n_jobs)
-        return linked(link, Trees((booster.ensemble(booster.n_rounds),)))
-
-    predict = problem.by_fold(lambda fold: linked(link, Trees((runs[fold][0].ensemble(n_rounds),))))
-    return OutOfFold(held_out, refit, predict, gains, seconds_to_finish)
+        kept = booster.ensemble(booster.n_rounds)
+    elif problem.is_small:
+        kept = Ensemble.merge(ensembles)
+        kept = replace(kept, values=kept.values / len(ensembles))
+    else:
+        kept, held_out = job.boost_further(ensembles[0], held_out)
+        ensembles = [kept]
+    *by_fold, layers = (linked(link, Trees((one,))) for one in [*ensembles, kept])
+    gains = np.sum([booster.gains(n_rounds) for booster, _ in runs], axis=0)
+    return OutOfFold(held_out, layers, problem.by_fold(by_fold), gains)
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,13 @@ class _Job:
 
     def boost(
         self, runs: list[tuple[Booster, Array]], max_rounds: int, refits: bool = False
-    ) -> tuple[int, Floats, float]:
+    ) -> tuple[int, Floats]:
         """Advance boosters, each watched on its own rows.
 
-        Return the best number of rounds, its held-out predictions, and the seconds to refit.
+        Return the best number of rounds and its held-out predictions. `refits` spares time for one.
         """
         problem, started = self.problem, time.monotonic()
-        best_loss, best_rounds, best, to_refit = np.inf, 0, np.empty(0), 0.0
+        best_loss, best_rounds, best = np.inf, 0, np.empty(0)
         # Whole folds share threads better than the parts of one small tree do.
         n_jobs = problem.n_jobs if len(runs) == 1 else 1
         n_turns = -(-len(runs) // thread_count(problem.n_jobs))
@@ -109,14 +111,14 @@ class _Job:
             scores = np.hstack(map_threads(advance, runs, problem.n_jobs))
             held_out, n_rounds = apply_link(scores.T, self.link), n_rounds + step
             loss, spent = problem.loss(held_out), time.monotonic() - started
-            to_refit_here = refits * 1.5 * spent / n_turns
+            to_refit = refits * 1.5 * spent / n_turns
             if loss < best_loss * (1 - _MIN_IMPROVEMENT) or not best_rounds:
-                best_loss, best_rounds, best, to_refit = loss, n_rounds, held_out, to_refit_here
+                best_loss, best_rounds, best = loss, n_rounds, held_out
             elif n_rounds - best_rounds >= 2 * _ROUNDS_A_CHECK + best_rounds // 10:
                 break
-            if problem.budget.left < to_refit_here + 2 * spent * step / n_rounds:
+            if problem.budget.left < to_refit + 2 * spent * step / n_rounds:
                 break
-        return best_rounds, best, to_refit
+        return best_rounds, best
 
     def boost_further(self, ensemble: Ensemble, held_out: Floats) -> tuple[Ensemble, Floats]:
         """Go on boosting on each further part of a large table, for as long as that helps."""
@@ -136,7 +138,7 @@ class _Job:
                 self.codes(rows.matrix), rows, slice(len(tested.y), None), seed, scores
             )
             runs = [(booster, np.arange(len(tested.y)))]
-            n_rounds, improved, _ = self.boost(runs, max(_MAX_ROUNDS // len(problem.more_rows), 1))
+            n_rounds, improved = self.boost(runs, max(_MAX_ROUNDS // len(problem.more_rows), 1))
             if problem.loss(improved) >= problem.loss(held_out):
                 break
             ensemble, held_out = Ensemble.merge([ensemble, booster.ensemble(n_rounds)]), improved

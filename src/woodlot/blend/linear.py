@@ -15,16 +15,14 @@ from woodlot.blend.problem import (
     Problem,
     class_link,
 )
+from woodlot.blend.terms import TREND_SPANS, centred_design, choose_terms
 from woodlot.budget import Cost
 from woodlot.runtime.layers import Clip, LinkName, linked
-from woodlot.runtime.piecewise import Curves, Piecewise
+from woodlot.runtime.piecewise import Piecewise
 
 _N_SEGMENTS = 4
 _MAX_TERMS = 900
 _MAX_CELLS = 20_000_000
-_BLOCK_ROWS = 1024
-# A trend goes on for this many times the training period, and then stays level.
-_TREND_SPANS = 2
 _PENALTIES = (30.0, 8.0, 2.0, 0.5, 0.1)
 
 
@@ -37,18 +35,14 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
     rng = np.random.default_rng(problem.seed)
     order = rng.permutation(len(rows.y))
     clock = _clock_column(problem) if trend else None
-    terms = _choose_terms(rows.matrix[order[:20_000]], problem.n_levels, clock)
+    terms = choose_terms(
+        rows.matrix[order[:20_000]], problem.n_levels, _N_SEGMENTS, _MAX_TERMS, clock
+    )
     used = np.sort(order[: _MAX_CELLS // len(terms.columns) // max(problem.n_classes // 4, 1)])
     if not problem.n_classes:
         problem.budget.require(Cost.GRAM_PRODUCT * len(used) * len(terms.columns) ** 2)
-    design = np.empty((len(used), len(terms.columns)), dtype=np.float32)
-    for start in range(0, len(used), _BLOCK_ROWS):
-        problem.budget.require()
-        block = slice(start, start + _BLOCK_ROWS)
-        design[block] = terms.each(rows.matrix[used[block]])[:, :, 0]
+    design, centre = centred_design(terms, rows.matrix, used, problem.budget)
     sets = [np.isin(used, train) for train in training_sets(problem)]
-    centre = design.mean(axis=0, dtype=np.float64)
-    design -= centre.astype(np.float32)
     starts: dict[int, Floats] = {}
     moments: dict[int, tuple[Floats, Floats, Floats]] = {}
 
@@ -82,7 +76,7 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
         if log_link:
             fitted = design[sets[fold]] @ coefficients.astype(np.float32) + intercept
             intercept += mean_correction(y, fitted, weights)
-        room = _TREND_SPANS * np.ptp(aim) * trend
+        room = TREND_SPANS * np.ptp(aim) * trend
         limits = Clip(float(aim.min() - room), float(aim.max() + room))
         link: LinkName = "log" if log_link else "identity"
         return model(coefficients[:, None], np.array([intercept]), limits, link)
@@ -97,10 +91,6 @@ def _moments(design: NDArray[Any], aim: Floats, weights: Floats) -> tuple[Floats
     return mean, rooted.T @ rooted, rooted.T @ (aim * np.sqrt(weights))
 
 
-# How many rows need the term, then the arguments of `Curves.of_terms`.
-_Term = tuple[float, int, float, float, float, float]
-
-
 def _clock_column(problem: Problem) -> int:
     """Return the finest column in which every fold tests later values than it trains on."""
     matrix = problem.rows.matrix
@@ -111,50 +101,3 @@ def _clock_column(problem: Problem) -> int:
     if not clocks:
         raise Declined
     return max(clocks, key=lambda column: len(np.unique(matrix[:, column])))
-
-
-def _choose_terms(matrix: Floats, n_levels: NDArray[Any], clock: int | None) -> Curves:
-    """Keep the terms that the most rows need."""
-    candidates: list[_Term] = []
-    for column, levels in enumerate(n_levels):
-        values = matrix[:, column]
-        present = values[~np.isnan(values)]
-        if len(present) < len(values):
-            candidates.append((len(values) - len(present), column, 0.0, 0.0, 0.0, 1.0))
-        if column == clock:
-            # Scaled up, so that the penalty leaves the trend to it and not to the year or month.
-            width, scale = (1 + _TREND_SPANS) * np.ptp(present), 50.0
-            candidates.append(
-                (np.inf, column, present.min(), width, scale, scale / (1 + _TREND_SPANS))
-            )
-        elif levels:
-            counts = np.bincount(present.astype(np.int64))
-            common = np.flatnonzero(counts > 1).tolist()
-            candidates += [(counts[code], column, code, 0.0, 1.0, 0.0) for code in common]
-        elif len(present) and np.ptp(present) > 0:
-            candidates += _ramps(column, present)
-    if not candidates:
-        raise Declined
-    kept = sorted(candidates, key=lambda term: -term[0])[:_MAX_TERMS]
-    _, columns, *fields = np.array(kept, dtype=np.float64).T.copy()
-    return Curves.of_terms(columns.astype(np.int64), *fields)
-
-
-def _ramps(column: int, values: Floats) -> list[_Term]:
-    """One straight line over the usual range, and a bend for each segment of it."""
-    low, median, high = np.quantile(values, [0.002, 0.5, 0.998])
-    if low == high:
-        low, high = values.min(), values.max()
-
-    def ramp(need: float, start: float, end: float, scale: float) -> _Term:
-        at_median = min(max((median - start) / (end - start), 0), 1) * scale
-        return need, column, start, end - start, scale, at_median
-
-    line = ramp(np.inf, low, high, 0.5 * (high - low) / values.clip(low, high).std())
-    # Counting each distinct value again keeps knots apart when most rows share one value.
-    spread = np.concatenate([values, np.unique(values)])
-    knots = np.unique(np.quantile(spread, np.linspace(0, 1, _N_SEGMENTS + 1)).clip(low, high))
-    if len(knots) <= 2:
-        return [line]
-    need = len(values) / _N_SEGMENTS
-    return [line, *(ramp(need, knots[i], knots[i + 1], 0.5) for i in range(len(knots) - 1))]

@@ -1,19 +1,26 @@
 """Which learners try a table, in which order and with what settings. No search: shape decides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from woodlot.blend import similarity
 from woodlot.blend.bagged import try_forest, try_tree
 from woodlot.blend.boosted import try_boosting
+from woodlot.blend.external import check_extra_members, try_external
+from woodlot.blend.gaussian_process import ProcessSettings, try_process
 from woodlot.blend.linear import try_linear
+from woodlot.blend.network import NetworkSettings, try_network
 from woodlot.blend.problem import OutOfFold, Problem
+from woodlot.errors import WoodlotError
+from woodlot.runtime.layers import LinkName
 from woodlot.trees.boosting.booster import Settings
+from woodlot.trees.routing import MAX_LEAVES
 
 ModelChoice = Literal["auto", "forest", "tree"]
+Effort = Literal["normal", "high"]
 
 _SKEWED = 0.5
 _MAX_CLASSES_TO_BOOST = 50
@@ -27,17 +34,53 @@ class Learner:
     fit: Callable[[Problem], OutOfFold]
     time_share: float = 1.0
     suits: Callable[[Problem], bool] = lambda problem: True
+    is_extra: bool = False
+    """Whether the user gave it."""
 
 
-def lineup(model: ModelChoice, problem: Problem) -> list[Learner]:
-    """Return the learners for `model`. The first is the one whose importances are shown."""
-    if model == "tree":
-        return [Learner("tree", try_tree)]
-    if model == "forest":
-        n_rows = len(problem.rows.y)
-        n_trees = 400 if n_rows < 20_000 else 200 if n_rows < 200_000 else 100
-        return [Learner("forest", lambda p: try_forest(p, n_trees, tune=True))]
-    return [learner for learner in BLEND_LEARNERS if learner.suits(problem)]
+class Lineup(NamedTuple):
+    """Learners that each build on those before, and further ones that need only the first kind."""
+
+    in_turn: list[Learner]
+    side_by_side: list[Learner]
+
+
+@dataclass(frozen=True)
+class BlendSettings:
+    """What the user asked to be fitted."""
+
+    model: ModelChoice = "auto"
+    effort: Effort = "normal"
+    extra_members: Mapping[str, Any] | None = None
+
+    def check(self, has_classes: bool) -> None:
+        """Refuse settings that do not exist, or do not go together."""
+        if self.model not in get_args(ModelChoice):
+            raise WoodlotError(f"There is no model {self.model!r}. Choose auto, forest or tree.")
+        if self.effort not in get_args(Effort):
+            raise WoodlotError(f"There is no effort {self.effort!r}. Choose normal or high.")
+        if self.model != "auto" and (self.effort == "high" or self.extra_members):
+            raise WoodlotError(
+                f"High effort and extra members are for the blend, and not a lone {self.model}."
+            )
+        if self.extra_members is not None:
+            taken = ["blend", *(one.name for one in (*BLEND_LEARNERS, *HIGH_EFFORT_LEARNERS))]
+            check_extra_members(self.extra_members, taken, has_classes)
+
+    def lineup(self, problem: Problem) -> Lineup:
+        """Return the learners that suit `problem`."""
+        if self.model == "tree":
+            return Lineup([Learner("tree", try_tree)], [])
+        if self.model == "forest":
+            n_rows = len(problem.rows.y)
+            n_trees = 400 if n_rows < 20_000 else 200 if n_rows < 200_000 else 100
+            return Lineup([Learner("forest", lambda p: try_forest(p, n_trees, tune=True))], [])
+        extra = [
+            Learner(name, partial(try_external, name=name, estimator=estimator), is_extra=True)
+            for name, estimator in (self.extra_members or {}).items()
+        ]
+        kinds = [*BLEND_LEARNERS, *extra], HIGH_EFFORT_LEARNERS if self.effort == "high" else []
+        return Lineup(*([one for one in learners if one.suits(problem)] for learners in kinds))
 
 
 def _n_trees(problem: Problem) -> int:
@@ -95,38 +138,87 @@ def _plain(problem: Problem) -> Settings:
     return replace(_greedy(problem), learning_rate=0.12, left_out=problem.from_target)
 
 
+def _deep(problem: Problem) -> Settings:
+    """Large trees on few columns, which come near to a forest."""
+    random = _random(problem)
+    n_leaves = min(4 * random.max_leaves, MAX_LEAVES - 1)
+    return replace(random, max_leaves=n_leaves, learning_rate=0.06, column_share=0.4, l2=10.0)
+
+
+def _raw(problem: Problem) -> Settings:
+    """Blind to the mined features, which were chosen on these same rows and so look too good."""
+    return replace(_random(problem), left_out=problem.mined)
+
+
+def _has_raw_and_mined(problem: Problem) -> bool:
+    return 0 < len(problem.mined) < len(problem.n_levels)
+
+
+def _boosting(
+    name: str,
+    settings: Callable[[Problem], Settings],
+    suits: Callable[[Problem], bool] = lambda problem: True,
+    link: LinkName = "identity",
+    **changes: Any,
+) -> Learner:
+    def fit(problem: Problem) -> OutOfFold:
+        return try_boosting(problem, replace(settings(problem), **changes), link)
+
+    return Learner(name, fit, 0.5, lambda problem: _boosts(problem) and suits(problem))
+
+
+def _process(name: str, most_rows: int, **settings: Any) -> Learner:
+    def fit(problem: Problem) -> OutOfFold:
+        return try_process(problem, ProcessSettings(**settings), _log_target_suits(problem))
+
+    return Learner(name, fit, 0.6, lambda p: _boosts(p) and len(p.rows.y) <= most_rows)
+
+
+def _network(name: str, **settings: Any) -> Learner:
+    def fit(problem: Problem) -> OutOfFold:
+        return try_network(problem, NetworkSettings(**settings), _log_target_suits(problem))
+
+    # It keeps the folds' networks, and going forward in time none has seen the latest rows.
+    return Learner(name, fit, suits=lambda problem: not problem.forward)
+
+
 BLEND_LEARNERS = [
-    Learner("forest", lambda p: try_forest(p, _n_trees(p)), 0.25),
-    Learner("boosted trees", lambda p: try_boosting(p, _greedy(p)), 0.7, _boosts),
+    Learner(
+        "forest",
+        lambda p: try_forest(p, _n_trees(p)),
+        0.25,
+        lambda p: not (p.is_small and _boosts(p)),
+    ),
+    _boosting("boosted trees", _greedy),
     Learner("linear", lambda p: try_linear(p, _log_target_suits(p)), 0.5),
     Learner("linear with trend", lambda p: try_linear(p, trend=True), 0.5, lambda p: p.forward),
-    Learner(
-        "similarity",
-        lambda p: similarity.try_similarity(p, _log_target_suits(p)),
-        0.5,
-        lambda p: len(p.rows.y) <= similarity.MAX_ROWS,
-    ),
+    _boosting("boosted extra trees", _random, lambda p: p.is_small),
+    _boosting("boosted log trees", _plain, _log_link_suits, "log"),
+    _process("Gaussian process", 50_000),
+    _boosting("boosted root trees", _plain, lambda p: p.is_small and _log_link_suits(p), "root"),
+    _boosting("boosted raw trees", _raw, lambda p: p.is_small and _has_raw_and_mined(p)),
     Learner(
         "extra trees",
-        lambda p: try_forest(p, _n_trees(p), random_cuts=True),
-        0.3,
-        lambda p: p.is_small and not p.n_classes,
+        lambda p: try_forest(p, 100, random_cuts=True),
+        0.5,
+        lambda p: p.is_small and p.n_classes != 2 and len(p.rows.y) <= 20_000,
     ),
-    Learner(
-        "boosted extra trees",
-        lambda p: try_boosting(p, _random(p)),
-        0.7,
-        lambda p: p.is_small and _boosts(p),
+]
+
+# The dearest come early, so that threads and workers finish together.
+HIGH_EFFORT_LEARNERS = [
+    _network("network"),
+    _process(
+        "fine Gaussian process",
+        100_000,
+        n_steps=90,
+        batch_rows=400,
+        cell_rows=1_600,
+        on_logits=False,
     ),
-    Learner(
-        "boosted log trees",
-        lambda p: try_boosting(p, _plain(p), "log"),
-        0.7,
-        _log_link_suits,
-    ),
-    Learner(
-        "boosted root trees",
-        lambda p: try_boosting(p, _plain(p), "root"),
-        suits=lambda p: p.is_small and _log_link_suits(p),
-    ),
+    _boosting("boosted deep trees", _deep),
+    _network("wide network", hidden_layers=(128, 64), learning_rate=0.004, weight_decay=1.0),
+    _boosting("slowly boosted raw trees", _raw, _has_raw_and_mined, learning_rate=0.06),
+    _boosting("slowly boosted extra trees", _random, learning_rate=0.06),
+    _boosting("boosted shallow trees", _random, max_leaves=4, learning_rate=0.15, column_share=0.4),
 ]

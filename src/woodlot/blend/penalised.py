@@ -53,21 +53,14 @@ def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Out
         if not loss < best_loss:
             break
         best_loss, best_penalty, best = loss, penalty, predicted
-    if not np.isfinite(best_loss) or (one_is_enough and _is_hopeless(problem, best)):
+    if not np.isfinite(best_loss):
+        raise Declined
+    if one_is_enough and not problem.is_helped_by(best, np.arange(len(best)), slack=0.001):
         raise Declined
     held_out = np.concatenate([best, *predict(range(n_probed, n_folds), best_penalty)])
     problem.budget.require()
-    model = fit(n_folds, best_penalty)
-    return OutOfFold(held_out, lambda: model, problem.by_fold(lambda fold: fit(fold, best_penalty)))
-
-
-def _is_hopeless(problem: Problem, predicted: Floats) -> bool:
-    """Whether even a small weight on these predictions makes the blend so far clearly worse."""
-    if problem.best_so_far is None:
-        return False
-    rows, blended = problem.tested[: len(predicted)], problem.best_so_far[: len(predicted)]
-    mixed = 0.9 * blended + 0.1 * predicted
-    return problem.loss(mixed, rows) > 1.001 * problem.loss(blended, rows)
+    models = [fit(fold, best_penalty) for fold in range(n_folds + 1)]
+    return OutOfFold(held_out, models[-1], problem.by_fold(models))
 
 
 def fit_logistic(

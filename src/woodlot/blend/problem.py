@@ -1,8 +1,8 @@
 """What the array-level learners share: the rows to learn from, and the shape of their result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,10 @@ class Problem:
     folds: list[Fold]
     from_target: tuple[int, ...] = ()
     """The columns that were made from other rows' targets."""
+    mined: tuple[int, ...] = ()
+    """The columns that the raw table does not have."""
+    repeats: Sequence[list[Fold]] = ()
+    """Other ways to cut the tested rows into folds."""
     independent: bool = True
     """False with groups or times, where out-of-bag rows are no fair test."""
     forward: bool = False
@@ -60,7 +64,7 @@ class Problem:
     best_so_far: Floats | None = None
     """The earlier learners' blended held-out predictions, which a further one has to improve."""
     importances: Floats | None = None
-    """Those of the latest learner that measured any."""
+    """How much each column matters to the first learner that measured it."""
     seed: int = 0
     n_jobs: int | None = None
     budget: Budget = field(default_factory=Budget)
@@ -87,30 +91,79 @@ class Problem:
             return -np.log(predicted[np.arange(len(y)), y].clip(MIN_PROBABILITY))
         return np.abs(predicted[:, 0] - y) ** (1 if self.absolute_error else 2)
 
-    def by_fold(self, model_of: Callable[[int], Predictor]) -> PredictAgain:
+    def is_helped_by(self, predicted: Floats, at: NDArray[np.intp], slack: float = 0.0) -> bool:
+        """Whether a little of `predicted` improves the blend so far, at positions in `tested`."""
+        if self.best_so_far is None:
+            return True
+        rows, blended = self.tested[at], self.best_so_far[at]
+        mixed = 0.9 * blended + 0.1 * predicted
+        return self.loss(mixed, rows) <= (1 + slack) * self.loss(blended, rows)
+
+    def important_columns(self, most: int) -> tuple[NDArray[np.intp], Floats]:
+        """Return the columns that matter most, and their importances."""
+        if self.importances is None or not (self.importances > 0).any():
+            raise Declined
+        columns = np.argsort(-self.importances, kind="stable")[:most]
+        columns = columns[self.importances[columns] > 0]
+        return columns, self.importances[columns] / self.importances.sum()
+
+    def numeric_target(self, log_link: bool) -> tuple[Floats, Floats, float]:
+        """Return the target or its class indicators as columns, their means and their spread."""
+        y = self.rows.y
+        if self.n_classes:
+            values = np.eye(self.n_classes)[y, int(self.n_classes == 2) :]
+        else:
+            values = (np.log(y) if log_link else y)[:, None]
+        means = np.average(values, axis=0, weights=self.rows.weights)
+        if not np.ptp(values, axis=0).any():
+            raise Declined
+        return values, means, float(np.sqrt(values.var(axis=0).mean()))
+
+    def refolded(self, folds: list[Fold]) -> "Problem":
+        """Return the same problem on one of `repeats`."""
+        other = replace(self, folds=folds)
+        if self.best_so_far is None:
+            return other
+        return replace(other, best_so_far=other.reordered(self.best_so_far, self))
+
+    def reordered(self, held_out: Floats, source: "Problem") -> Floats:
+        """Bring predictions for `source.tested` into the order of `tested`."""
+        return held_out[source.tested.argsort()[self.tested.argsort().argsort()]]
+
+    def by_fold(self, models: Sequence[Predictor]) -> PredictAgain:
         """Predict each row with the model of the fold that tests it."""
-        model_of = cache(model_of)
+        tests = [test for _, test in self.folds]
+        return partial(_predict_by_fold, tests, models, max(self.n_classes, 1), self.n_jobs)
 
-        def predict(matrix: Floats, rows: NDArray[np.intp]) -> Floats:
-            predicted = np.empty((len(rows), max(self.n_classes, 1)))
-            for fold, (_, test) in enumerate(self.folds):
-                own = np.isin(rows, test)
-                predicted[own] = apply_layers(model_of(fold), matrix[own], self.n_jobs)
-            return predicted
+    def out_of_fold(self, layers: Predictor, predict: PredictAgain) -> "OutOfFold":
+        """Return the result of a learner that has not yet predicted the tested rows."""
+        return OutOfFold(predict(self.rows.matrix[self.tested], self.tested), layers, predict)
 
-        return predict
+
+def _predict_by_fold(
+    tests: list[NDArray[np.intp]],
+    models: Sequence[Predictor],
+    n_outputs: int,
+    n_jobs: int | None,
+    matrix: Floats,
+    rows: NDArray[np.intp],
+) -> Floats:
+    predicted = np.empty((len(rows), n_outputs))
+    for test, layers in zip(tests, models, strict=False):
+        if (own := np.isin(rows, test)).any():
+            predicted[own] = apply_layers(layers, matrix[own], n_jobs)
+    return predicted
 
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """A learner's predictions for `Problem.tested`, and how to finish it if it is kept."""
+    """A learner's predictions for `Problem.tested`, and the layers that join the blend."""
 
     held_out: Floats
-    finish: Callable[[], Predictor]
+    layers: Predictor
     predict: PredictAgain
     importances: Floats | None = None
-    """How much each column matters: one row for each independent estimate."""
-    seconds_to_finish: float = 0.0
+    """How much each column matters."""
 
 
 def class_link(n_classes: int) -> LinkName:

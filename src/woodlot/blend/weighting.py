@@ -1,67 +1,24 @@
-"""Fitting the learners of a line-up and weighting them by their held-out predictions."""
+"""Weighting the members of a blend by their out-of-fold predictions."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from woodlot.arrays import Floats
-from woodlot.blend.lineup import Learner
-from woodlot.blend.problem import (
-    MIN_PROBABILITY,
-    Declined,
-    OutOfFold,
-    Problem,
-)
-from woodlot.budget import OutOfTime
+from woodlot.blend.problem import MIN_PROBABILITY, Problem
 from woodlot.evaluation.metrics import Metric, Scored
-from woodlot.parallel import map_threads
-from woodlot.runtime.layers import Blend, Member
 
 _MIN_WEIGHT = 0.05
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
-_PULL_TO_EQUAL = 100.0
+_PULL_TO_EQUAL = 40.0
 # Errors of amounts have long tails, unless a drift in time sets the members clearly apart.
-_PULL_FOR_AMOUNTS = 500.0
+_PULL_FOR_AMOUNTS = 150.0
 
 _Loss = Callable[[Floats], tuple[float, Floats]]
 """Takes the members' weights, and returns the loss and its slope."""
 
 
-def fit_blend(
-    problem: Problem, lineup: list[Learner], metric: Metric
-) -> tuple[Blend, dict[str, OutOfFold], Floats]:
-    """Return the blend, every learner's result and the blend's held-out predictions.
-
-    The first learner always finishes, so a time limit leaves a model.
-    """
-    results: dict[str, OutOfFold] = {}
-    weights = np.empty(0)
-    for position, learner in enumerate(lineup):
-        budget = problem.budget.less(sum(result.seconds_to_finish for result in results.values()))
-        if results and not budget.left:
-            break
-        share = learner.time_share if position < len(lineup) - 1 else 1.0
-        try:
-            result = results[learner.name] = learner.fit(
-                replace(problem, budget=budget.share(share))
-            )
-        except (Declined, OutOfTime):
-            continue
-        stacked = np.array([result.held_out for result in results.values()])
-        weights = _choose_weights(problem, stacked)
-        problem = replace(problem, best_so_far=np.tensordot(weights, stacked, 1))
-        if result.importances is not None:
-            problem = replace(problem, importances=result.importances)
-    if metric.name == "roc_auc":
-        weights = _climb(problem, stacked, weights, metric)
-    kept = {name: float(weight) for name, weight in zip(results, weights, strict=True) if weight}
-    models = map_threads(lambda name: results[name].finish(), kept, problem.n_jobs)
-    members = [Member(name, model, kept[name]) for name, model in zip(kept, models, strict=True)]
-    return Blend(tuple(members)), results, np.tensordot(weights, stacked, 1)
-
-
-def _choose_weights(problem: Problem, stacked: Floats) -> Floats:
+def choose_weights(problem: Problem, stacked: Floats) -> Floats:
     """Return the convex weights of least loss, without the members that add next to nothing."""
     kept = np.arange(len(stacked))
     while True:
@@ -126,7 +83,7 @@ def _amount_loss(problem: Problem, stacked: Floats) -> _Loss:
     return loss_and_slope
 
 
-def _climb(problem: Problem, stacked: Floats, weights: Floats, metric: Metric) -> Floats:
+def climb(problem: Problem, stacked: Floats, weights: Floats, metric: Metric) -> Floats:
     """Shift weight to one member at a time while a metric that has no slope improves."""
     y, row_weights = problem.rows.y[problem.tested], problem.rows.weights[problem.tested]
 

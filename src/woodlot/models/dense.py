@@ -1,5 +1,6 @@
 """A table as complete numbers on one scale, for networks and for distances between rows."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,24 @@ from woodlot.models.matrix import MatrixEncoder
 from woodlot.runtime.dense import Standardise
 
 MAX_SLOTS = 100
+
+
+def fit_standardise(
+    matrix: NDArray[Any], is_category: Iterable[bool], spread: Callable[[NDArray[Any]], Any]
+) -> Standardise:
+    """Learn each number's mean and `spread`, and each category's commonest codes."""
+    scales, codes = {}, {}
+    for position, (values, has_levels) in enumerate(zip(matrix.T, is_category, strict=True)):
+        known = values[np.isfinite(values)]
+        if has_levels:
+            commonest = np.argsort(-np.bincount(known.astype(np.intp)), kind="stable")
+            codes[position] = np.sort(commonest[:MAX_SLOTS])
+        elif len(known) and np.ptp(known) > 0:
+            scales[position] = (float(known.mean()), float(spread(known)))
+        else:
+            # Nothing can be learnt from a constant, so no later value may move a prediction.
+            scales[position] = (0.0, 0.0)
+    return Standardise(scales, codes)
 
 
 class DenseEncoder(BaseEstimator):
@@ -27,17 +46,9 @@ class DenseEncoder(BaseEstimator):
         """Learn the means, ranges and levels."""
         self.columns_ = MatrixEncoder()
         matrix = self.columns_.fit_transform(X)
-        self.scales_, self.slots_ = {}, {}
-        for position, levels in enumerate(self.columns_.levels_):
-            known = matrix[np.isfinite(matrix[:, position]), position]
-            if levels is not None:
-                commonest = np.argsort(-np.bincount(known.astype(np.intp)), kind="stable")
-                self.slots_[position] = np.sort(commonest[:MAX_SLOTS])
-            elif len(known) and np.ptp(known) > 0:
-                self.scales_[position] = (float(known.mean()), float(np.ptp(known)))
-            else:
-                # Nothing can be learnt from a constant, so no later value may move a prediction.
-                self.scales_[position] = (0.0, 0.0)
+        is_category = [levels is not None for levels in self.columns_.levels_]
+        layer = fit_standardise(matrix, is_category, np.ptp)
+        self.scales_, self.slots_ = layer.scales, layer.codes
         return self
 
     def transform(self, X: Any, owner: str = "the model") -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from woodlot.runtime.dense import ACTIVATIONS, Array, logistic
+from woodlot.runtime.dense import ACTIVATIONS, Array, Dense, logistic
 
 _MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-8
 _NEGLIGIBLE = 1e-30
@@ -43,8 +43,8 @@ class Backpropagation:
         size = sum(map(math.prod, self._shapes))
         self.parameters: Array = np.zeros(size, dtype)
         self._gradient, self._penalty = self.parameters.copy(), self.parameters.copy()
-        self.layers, self._gradients = self._split(self.parameters), self._split(self._gradient)
-        for penalty in self._split(self._penalty):
+        self.layers, self._gradients = self.split(self.parameters), self.split(self._gradient)
+        for penalty in self.split(self._penalty):
             penalty[:-1] = l2
         self._buffers: dict[int, list[Array]] = {}
 
@@ -71,7 +71,8 @@ class Backpropagation:
         self._gradient /= len(inputs) if row_weights is None else row_weights.sum()
         return self._gradient
 
-    def _split(self, flat: Array) -> list[Array]:
+    def split(self, flat: Array) -> list[Array]:
+        """Return views of an array like `parameters`, in the shapes of `layers`."""
         parts = np.split(flat, list(accumulate(map(math.prod, self._shapes[:-1]))))
         return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
@@ -83,6 +84,11 @@ class Backpropagation:
         return self._buffers[n_rows]
 
 
+def as_dense(layers: list[Array], activation: str) -> Dense:
+    """Return views of layers whose last rows are their biases."""
+    return Dense([one[:-1] for one in layers], [one[-1] for one in layers], activation)
+
+
 class Adam:
     """Moves `parameters`, in place, against running means of their gradient."""
 
@@ -91,13 +97,13 @@ class Adam:
         self._mean, self._square = np.zeros_like(parameters), np.zeros_like(parameters)
         self._n_steps = 0
 
-    def step(self, gradient: Array) -> None:
-        """Take one step."""
+    def step(self, gradient: Array, rate_share: float = 1.0) -> None:
+        """Take one step, at a share of the learning rate."""
         self._n_steps += 1
         self._mean += (1 - _MEAN_DECAY) * (gradient - self._mean)
         self._square += (1 - _SQUARE_DECAY) * (gradient * gradient - self._square)
         unbias = math.sqrt(1 - _SQUARE_DECAY**self._n_steps) / (1 - _MEAN_DECAY**self._n_steps)
-        pace = self._learning_rate * unbias
+        pace = self._learning_rate * rate_share * unbias
         self._parameters -= pace * self._mean / (np.sqrt(self._square) + _EPSILON)
 
     def drop_negligible(self) -> None:

@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 from woodlot.arrays import Floats
 from woodlot.data.folds import Fold, make_folds
 from woodlot.errors import WoodlotError
-from woodlot.models.descent import Adam, Backpropagation
+from woodlot.models.descent import Adam, Backpropagation, as_dense
 from woodlot.runtime.dense import ACTIVATIONS, Array, Dense
 
 _MIN_RELATIVE_GAIN = 0.005
@@ -105,7 +105,7 @@ class TrainingSettings:
                 layer[:-1], layer[-1] = weights, biases
 
     def _layers(self, layers: list[Array]) -> Dense:
-        return Dense([one[:-1] for one in layers], [one[-1] for one in layers], self.activation)
+        return as_dense(layers, self.activation)
 
 
 @dataclass(frozen=True)

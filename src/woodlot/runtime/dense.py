@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from woodlot.arrays import Floats, require_shapes
 from woodlot.runtime.layers import Layer, require_width
+from woodlot.runtime.piecewise import Piecewise
+from woodlot.trees.attribution import Attribution
 
 Array = NDArray[Any]
 
@@ -98,3 +100,51 @@ class Dense(Layer):
             require_shapes(weights=(weights, (width, *biases.shape)))
             width = len(biases)
         return width
+
+
+@dataclass(frozen=True, eq=False)
+class Networks(Layer):
+    """The mean of networks that each send an embedding through a ReLU and then through a head.
+
+    An embedding sums a vector for each column: a level's own, or a number's point on a curve.
+    """
+
+    embeddings: tuple[Piecewise, ...]
+    heads: tuple[Dense, ...]
+
+    def apply(self, matrix: Floats, n_jobs: int | None = 1) -> Floats:
+        pairs = zip(self.embeddings, self.heads, strict=True)
+        scores = [head.apply(np.maximum(embedding.apply(matrix), 0)) for embedding, head in pairs]
+        return np.add.reduce(scores) / len(scores)
+
+    def width_after(self, width: int) -> int:
+        pairs = zip(self.embeddings, self.heads, strict=True)
+        widths = {head.width_after(embedding.width_after(width)) for embedding, head in pairs}
+        require_width(len(widths) == 1, *(head.activation == "relu" for head in self.heads))
+        return widths.pop()
+
+    def contributions(self, matrix: Floats, n_jobs: int | None) -> Attribution:
+        """Pass each column's vector on at each unit's mean slope from the average row."""
+        n_networks, bases = len(self.heads), []
+        values = np.zeros((*matrix.shape, len(self.heads[0].biases[-1])))
+        for embedding, head in zip(self.embeddings, self.heads, strict=True):
+            for start in range(0, len(matrix), _BLOCK_ROWS):
+                rows, curves = slice(start, start + _BLOCK_ROWS), embedding.curves
+                vectors = curves.each(matrix[rows])
+                slopes = _mean_slopes(head, embedding.intercept, vectors.sum(axis=1))
+                values[rows] += np.eye(matrix.shape[1])[:, curves.columns] @ (vectors @ slopes)
+            bases.append(head.apply(np.maximum(embedding.intercept[None], 0))[0])
+        return Attribution(np.mean(bases, axis=0), values / n_networks, "DeepLIFT")
+
+
+def _mean_slopes(head: Dense, start: Floats, moves: Floats) -> Floats:
+    """Return (rows, inputs, outputs): what turns `moves` from `start` into those of the outputs."""
+    by_unit = []
+    for weights, biases in zip(head.weights, head.biases, strict=True):
+        rises = np.maximum(start + moves, 0) - np.maximum(start, 0)
+        by_unit.append(rises / np.where(moves == 0, 1.0, moves))
+        start, moves = np.maximum(start, 0) @ weights + biases, rises @ weights
+    slopes = np.eye(len(start))[None]
+    for weights, own in zip(head.weights[::-1], by_unit[::-1], strict=True):
+        slopes = own[:, :, None] * (weights @ slopes)
+    return slopes

@@ -1,5 +1,6 @@
 """Layers that predict from a row's distance to stored training rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,21 +10,30 @@ import numpy as np
 from woodlot.arrays import Floats, require_shapes
 from woodlot.runtime.layers import Layer, require_columns, require_width
 from woodlot.runtime.piecewise import OWN_TERMS, Curves
+from woodlot.runtime.shapley import background_of, sampled_shapley
 from woodlot.trees.attribution import Attribution
 from woodlot.trees.jit import Array, frozen, kernel
 
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 64
 _TYPICAL_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Places rows so that a column counts in their distance as much as it matters."""
+    """Places rows so that a column counts in their distance as much as it matters.
+
+    An axis adds `gap * (gap + manhattan)` to a squared distance if it is a number, and its
+    `mismatch` if it is a category and the levels differ. With `r` the distance over `bandwidth`,
+    the similarity is `exp(-r) * (1 + smoothness * r)`: Laplace's kernel at 0, Matérn's 3/2 at 1.
+    """
 
     axes: Curves
     mismatch: Floats
-    """For each axis, the squared distance between two levels of a category; 0 marks a number."""
+    """For each axis; 0 marks a number."""
     bandwidth: float
+    manhattan: Floats | None = None
+    """For each axis; None is all zeros."""
+    smoothness: float = 0.0
 
     @classmethod
     def of(
@@ -40,71 +50,139 @@ class Space:
         """Return (axes, rows)."""
         return self.axes.each(matrix)[:, :, 0].T
 
-    def similarity(self, points: Floats, others: Floats) -> Floats:
-        """Return the Laplace kernel between two sets of located rows."""
+    def squared_distances(self, points: Floats, others: Floats) -> Floats:
+        """Return (points, others) for two sets of located rows."""
         squares = np.zeros((points.shape[1], others.shape[1]))
-        points, others, mismatch = (frozen(x, np.float64) for x in (points, others, self.mismatch))
-        _add_squared_distances(points, others, mismatch, squares)
-        return self.decay(squares)
+        _add_squared_distances(frozen(points, float), frozen(others, float), *self._costs, squares)
+        return squares
+
+    def weighted_gaps(self, points: Floats, others: Floats, weights: Floats) -> Floats:
+        """Sum each axis's parts of the squared distances, times `weights`, over `points`.
+
+        Return (2, axes, others): the squared gaps or mismatches, then the Manhattan terms.
+        """
+        sums = np.zeros((2, *others.shape))
+        points, others, weights = (frozen(array, float) for array in (points, others, weights))
+        _add_weighted_gaps(points, others, weights, *self._costs, sums[0], sums[1])
+        return sums
 
     def decay(self, squared_distances: Floats) -> Floats:
-        """Overwrite squared distances with similarities."""
-        distances = np.sqrt(squared_distances, out=squared_distances)
-        return np.exp(np.multiply(distances, -1 / self.bandwidth, out=distances), out=distances)
+        """Turn squared distances into similarities, overwriting them."""
+        ratios = np.sqrt(squared_distances, out=squared_distances)
+        ratios *= -1 / self.bandwidth
+        similarities = np.exp(ratios)
+        ratios *= -self.smoothness
+        ratios += 1
+        return np.multiply(similarities, ratios, out=ratios)
+
+    @cached_property
+    def _costs(self) -> tuple[Floats, Floats]:
+        manhattan = np.zeros(len(self.mismatch)) if self.manhattan is None else self.manhattan
+        return frozen(self.mismatch, float), frozen(manhattan, float)
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Layer):
-    """`intercept` plus the similarities to `points`, (axes, points), times `coefficients`."""
+    """`intercept` plus the similarities to `points`, (axes, points), times `coefficients`.
+
+    With `centres`, (axes, cells), the points are cut into as many equal runs, and a row sees only
+    the run of its nearest centre.
+    """
 
     space: Space
     points: Floats
     coefficients: Floats
     intercept: Floats
+    centres: Floats | None = None
 
     def apply(self, matrix: Floats, n_jobs: int | None = 1) -> Floats:
-        located = self.space.locate(matrix)
-        scores = np.empty((len(matrix), len(self.intercept)))
-        for start in range(0, len(matrix), _BLOCK_ROWS):
-            near = self.space.similarity(located[:, start : start + _BLOCK_ROWS], self._points)
-            scores[start : start + _BLOCK_ROWS] = near @ self.coefficients
-        return scores + self.intercept
+        return self._scores(self.space.locate(matrix))
 
     def width_after(self, width: int) -> int:
-        require_columns(self.space.axes.columns, width)
-        n_axes, n_points = len(self.space.axes.columns), len(self.coefficients)
+        space, centres = self.space, self.centres
+        require_columns(space.axes.columns, width)
+        n_axes, n_points = len(space.axes.columns), len(self.coefficients)
         require_shapes(
-            mismatch=(self.space.mismatch, (n_axes,)),
+            mismatch=(space.mismatch, (n_axes,)),
+            manhattan=(space.mismatch if space.manhattan is None else space.manhattan, (n_axes,)),
             points=(self.points, (n_axes, n_points)),
             coefficients=(self.coefficients, (n_points, *self.intercept.shape)),
         )
+        if centres is not None:
+            require_shapes(centres=(centres, (n_axes, centres.shape[-1])))
+            require_width(centres.size > 0 and n_points % centres.shape[1] == 0)
         return len(self.intercept)
 
     def contributions(self, matrix: Floats, n_jobs: int | None) -> Attribution:
         """Share each similarity's change from a typical row's by the change in squared distance.
 
-        The shares add up, but are not Shapley values.
+        The shares add up, but are not Shapley values. A cell's typical row is its centre, and
+        sampled Shapley values lead from the base to there.
         """
-        space, mismatch = self.space, self.space.mismatch[:, None]
+        space, located = self.space, self.space.locate(matrix)
+        base, to_typical, _ = self._to_typical
+        by_axis = np.empty((len(matrix), len(located), len(self.intercept)))
+        for cell, rows in self._blocks(located):
+            (points, coefficients), typical = self._cells[cell], self._typical_gaps[cell]
+            squares, typical_squares = (
+                space.squared_distances(points, located[:, rows]),
+                typical.sum(0),
+            )
+            moved = squares - typical_squares[:, None]
+            slopes = space.decay(squares) - space.decay(typical_squares)[:, None]
+            slopes /= np.where(moved == 0, 1.0, moved)
+            for output, column in enumerate(coefficients.T):
+                weights = slopes * column[:, None]
+                own = space.weighted_gaps(points, located[:, rows], weights).sum(axis=0)
+                by_axis[rows, :, output] = (own - typical @ weights).T + to_typical[cell, :, output]
+        owners = np.eye(matrix.shape[1])[:, space.axes.columns]
+        return Attribution(base, owners @ by_axis, OWN_TERMS)
 
-        def squares(point: Floats) -> Floats:
-            gaps = self.points - point[:, None]
-            return np.where(mismatch > 0, mismatch * (gaps != 0), gaps**2)
+    def _scores(self, located: Floats) -> Floats:
+        scores = np.empty((located.shape[1], len(self.intercept)))
+        for cell, rows in self._blocks(located):
+            points, coefficients = self._cells[cell]
+            squares = self.space.squared_distances(located[:, rows], points)
+            scores[rows] = self.space.decay(squares) @ coefficients
+        return scores + self.intercept
 
-        sample = self.points.T[:: max(self.points.shape[1] // _TYPICAL_ROWS, 1)]
-        typical = np.asarray(sum(map(squares, sample))) / len(sample)
-        typical_near = space.decay(typical.sum(axis=0))
-        values = np.zeros((*matrix.shape, len(self.intercept)))
-        for row, point in enumerate(space.locate(matrix).T):
-            own = squares(point)
-            moved = (own - typical).sum(axis=0)
-            slope = (space.decay(own.sum(axis=0)) - typical_near) / np.where(moved == 0, 1.0, moved)
-            values[row, space.axes.columns] = ((own - typical) * slope) @ self.coefficients
-        return Attribution(typical_near @ self.coefficients + self.intercept, values, OWN_TERMS)
+    def _blocks(self, located: Floats) -> Iterator[tuple[int, Array]]:
+        """Yield a cell and the positions of its rows, few enough to stay in the cache."""
+        cells = np.zeros(located.shape[1], np.intp)
+        if self.centres is not None:
+            cells = self.space.squared_distances(self.centres, located).argmin(axis=0)
+        for cell in np.flatnonzero(np.bincount(cells)).tolist():
+            rows = np.flatnonzero(cells == cell)
+            for start in range(0, len(rows), _BLOCK_ROWS):
+                yield cell, rows[start : start + _BLOCK_ROWS]
 
     @cached_property
-    def _points(self) -> Floats:
-        return frozen(self.points, np.float64)
+    def _cells(self) -> list[tuple[Floats, Floats]]:
+        n_cells = 1 if self.centres is None else self.centres.shape[1]
+        runs = (frozen(run, float) for run in np.split(self.points, n_cells, axis=1))
+        return list(zip(runs, np.split(self.coefficients, n_cells), strict=True))
+
+    @cached_property
+    def _typical_gaps(self) -> list[Floats]:
+        """For each cell, (axes, points): the parts of a typical row's squared distances."""
+        spaced = self.points[:, :: max(self.points.shape[1] // _TYPICAL_ROWS, 1)]
+        samples = [spaced] if self.centres is None else np.hsplit(self.centres, len(self._cells))
+        return [
+            self.space.weighted_gaps(
+                sample, points, np.full((sample.shape[1], points.shape[1]), 1 / sample.shape[1])
+            ).sum(axis=0)
+            for sample, (points, _) in zip(samples, self._cells, strict=True)
+        ]
+
+    @cached_property
+    def _to_typical(self) -> Attribution:
+        """The base, and each axis's part in the way from there to each cell's typical row."""
+        if self.centres is not None:
+            background = background_of(self.points.T)
+            return sampled_shapley(lambda rows: self._scores(rows.T), self.centres.T, background)
+        base = self.space.decay(self._typical_gaps[0].sum(axis=0)) @ self.coefficients
+        no_way = np.zeros((1, len(self.points), len(base)))
+        return Attribution(base + self.intercept, no_way, OWN_TERMS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,10 +222,34 @@ class Neighbours(Layer):
 
 
 @kernel
-def _add_squared_distances(points: Array, others: Array, mismatch: Array, sums: Array) -> None:
+def _add_squared_distances(
+    points: Array, others: Array, mismatch: Array, manhattan: Array, sums: Array
+) -> None:
     for row in range(points.shape[1]):
         for axis in range(len(mismatch)):
-            here, cost = points[axis, row], mismatch[axis]
+            here, cost, linear = points[axis, row], mismatch[axis], manhattan[axis]
             for other in range(others.shape[1]):
-                gap = others[axis, other] - here
-                sums[row, other] += cost * (gap != 0) if cost > 0 else gap * gap
+                gap = abs(others[axis, other] - here)
+                sums[row, other] += cost * (gap != 0) if cost > 0 else gap * (gap + linear)
+
+
+@kernel
+def _add_weighted_gaps(
+    points: Array,
+    others: Array,
+    weights: Array,
+    mismatch: Array,
+    manhattan: Array,
+    squares: Array,
+    sizes: Array,
+) -> None:
+    for row in range(points.shape[1]):
+        for axis in range(len(mismatch)):
+            here, cost, linear = points[axis, row], mismatch[axis], manhattan[axis]
+            for other in range(others.shape[1]):
+                gap, weight = abs(others[axis, other] - here), weights[row, other]
+                if cost > 0:
+                    squares[axis, other] += weight * cost * (gap != 0)
+                else:
+                    squares[axis, other] += weight * gap * gap
+                    sizes[axis, other] += weight * gap * linear

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from woodlot.errors import WoodlotError
+from woodlot.runtime.external import external_members
 from woodlot.runtime.program import Program, program_of
 from woodlot.storage.arrays import array_from_bytes, array_to_bytes
 from woodlot.storage.codec import Decoder, Encoder
@@ -28,6 +29,11 @@ def save(model: Any, path: PathLike) -> None:
     """
     encoder, documents = Encoder(), {}
     program = model if isinstance(model, Program) else program_of(model)
+    if names := list(getattr(model, "extra_members", None) or external_members(program)):
+        raise WoodlotError(
+            f"Cannot save the extra member {names[0]!r}. A model file holds only data, so that "
+            "loading it runs no code. Save the model with pickle."
+        )
     if model is not program:
         documents[_ESTIMATOR] = encoder.encode(model, _parts(program))
     if program is not None:

@@ -5,7 +5,7 @@ from importlib import import_module
 _CLASSES = {
     # A program.
     "runtime.conformal": "ConformalIntervals",
-    "runtime.dense": "Dense Standardise",
+    "runtime.dense": "Dense Networks Standardise",
     "runtime.embedding": "EmbeddingScore TextModel",
     "runtime.encoding": "Encoding",
     "runtime.events": "Aggregate History",

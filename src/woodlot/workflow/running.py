@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
-from woodlot.blend.lineup import ModelChoice
+from woodlot.blend.lineup import Effort, ModelChoice
 from woodlot.budget import Budget, check_time_limit
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
@@ -58,6 +58,8 @@ def run(
     mine: bool = True,
     recipe: Any = None,
     text_model: str | PathLike[str] | None = None,
+    effort: Effort = "normal",
+    extra_members: Mapping[str, Any] | None = None,
     folds: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
@@ -80,6 +82,10 @@ def run(
     check_time_limit(time_limit)
     budget = Budget.of(time_limit, started)
     _check_before_reading(train, test, out, seed)
+    if extra_members and out is not None:
+        raise WoodlotError(
+            "A model with extra_members cannot be saved. Omit `out`, and pickle result.model."
+        )
     with recorded_notices() as notices, connected(scheduler):
         progress("Reading", 0, 1)
         roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
@@ -95,6 +101,8 @@ def run(
             n_jobs=n_jobs,
             random_state=seed,
             text_model=text_model,
+            effort=effort,
+            extra_members=extra_members,
         )
         if time_limit is not None:
             if report and out is not None:
@@ -174,6 +182,7 @@ def _command(arguments: dict[str, Any]) -> str:
     defaults = run.__kwdefaults__ or {}
     words = ["woodlot", "fit", word(arguments.pop("train"))]
     words += ["--no-mine"] * (not arguments.pop("mine"))
+    remark = "  # Extra members can only be given in Python." * bool(arguments.pop("extra_members"))
     related = arguments.pop("related")
     if isinstance(related, Mapping):
         related = [f"{name}={word(source)}" for name, source in related.items()]
@@ -187,8 +196,8 @@ def _command(arguments: dict[str, Any]) -> str:
     for name, given in arguments.items():
         if name in _NO_BEARING or given is None:
             continue
-        if name in ("model", "seed") and given == defaults[name]:
+        if name in ("model", "effort", "seed") and given == defaults[name]:
             continue
         for value in as_names(given) if name in ("drop", "keep") else [given]:
             words += [f"--{name.replace('_', '-')}", word(value)]
-    return shlex.join(words)
+    return shlex.join(words) + remark

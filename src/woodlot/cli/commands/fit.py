@@ -76,6 +76,10 @@ def fit(
     text_model: Annotated[
         str | None, text_option("NAME", "A sentence model for free text: hub name or folder.")
     ] = None,
+    effort: Annotated[
+        Literal["normal", "high"],
+        Option(case_sensitive=False, metavar="LEVEL", help="normal, or high for a larger blend."),
+    ] = "normal",
     folds: Annotated[
         int | None, text_option("N", "Folds to score on; 1 holds out, 0 skips.")
     ] = None,

@@ -1,16 +1,19 @@
 """A program's layers in ONNX."""
 
 import operator
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
 
+from woodlot.arrays import Floats
 from woodlot.export.lowering import Exporter
 from woodlot.export.onnx.graph import Onnx, Tensor, last_passing
 from woodlot.export.onnx.trees import ensemble_outputs
-from woodlot.runtime.dense import Dense, Standardise
+from woodlot.runtime.dense import Dense, Networks, Standardise
+from woodlot.runtime.external import External
 from woodlot.runtime.layers import Blend, Clip, Link, Scale, Temperature, Trees
-from woodlot.runtime.neighbours import Kernel, Neighbours
+from woodlot.runtime.neighbours import Kernel, Neighbours, Space
 from woodlot.runtime.piecewise import Curves, Piecewise
 
 _ACTIVATIONS = {
@@ -60,14 +63,34 @@ def curve_values(curves: Curves, matrix: Tensor) -> Tensor:
 
 
 def _kernel(onnx: Onnx, layer: Kernel, matrix: Tensor) -> Tensor:
-    space, squares = layer.space, []
-    places = curve_values(space.axes, matrix)
-    # Axis by axis: a matrix product would lose the digits of small distances.
-    for axis, (points, mismatch) in enumerate(zip(layer.points, space.mismatch, strict=True)):
-        gaps = places.columns(axis) - points
-        squares.append(gaps.equals(0).where(0.0, mismatch) if mismatch > 0 else gaps * gaps)
-    near = (reduce(operator.add, squares).op("Sqrt") * (-1 / space.bandwidth)).op("Exp")
-    return near @ layer.coefficients + layer.intercept
+    space, places = layer.space, curve_values(layer.space.axes, matrix)
+    points: Iterable[Tensor | Floats] = layer.points
+    if layer.centres is not None:
+        run = _squared_distances(space, places, layer.centres).op("ArgMin", axis=1, keepdims=0)
+        n_runs = layer.centres.shape[1]
+        points = [run.pick(axis.reshape(n_runs, -1)) for axis in layer.points]
+    ratios = _squared_distances(space, places, points).op("Sqrt") * (1 / space.bandwidth)
+    near = ratios.op("Neg").op("Exp") * (ratios * space.smoothness + 1)
+    if layer.centres is None:
+        return near @ layer.coefficients + layer.intercept
+    coefficients = run.pick(layer.coefficients.reshape(n_runs, -1, len(layer.intercept)))
+    return (near.widened() * coefficients).summed() + layer.intercept
+
+
+def _squared_distances(space: Space, places: Tensor, points: Iterable[Tensor | Floats]) -> Tensor:
+    """Axis by axis: a matrix product would lose the digits of small distances."""
+    squares = []
+    for axis, (others, mismatch) in enumerate(zip(points, space.mismatch, strict=True)):
+        gaps = (places.columns(axis) - others).op("Abs")
+        linear = 0.0 if space.manhattan is None else space.manhattan[axis]
+        squares.append((gaps > 0).cast() * mismatch if mismatch > 0 else gaps * (gaps + linear))
+    return reduce(operator.add, squares)
+
+
+def _networks(onnx: Onnx, layer: Networks, matrix: Tensor) -> Tensor:
+    pairs = zip(layer.embeddings, layer.heads, strict=True)
+    scores = [onnx.apply([embedding, Clip(low=0.0), head], matrix) for embedding, head in pairs]
+    return reduce(operator.add, scores) / len(scores)
 
 
 def _standardise(onnx: Onnx, layer: Standardise, matrix: Tensor) -> Tensor:
@@ -106,5 +129,7 @@ LAYERS: dict[type, Exporter] = {
     Kernel: _kernel,
     Standardise: _standardise,
     Dense: _dense,
+    Networks: _networks,
+    External: "one of its extra_members is not woodlot's own",
     Neighbours: "ONNX would choose other rows among equally near ones; use ImputeByModel",
 }

@@ -11,9 +11,10 @@ from woodlot.export.lowering import Exporter
 from woodlot.export.sql.reading import chosen, finite
 from woodlot.export.sql.script import Query, Script, Sql, Value, total
 from woodlot.export.sql.trees import ensemble_outputs
-from woodlot.runtime.dense import Dense, Standardise
+from woodlot.runtime.dense import Dense, Networks, Standardise
+from woodlot.runtime.external import External
 from woodlot.runtime.layers import Blend, Clip, Link, Scale, Temperature, Trees
-from woodlot.runtime.neighbours import Kernel, Neighbours
+from woodlot.runtime.neighbours import Kernel, Neighbours, Space
 from woodlot.runtime.piecewise import Curves, Piecewise
 
 Cells = list[Value]
@@ -128,24 +129,51 @@ def _ramp(x: Value, low: str, high: str) -> str:
 
 
 def _kernel(sql: Sql, layer: Kernel, cells: Cells) -> Cells:
-    script, space = sql.target, layer.space
-    places = [
-        _curve_sums(script, space.axes, [at], cells, np.zeros(1))[0]
-        for at in range(len(layer.points))
-    ]
-    squares = [
-        f"CASE WHEN axis{at} = {place} THEN 0 ELSE {script.constant(mismatch)} END"
-        if mismatch > 0
-        else f"(axis{at} - {place}) * (axis{at} - {place})"
-        for at, (place, mismatch) in enumerate(zip(places, space.mismatch, strict=True))
-    ]
-    near = _exp(f"sqrt({total(squares)}) * {script.constant(-1 / space.bandwidth)}")
+    script, space, n_axes = sql.target, layer.space, len(layer.points)
+    places = [_curve_sums(script, space.axes, [at], cells, np.zeros(1))[0] for at in range(n_axes)]
     weights = {f"weight{at}": one for at, one in enumerate(layer.coefficients.T)}
     axes = {f"axis{at}": one for at, one in enumerate(layer.points)}
-    query = Query(script.table("points", pl.DataFrame(axes | weights)), is_aggregate=True)
+    points, conditions = pl.DataFrame(axes | weights), []
+    if layer.centres is not None:
+        squares = [
+            script.let(_squared_distance(script, space, places, map(script.constant, centre)))
+            for centre in layer.centres.T
+        ]
+        branches = " ".join(f"WHEN {one} THEN {at}" for at, one in enumerate(squares))
+        nearest = f"CASE least({', '.join(map(str, squares))}) {branches} END"
+        points = points.with_columns(run=np.arange(len(points)) * len(squares) // len(points))
+        conditions.append(f"run = {script.let(nearest, 'integer')}")
+    table = script.table("points", points, ["run"] * len(conditions))
+    distance = f"sqrt({_squared_distance(script, space, places, axes)})"
+    ratio = f"({distance} * {script.constant(1 / space.bandwidth)})"
+    near = _exp(f"-{ratio}")
+    near += f" * (1 + {script.constant(space.smoothness)} * {ratio})" if space.smoothness else ""
+    query = Query(table, tuple(conditions), is_aggregate=True)
     sums = script.select([(f"sum({name} * {near})", "number") for name in weights], query)
     pairs = zip(sums, layer.intercept, strict=True)
     return [script.let(f"{one} + {script.constant(start)}") for one, start in pairs]
+
+
+def _squared_distance(script: Script, space: Space, places: Cells, others: Iterable[str]) -> str:
+    manhattan = np.zeros(len(places)) if space.manhattan is None else space.manhattan
+    return total(
+        [
+            f"CASE WHEN {other} = {place} THEN 0 ELSE {script.constant(mismatch)} END"
+            if mismatch > 0
+            else f"abs({other} - {place}) * (abs({other} - {place}) + {script.constant(linear)})"
+            for place, other, mismatch, linear in zip(
+                places, others, space.mismatch, manhattan, strict=True
+            )
+        ]
+    )
+
+
+def _networks(sql: Sql, layer: Networks, cells: Cells) -> Cells:
+    script, scores = sql.target, []
+    for embedding, head in zip(layer.embeddings, layer.heads, strict=True):
+        scores.append(sql.apply([embedding, Clip(low=0.0), head], cells))
+    sums = (total(list(map(str, same))) for same in zip(*scores, strict=True))
+    return [script.let(f"{one} / {len(scores)}") for one in sums]
 
 
 def _standardise(sql: Sql, layer: Standardise, cells: Cells) -> Cells:
@@ -189,5 +217,7 @@ LAYERS: dict[type, Exporter] = {
     Kernel: _kernel,
     Standardise: _standardise,
     Dense: _dense,
+    Networks: _networks,
+    External: "one of its extra_members is not woodlot's own",
     Neighbours: "a database would choose other rows among equally near ones; use ImputeByModel",
 }

@@ -1,0 +1,81 @@
+"""The terms of an additive model: linear splines of numbers, and indicators of common levels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from woodlot.arrays import Floats
+from woodlot.blend.problem import Declined
+from woodlot.budget import Budget
+from woodlot.runtime.piecewise import Curves
+
+TREND_SPANS = 2
+"""A trend goes on for this many times the training period, and then stays level."""
+_BLOCK_ROWS = 1024
+
+# How many rows need the term, then the arguments of `Curves.of_terms`.
+_Term = tuple[float, int, float, float, float, float]
+
+
+def choose_terms(
+    matrix: Floats, n_levels: NDArray[Any], n_segments: int, most: int, clock: int | None = None
+) -> Curves:
+    """Keep the terms that the most rows need. The column `clock` gets just a long line."""
+    candidates: list[_Term] = []
+    for column, levels in enumerate(n_levels):
+        values = matrix[:, column]
+        present = values[~np.isnan(values)]
+        if len(present) < len(values):
+            candidates.append((len(values) - len(present), column, 0.0, 0.0, 0.0, 1.0))
+        if column == clock:
+            # Scaled up, so that the penalty leaves the trend to it and not to the year or month.
+            width, scale = (1 + TREND_SPANS) * np.ptp(present), 50.0
+            candidates.append(
+                (np.inf, column, present.min(), width, scale, scale / (1 + TREND_SPANS))
+            )
+        elif levels:
+            counts = np.bincount(present.astype(np.int64))
+            common = np.flatnonzero(counts > 1).tolist()
+            candidates += [(counts[code], column, code, 0.0, 1.0, 0.0) for code in common]
+        elif len(present) and np.ptp(present) > 0:
+            candidates += _ramps(column, present, n_segments)
+    if not candidates:
+        raise Declined
+    kept = sorted(candidates, key=lambda term: -term[0])[:most]
+    _, columns, *fields = np.array(kept, dtype=np.float64).T.copy()
+    return Curves.of_terms(columns.astype(np.int64), *fields)
+
+
+def _ramps(column: int, values: Floats, n_segments: int) -> list[_Term]:
+    """One straight line over the usual range, and a bend for each segment of it."""
+    low, median, high = np.quantile(values, [0.002, 0.5, 0.998])
+    if low == high:
+        low, high = values.min(), values.max()
+
+    def ramp(need: float, start: float, end: float, scale: float) -> _Term:
+        at_median = min(max((median - start) / (end - start), 0), 1) * scale
+        return need, column, start, end - start, scale, at_median
+
+    line = ramp(np.inf, low, high, 0.5 * (high - low) / values.clip(low, high).std())
+    # Counting each distinct value again keeps knots apart when most rows share one value.
+    spread = np.concatenate([values, np.unique(values)])
+    knots = np.unique(np.quantile(spread, np.linspace(0, 1, n_segments + 1)).clip(low, high))
+    if len(knots) <= 2:
+        return [line]
+    need = len(values) / n_segments
+    return [line, *(ramp(need, knots[i], knots[i + 1], 0.5) for i in range(len(knots) - 1))]
+
+
+def centred_design(
+    terms: Curves, matrix: Floats, rows: NDArray[np.intp], budget: Budget
+) -> tuple[NDArray[Any], Floats]:
+    """Return the terms' values in some rows, less their means, and the means."""
+    design = np.empty((len(rows), len(terms.columns)), dtype=np.float32)
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        budget.require()
+        block = slice(start, start + _BLOCK_ROWS)
+        design[block] = terms.each(matrix[rows[block]])[:, :, 0]
+    centre = design.mean(axis=0, dtype=np.float64)
+    design -= centre.astype(np.float32)
+    return design, centre
