@@ -35,6 +35,7 @@ ALL_FOLDS_UP_TO_ROWS = 5_000
 class Task:
     folder: Path
     spec: dict
+    last_time: datetime | None = None
 
     def __getitem__(self, key):
         return self.spec[key]
@@ -43,6 +44,7 @@ class Task:
         """Return the training and test rows of each fold that counts."""
         table = wl.read_table(self.folder / "main.csv.gz").drop_nulls(self["target"])
         if self["split"] != "random":
+            self.last_time = table[self["time_column"]].max()
             is_test = table[self["time_column"]] >= datetime.fromisoformat(
                 self["split"]["test_from"]
             )
@@ -86,8 +88,17 @@ def fit_text(task, train, args):
     return model, model.fit(train, task["target"]).outputs
 
 
+def fit_future(task, train, args):
+    """The horizon is the test rows' span, as `woodlot fit --test` would take it."""
+    model, time_column = task.estimator(random_state=args.seed), task["time_column"]
+    horizon = task.last_time - train[time_column].max()
+    model.fit(train, task["target"], times=time_column, series=task["series_keys"], horizon=horizon)
+    return model, model.outputs
+
+
 # For each kind, its fit, which returns the model and a function of the test rows, and its peer.
 KINDS = {
+    "future": (fit_future, "woodlot_0.1"),
     "text": (fit_text, "woodlot_0.1"),
     "related": (fit_related, "featuretools_lgbm"),
 }
@@ -100,7 +111,12 @@ def score(task, fold, train, test, args):
     if args.features:
         print(*(f"  {each.importance:6.1%} {each.name}" for each in model.features_), sep="\n")
     predicted = outputs(test.drop(task["target"]))
-    return {
+    further = {}
+    if task["kind"] == "future":
+        truth, (low, high) = test[task["target"]].to_numpy(), model.predict_interval(test).T
+        further["WAPE"] = np.abs(predicted[:, 0] - truth).sum() / np.abs(truth).sum()
+        further |= {"rows": len(truth), "covered": np.mean((low <= truth) & (truth <= high))}
+    return further | {
         "task": task["name"],
         "fold": fold,
         "loss": loss(predicted, getattr(model, "classes_", None), test[task["target"]]),

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot.arrays import Floats
 from woodlot.audit.strength import source_shares
+from woodlot.auto.forecasting import LearnedForecast, learn_forecast
 from woodlot.auto.importance import FeatureImportance, rank_features
 from woodlot.auto.learning import Learned, check_target, learn
 from woodlot.auto.linking import linked_dataset
@@ -31,11 +32,13 @@ from woodlot.blend.calibration import (
 from woodlot.blend.lineup import BlendSettings, Effort, ModelChoice
 from woodlot.budget import Budget, check_time_limit
 from woodlot.data.dataset import Dataset
+from woodlot.data.forecast_plan import Horizon
 from woodlot.data.target import Task, TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Cost, Metric, Scored, checked_cost, get_metric
+from woodlot.forecast.planning import Names, planned
 from woodlot.models.matrix import require_positions
 from woodlot.parallel import one_blas_thread
 from woodlot.related.links import TableLink
@@ -134,6 +137,11 @@ class AutoModel(BaseEstimator):
         times: Any = None,
         related: Any = None,
         links: Sequence[TableLink] | None = None,
+        *,
+        series: Names | None = None,
+        horizon: Horizon | None = None,
+        past_only: Names = (),
+        holidays: str | None = None,
         **options: Any,
     ) -> Self:
         """Audit, mine and learn, in one pass. Rows without a target are left out.
@@ -142,6 +150,7 @@ class AutoModel(BaseEstimator):
         holds rows out, a group stays whole and `times` run forward. `options` are those of
         `ReadOptions`, for a path, such as `sheet="2024"`. `related` tables give look-ups and
         aggregates, along `links` or inferred ones, and must be given again to predict.
+        With a `horizon`, a regressor forecasts each of the `series` from its history.
         """
         started = time.monotonic()
         check_row_order(X, y, sample_weight, groups, times)
@@ -149,7 +158,7 @@ class AutoModel(BaseEstimator):
         per_row = sample_weight, groups, times
         dataset = Dataset.read(X, y, self._task, reading := ReadOptions(**options), *per_row)
         dataset = linked_dataset(dataset, related, links, self.recipe, reading, [X])
-        self.fit_dataset(dataset, started)
+        self.fit_dataset(planned(dataset, series, horizon, past_only, holidays), started)
         self.audit_.announce()
         return self
 
@@ -174,10 +183,15 @@ class AutoModel(BaseEstimator):
             date_order=self.date_order,
             text_model=self.text_model,
         )
-        keep = miner.kept_names(dataset.table, dataset.related)
-        found, subject = audit_with_keys(dataset, keep, self.like_these)
-        grouped = dataset if subject is None else subject.applied_to(dataset)
-        learned = learn(grouped, found, miner, self._blend_settings, metric, budget)
+        learned: Learned
+        settings = self._blend_settings
+        if dataset.forecast is None:
+            keep = miner.kept_names(dataset.table, dataset.related)
+            found, subject = audit_with_keys(dataset, keep, self.like_these)
+            grouped = dataset if subject is None else subject.applied_to(dataset)
+            learned = learn(grouped, found, miner, settings, metric, budget)
+        else:
+            learned, subject = learn_forecast(dataset, miner, settings, metric, budget), None
         self.miner_, self.task_, self.metric_ = miner, dataset.target.task, metric.name
         self.constant_ = dataset.constant()
         self.n_rows_, self.n_features_in_ = dataset.n_rows, dataset.table.width
@@ -196,7 +210,10 @@ class AutoModel(BaseEstimator):
             read_options={name: one for name, one in read_options.items() if one is not None},
             related=miner.related_,
         )
-        self.program_ = self._calibrated(program, learned.held_out, tested, metric)
+        if isinstance(learned, LearnedForecast):
+            self.program_ = learned.finished(program)
+        else:
+            self.program_ = self._calibrated(program, learned.held_out, tested, metric)
         self.features_, self.reference_ = Listing(), None
         if ranks:
             with one_blas_thread():
@@ -473,14 +490,25 @@ class AutoRegressor(RegressorMixin, AutoModel):
     _task = "regression"
     _default_metric = "rmse"
 
-    def predict(self, X: Any, related: Any = None) -> Floats:
-        """Return a value for each row of a path or frame."""
-        return self.outputs(X, related=related)[:, 0]
-
-    def predict_interval(self, X: Any, coverage: float = 0.9, related: Any = None) -> Floats:
-        """Return each row's low and high end; about `coverage` of new values lie between."""
+    def with_history(self, history: Any, options: ReadOptions | None = None) -> Self:
+        """Return a forecasting model that knows the newer actuals in a path or frame."""
         check_is_fitted(self)
-        return self.program_.around(self.predict(X, related), coverage)
+        model = copy(self)
+        model.program_ = self.program_.with_history(history, options)
+        return model
+
+    def predict(self, X: Any, related: Any = None, history: Any = None) -> Floats:
+        """Return a value for each row of a path or frame. See `with_history`."""
+        return self.with_history(history).outputs(X, related=related)[:, 0]
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, related: Any = None, history: Any = None
+    ) -> Floats:
+        """Return each row's low and high end; about `coverage` of new values lie between."""
+        program = self.with_history(history).with_related(related).program_
+        require_positions(X, self.n_features_in_, type(self).__name__)
+        columns = program.columns(program.conform(X))
+        return program.around(program.outputs_of(columns, self.n_jobs)[:, 0], coverage, columns)
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         return Scored(truth, outputs[:, 0], weights=weights)

@@ -52,6 +52,10 @@ class Learned:
     results: dict[str, OutOfFold]
     held_out: Floats
 
+    def distinct(self) -> tuple[Dataset, pl.DataFrame]:
+        """Return the rows that were learned from, each once, and their features."""
+        return self.dataset, self.features
+
     def predict_out_of_fold(self, matrix: Floats, rows: NDArray[np.intp]) -> Floats:
         """Return what the blend gives tested `rows` out of fold, if they hold these values."""
         members = self.blend.members

@@ -14,6 +14,7 @@ from woodlot.cli.commands.explain import explain
 from woodlot.cli.commands.export import export
 from woodlot.cli.commands.features import features
 from woodlot.cli.commands.fit import fit
+from woodlot.cli.commands.forecast import forecast
 from woodlot.cli.commands.inspect import inspect
 from woodlot.cli.commands.predict import predict
 from woodlot.cli.process import cleanup_on_signals, guarded_output
@@ -24,6 +25,7 @@ app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable
 # In the order of the help.
 app.command()(fit)
 app.command()(predict)
+app.command()(forecast)
 app.command()(evaluate)
 app.command()(check)
 app.command()(explain)

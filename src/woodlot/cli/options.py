@@ -32,6 +32,7 @@ Related = Annotated[
     list[str] | None,
     text_option("SOURCE", "Related tables: a file, NAME=FILE, folder, workbook or database."),
 ]
+History = Annotated[str | None, text_option("FILE", "Newer actuals, for a forecast.")]
 Scheduler = Annotated[str | None, text_option("ADDRESS", "A Dask scheduler, to work on a cluster.")]
 
 _READING = {

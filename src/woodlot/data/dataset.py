@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
 from woodlot.data.folds import Fold, check_times, make_folds, make_holdout, most_folds
+from woodlot.data.forecast_plan import ForecastPlan
 from woodlot.data.target import Target, TaskChoice, infer_task
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.tables import Column, ReadOptions, Schema, frame_of, nameless, read_source, to_series
@@ -68,6 +69,7 @@ class Dataset:
     rest: Rest | None = None
     """Further rows to learn from, where `table` is the sample of a long table."""
     related: RelatedTables | None = None
+    forecast: ForecastPlan | None = None
 
     @classmethod
     def read(
@@ -75,16 +77,17 @@ class Dataset:
     ) -> Self:
         """Infer the types of a path or frame and of `y`, a column's values or its name in `X`.
 
-        `per_row` are the weights, groups and times.
+        `per_row` are the weights, groups and times, each likewise values or a name.
         """
         if isinstance(y, str):
             schema, table, column, y = read_with_target(X, y, task, options)
         else:
             schema, table = Schema.settle(X, options)
-            given = to_series(y)
-            name = given.name or "target"
-            _, _, column, y = read_with_target(given.alias(name).to_frame(), name, task, options)
-        return cls.of(table, schema, y, column, task, *per_row)[0]
+            y = to_series(y)
+            name = y.name or "target"
+            _, _, column, y = read_with_target(y.alias(name).to_frame(), name, task, options)
+        given = (table[schema[one].name] if isinstance(one, str) else one for one in per_row)
+        return cls.of(table, schema, y, column, task, *given)[0]
 
     @classmethod
     def of(

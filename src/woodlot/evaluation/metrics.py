@@ -110,6 +110,7 @@ class Metric:
     needs_proba: bool = False
     bounds: tuple[float, float] = (0.0, np.inf)
     two_classes_only: bool = False
+    backtests_only: bool = False
 
     def score(self, scored: Scored) -> float:
         """Return the metric on these rows."""
@@ -228,6 +229,10 @@ def _mae(scored: Scored) -> Floats:
     return scored.mean(np.abs(scored.truth - scored.predicted))
 
 
+def _wape(scored: Scored) -> Floats:
+    return _mae(scored) / scored.mean(np.abs(scored.truth))
+
+
 def _r2(scored: Scored) -> Floats:
     # Centre first: squared sums drown the variance when the target is far from zero.
     centred = scored.truth - np.median(scored.truth)
@@ -271,6 +276,9 @@ METRICS = {
         Metric("mae", "MAE", _mae, False, False),
         Metric("r2", "R²", _r2, False, True, bounds=(-np.inf, 1.0)),
         Metric("rmsle", "RMSLE", _rmsle, False, False),
+        Metric("wape", "WAPE", _wape, False, False, backtests_only=True),
+        # It takes rows that are in units of their series' naive error.
+        Metric("mase", "MASE", _mae, False, False, backtests_only=True),
     )
 }
 _ALIASES = {"auc": "roc_auc", "logloss": "log_loss"}
@@ -281,6 +289,7 @@ def metrics_for(task: Task, cost: Cost | None = None) -> list[Metric]:
     of_kind = [
         metric for metric in METRICS.values() if metric.for_classes == (task != "regression")
     ]
+    of_kind = [metric for metric in of_kind if not metric.backtests_only]
     of_kind = [metric for metric in of_kind if cost is not None or metric.name != "cost"]
     return [metric for metric in of_kind if task == "binary" or not metric.two_classes_only]
 

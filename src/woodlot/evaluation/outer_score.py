@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from woodlot.evaluation.backtest import BacktestScore
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import Metric, Scored
 
@@ -64,3 +65,4 @@ class OuterScore:
     """On the rows that repeat no training row, where that differs."""
     n_twins: int = 0
     dependence: BothWays | None = None
+    backtest: BacktestScore | None = None

@@ -32,6 +32,11 @@ def export_model(model: Any, path: PathLike, *, to: Format, table: str = "input"
             f"Cannot export this {type(model).__name__}: it is unfitted or only transforms, or "
             "one of its parts is not woodlot's."
         )
+    if program.past is not None:
+        raise WoodlotError(
+            "Cannot export a forecast, which reads its series' history. Write its forecasts with "
+            "'woodlot forecast' or 'woodlot predict' instead."
+        )
     require_polars_threads()
     try:
         if to == "onnx":

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from woodlot.errors import counted
+from woodlot.report.forecast_findings import series_options
 from woodlot.report.guard import dispensable
 from woodlot.report.run import Run
 from woodlot.report.wording import (
@@ -103,11 +104,12 @@ def score(run: Run) -> Iterator[Finding]:
         "threshold included, saw the rows that it was scored on.",
         tone="good",
     )
+    rival = f"the {run.backtest.naive}" if run.backtest else "a constant prediction"
     for metric in run.headline_metrics[:1]:
         ours, constant = run.scores[metric.name], run.baseline[metric.name]
         evidence = (
-            f"The interval for {metric_label(metric, run.positive)} is {interval(ours)}, and a "
-            f"constant prediction gives {figure(ours, constant.mean)}."
+            f"The interval for {metric_label(metric, run.positive)} is {interval(ours)}, and "
+            f"{rival} gives {figure(ours, constant.mean)}."
         )
         if run.beats_baseline:
             yield Finding("It beats the baseline", evidence, tone="good")
@@ -221,6 +223,14 @@ def drift(run: Run) -> Iterator[Finding]:
         yield Finding("The test file looks like the training file", evidence, tone="good")
 
 
+def series(run: Run) -> Iterator[Finding]:
+    """A table of series that is not being forecast."""
+    if found := series_options(run):
+        evidence = "This model knows nothing of a series' past, such as last year's value."
+        advice = phrase("To forecast from its history, add {}.", found[1])
+        yield Finding(found[0], evidence, advice, place="summary")
+
+
 def stored_values(run: Run) -> Iterator[Finding]:
     """The keys and rows of the training table that the model file predicts with."""
     model = run.model
@@ -231,10 +241,21 @@ def stored_values(run: Run) -> Iterator[Finding]:
     layers = (layer for member in model.blend_.members for layer in member.layers)
     if sizes := [len(layer.coefficients) for layer in layers if isinstance(layer, Kernel)]:
         held.append(f"the features of {counted(max(sizes), 'training row')}")
+    if past := model.program_.past:
+        held.append(f"the last {counted(past.rows.height, 'row')} of the history")
     if held:
         evidence = phrase(f"It predicts with {', and '.join(['{}'] * len(held))}.", *held)
         advice = "Share it as you would share the table."
         yield Finding("The model file holds training data", evidence, advice, place="summary")
 
 
-CHECKS: list[Check] = [suspects, score, exclusions, duplicates, dependence, drift, stored_values]
+CHECKS: list[Check] = [
+    suspects,
+    score,
+    exclusions,
+    duplicates,
+    dependence,
+    series,
+    drift,
+    stored_values,
+]

@@ -12,6 +12,7 @@ from woodlot.errors import counted
 from woodlot.report import model_cards as model
 from woodlot.report import score_cards as score
 from woodlot.report.decision_cards import decisions
+from woodlot.report.forecast_cards import series_plots, steps_ahead
 from woodlot.report.guard import dispensable
 from woodlot.report.markup import parts, templates
 from woodlot.report.run import Run
@@ -22,6 +23,7 @@ Cards = Callable[[Run], Iterable[Markup]]
 # Each section's anchor, heading and contents.
 SECTIONS: list[tuple[str, str, list[Cards]]] = [
     ("summary", "", [score.opening]),
+    ("forecast", "What does it forecast?", [series_plots, steps_ahead]),
     (
         "quality",
         "How good is the model?",

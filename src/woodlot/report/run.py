@@ -14,6 +14,7 @@ from woodlot.auto.estimators import AutoModel
 from woodlot.data.dataset import Dataset
 from woodlot.data.privacy import MIN_ROWS, is_common, masked
 from woodlot.data.tabulation import sample_rows
+from woodlot.evaluation.backtest import BacktestScore
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Metric
@@ -95,8 +96,13 @@ class Run:
 
     @property
     def baseline(self) -> dict[str, Score]:
-        """The same for a constant prediction."""
+        """The same for a constant prediction, or the best naive forecast."""
         return self.outer.baseline if self.outer else {}
+
+    @property
+    def backtest(self) -> BacktestScore | None:
+        """For a forecast: the origins, the best naive forecast, and the error by steps ahead."""
+        return self.outer.backtest if self.outer else None
 
     @property
     def metric_label(self) -> str:
@@ -139,7 +145,7 @@ class Run:
     @cached_property
     def headline_metrics(self) -> list[Metric]:
         """Three metrics: the one asked for, or the most familiar that shows what was learned."""
-        names = ["accuracy", "roc_auc", "log_loss", "rmse", "mae", "r2"]
+        names = ["accuracy", "roc_auc", "log_loss", "rmse", "wape", "mase", "mae", "r2"]
         if self.is_imbalanced or (self.clears("roc_auc") and not self.clears("accuracy")):
             ranking = ["average_precision", "lift"] if self.has_rare_positive else []
             names = ["roc_auc", *ranking, "log_loss", "mcc"]
@@ -162,6 +168,9 @@ class Run:
     @property
     def beats_baseline(self) -> bool:
         """Whether the first headline metric clears the baseline."""
+        if self.backtest is not None:
+            # Origins differ in difficulty, so only the gain on the same rows can tell.
+            return self.backtest.gain is not None and self.backtest.gain.low > 0
         return any(self.clears(metric.name) for metric in self.headline_metrics[:1])
 
     @cached_property
@@ -189,7 +198,11 @@ class Run:
     @cached_property
     def shifts(self) -> list[Shift]:
         """The columns whose distribution differs in the test table."""
-        return [] if self.test is None else shifted_columns(self._usable, self.test)
+        if self.test is None:
+            return []
+        shifts, times = shifted_columns(self._usable, self.test), self.dataset.times
+        # With a time column, later times are what the model is for.
+        return [each for each in shifts if times is None or each.column != times.name]
 
     @cached_property
     def slices(self) -> Slices | None:

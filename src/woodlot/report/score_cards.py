@@ -89,7 +89,10 @@ def errors(run: Run) -> Iterator[Markup]:
 def all_scores(run: Run) -> Iterator[Markup]:
     """Every metric, beside the baseline."""
     if rows := summary.score_rows(run.scores, run.baseline, None, run.positive):
-        caption = "On the held-out rows. The baseline makes one prediction for every row."
+        rival = (
+            f"is the {run.backtest.naive}" if run.backtest else "makes one prediction for every row"
+        )
+        caption = f"On the held-out rows. The baseline {rival}."
         table = parts.table(["Metric", "Model", "95% interval", "Baseline"], rows)
         yield parts.card("All scores", caption, table, "half")
 

@@ -5,11 +5,23 @@ from woodlot.errors import counted
 from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS
 from woodlot.report.findings import CHECKS, Finding, Place, findings
+from woodlot.report.forecast_findings import forecast_note
 from woodlot.report.run import Run
 from woodlot.report.wording import bold, code, figure, interval, joined, metric_label, named, phrase
 
 SCORE_HEADER = ("metric", "score", "95% interval", "baseline")
-_ALWAYS_SHOWN = ("cost", "accuracy", "log_loss", "roc_auc", "f1", "rmse", "mae", "r2")
+_ALWAYS_SHOWN = (
+    "cost",
+    "accuracy",
+    "log_loss",
+    "roc_auc",
+    "f1",
+    "rmse",
+    "mae",
+    "r2",
+    "wape",
+    "mase",
+)
 
 
 def headline(run: Run) -> str:
@@ -33,6 +45,8 @@ def remarks(run: Run) -> list[str]:
 
 def task_note(run: Run) -> str:
     """State the task and the positive class, with the options that override them."""
+    if forecast := forecast_note(run):
+        return forecast
     guess = guess_task(run.dataset.labels)
     note: str = phrase("The task is {}; {} changes it.", run.model.task_, code("--task"))
     if guess.task == run.model.task_:
@@ -58,6 +72,8 @@ def verdict(run: Run) -> str:
         guess = "the class shares" if metric.needs_proba else guess
         guess = "the cheaper class" if metric.name == "cost" else guess
         text = "Always predicting {} gives {}."
+        if run.backtest is not None:
+            text, guess = "The best naive forecast, the {}, gives {}.", run.backtest.naive
         sentences.append(phrase(text, guess, figure(ours, constant.mean)))
     if not run.beats_baseline:
         sentences.append(bold("The model is not clearly better than that."))
@@ -98,6 +114,8 @@ def mining_note(run: Run) -> str:
     """Say how many features mining proposed and kept, and what they gained together."""
     miner, outer = run.model.miner_, run.outer
     n_kept = sum(feature.mined for feature in miner.features_)
+    if (past := run.model.program_.past) and not n_kept:
+        return f"The series' history and the calendar give {counted(len(past.outputs), 'feature')}."
     if not run.model.mine and not n_kept:
         return "Mining was switched off."
     if not miner.proposed_:

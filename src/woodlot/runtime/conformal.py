@@ -20,8 +20,8 @@ class ConformalIntervals:
     """Sorted held-out errors, each divided by its spread."""
     floor: float
 
-    def around(self, predicted: Floats, coverage: float) -> Floats:
-        """Return each prediction's low and high end."""
+    def around(self, predicted: Floats, coverage: float, scale: Floats | float = 1.0) -> Floats:
+        """Return each prediction's low and high end. `scale` multiplies its spread."""
         if not 0 < coverage < 1:
             raise WoodlotError(f"An interval's coverage lies between 0 and 1, not {coverage:g}.")
         n_errors = len(self.errors)
@@ -31,7 +31,7 @@ class ConformalIntervals:
             raise WoodlotError(
                 f"The model's held-out rows support a coverage up to {most:g}, not {coverage:g}."
             )
-        reach = self.errors[rank - 1] * np.interp(predicted, self.levels, self.spreads)
+        reach = scale * self.errors[rank - 1] * np.interp(predicted, self.levels, self.spreads)
         low = np.minimum(np.maximum(predicted - reach, self.floor), predicted)
         return np.column_stack([low, predicted + reach])
 

@@ -17,8 +17,10 @@ from woodlot.parallel import map_threads, thread_count
 from woodlot.runtime.conformal import ConformalIntervals
 from woodlot.runtime.encoding import Encoding
 from woodlot.runtime.events import Tables, table_needs
+from woodlot.runtime.forecasts import ForecastIntervals
 from woodlot.runtime.layers import Layer, apply_layers, width_after
 from woodlot.runtime.operations import Operation, needs, run
+from woodlot.runtime.past import Past
 from woodlot.runtime.related import conform_tables
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, typed
 from woodlot.tables import Column, ReadOptions, Schema, require_column, to_frame
@@ -74,7 +76,7 @@ class Program:
     classes: NDArray[Any] | None = None
     positive: int | None = None
     decision_weights: Floats | None = None
-    intervals: ConformalIntervals | None = None
+    intervals: ConformalIntervals | ForecastIntervals | None = None
     shares: dict[str, dict[str, float]] = field(default_factory=dict)
     read_options: dict[str, str] = field(default_factory=dict)
     related: dict[str, Schema] = field(default_factory=dict)
@@ -87,11 +89,31 @@ class Program:
         options = self.reading(options)
         return replace(self, tables=conform_tables(self.related, related, options))
 
+    def with_history(self, history: Any, options: ReadOptions | None = None) -> Self:
+        """Return a forecast's program with newer actuals, from a file or frame."""
+        if history is None:
+            return self
+        if self.past is None:
+            raise WoodlotError("Only a model that was fitted with a horizon takes a history.")
+        newer = self.past.extended(history, self.reading(options))
+        operations = (newer if one is self.past else one for one in self.operations)
+        return replace(self, operations=tuple(operations))
+
+    @property
+    def past(self) -> Past | None:
+        """The operation that holds a forecast's history; None for any other model."""
+        return next((one for one in self.operations if isinstance(one, Past)), None)
+
     def predict(
-        self, rows: Any, options: ReadOptions | None = None, related: Any = None
+        self,
+        rows: Any,
+        options: ReadOptions | None = None,
+        related: Any = None,
+        history: Any = None,
     ) -> NDArray[Any]:
         """Return a class or a value for each row of a file or frame, or for a dict that is one."""
-        outputs = self.with_related(related, options).outputs(rows, options)
+        program = self.with_related(related, options).with_history(history, options)
+        outputs = program.outputs(rows, options)
         return outputs[:, 0] if self.classes is None else self.classes[self.decide(outputs)]
 
     def predict_proba(
@@ -108,14 +130,19 @@ class Program:
         coverage: float = 0.9,
         options: ReadOptions | None = None,
         related: Any = None,
+        history: Any = None,
     ) -> Floats:
         """Return each row's low and high end; about `coverage` of new values lie between."""
-        return self.around(self.predict(rows, options, related), coverage)
+        program = self.with_related(related, options).with_history(history, options)
+        columns = program.columns(program.conform(rows, options))
+        return self.around(program.outputs_of(columns)[:, 0], coverage, columns)
 
-    def around(self, predicted: Floats, coverage: float) -> Floats:
-        """Return the intervals of values that are already predicted."""
+    def around(self, predicted: Floats, coverage: float, columns: Columns) -> Floats:
+        """Return the intervals of values that are already predicted from `columns`."""
         if self.intervals is None:
             raise WoodlotError("Only an AutoRegressor's model has prediction intervals.")
+        if isinstance(self.intervals, ForecastIntervals):
+            return self.intervals.around(predicted, coverage, columns)
         return self.intervals.around(predicted, coverage)
 
     def outputs(

@@ -4,16 +4,19 @@ from importlib import import_module
 
 _CLASSES = {
     # A program.
+    "runtime.clock": "Clock",
     "runtime.conformal": "ConformalIntervals",
     "runtime.dense": "Dense Networks Standardise",
     "runtime.embedding": "EmbeddingScore TextModel",
     "runtime.encoding": "Encoding",
     "runtime.events": "Aggregate History",
+    "runtime.forecasts": "ForecastIntervals Mix Relative",
     "runtime.formulas": "Call",
     "runtime.layers": "Blend Clip Link Member Scale Temperature Trees",
     "runtime.lookups": "AsOf Lookup TokenSum",
     "runtime.neighbours": "Kernel Neighbours Space",
     "runtime.operations": "Compute Fill Python Watch",
+    "runtime.past": "Past",
     "runtime.piecewise": "Curves Piecewise",
     "runtime.program": "Adjustment Program",
     "runtime.related_tables": "Tables",
@@ -23,6 +26,7 @@ _CLASSES = {
     "trees.ensemble": "Ensemble",
     # Estimators and steps.
     "auto.estimators": "AutoClassifier AutoRegressor",
+    "auto.forecast_miner": "SeriesHistory",
     "auto.miner": "FeatureMiner",
     "features.arithmetic": "Arithmetic CountValue Cross Pairwise",
     "features.bins": "FixedWidthBins QuantileBins",

@@ -1,5 +1,6 @@
 from .assessment import Assessment as Assessment
 from .assessment import evaluate as evaluate
+from .coming import forecast as forecast
 from .demo import demo_tables as demo_tables
 from .inspection import Inspection as Inspection
 from .inspection import inspect as inspect

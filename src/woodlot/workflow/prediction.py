@@ -161,6 +161,13 @@ class PredictionLayout:
             yield batch, positions, _frame([ids], batch.columns)
 
     def _predict_all(self, source: Any, options: ReadOptions | None) -> Iterator[_Batch]:
+        if self.program.past is not None and self.program.past.reads_other_rows:
+            # A window over earlier rows must not stop at the edge of a batch.
+            whole_table = source.compute() if is_dask_frame(source) else source
+            parts = zip(*iter_tables(whole_table, self.schema, options), strict=True)
+            cells, table = (pl.concat(one, how="vertical_relaxed") for one in parts)
+            yield self._predict(cells, table, 0)
+            return
         is_spread = active_client() is not None or is_dask_frame(source)
         partitions = Partitions.of(source) if is_spread else None
         if partitions is None:
@@ -193,14 +200,17 @@ class PredictionLayout:
         program, name = self.program, self.target.name
         ids = optional_column(cells, program.id_column)
         labels = [self.carry] if isinstance(self.carry, str) else self.carry
+        if program.past is not None:
+            labels = [*program.past.keys, program.past.clock.column, *labels]
         headers = dict.fromkeys(find_column(cells.columns, label) for label in labels)
         carried = [cells[header] for header in headers if ids is None or header != ids.name]
-        outputs = program.run(table, self.n_jobs)
+        slots = program.columns(table)
+        outputs = program.outputs_of(slots, self.n_jobs)
         merit = outputs.max(axis=1) if program.positive is None else outputs[:, program.positive]
         if program.classes is None:
             columns = [pl.Series(name, merit)]
             if self.interval is not None:
-                low, high = program.around(merit, self.interval).T
+                low, high = program.around(merit, self.interval, slots).T
                 columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
         else:
             classes = self.target.spell(pl.Series(program.classes.tolist()))

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from woodlot.display import html_summary, printable
+from woodlot.evaluation.backtest import BacktestScore
 from woodlot.report import summary
 from woodlot.report.run import Run
 from woodlot.results import aligned
@@ -54,6 +55,7 @@ class RunResult(Run):
             "cv": self.scores,
             "baseline": self.baseline,
             **{name: found for name in extras if (found := getattr(outer, name, None))},
+            **({"backtest": _backtest(self.backtest)} if self.backtest else {}),
             "leaderboard": model.leaderboard_.to_dicts(),
             "features": model.features_,
             "excluded": [{"column": each.column, "reason": each.reason} for each in self.excluded],
@@ -78,6 +80,11 @@ class RunResult(Run):
     def _repr_html_(self) -> str:
         lines = [summary.headline(self), *summary.opening(self), *summary.remarks(self)]
         return html_summary("woodlot", lines, summary.SCORE_HEADER, summary.score_table(self))
+
+
+def _backtest(backtest: BacktestScore) -> dict[str, Any]:
+    shown = {name: getattr(backtest, name) for name in ("origins", "naive", "gain", "coverage")}
+    return shown | {"by_steps": backtest.by_steps.to_dicts()}
 
 
 def _plain(value: Any) -> Any:

@@ -12,13 +12,17 @@ import polars as pl
 from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from woodlot.blend.lineup import Effort, ModelChoice
 from woodlot.budget import Budget, check_time_limit
+from woodlot.data.forecast_plan import Horizon
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.features.base import as_names
+from woodlot.forecast.panel import Panel
 from woodlot.related.links import Link
 from woodlot.tables import ReadOptions
 from woodlot.tables.formats.databases import split_address, without_password
+from woodlot.workflow.backtest import plan_backtests, score_backtests
 from woodlot.workflow.cluster import connected
+from woodlot.workflow.forecast_run import plan_forecast
 from woodlot.workflow.linking import read_linked
 from woodlot.workflow.outer import score_holdout, score_outside
 from woodlot.workflow.outputs import check_folder, write_outputs
@@ -48,6 +52,10 @@ def run(
     weight: str | None = None,
     group: str | None = None,
     time_column: str | None = None,
+    series: Sequence[str] | None = None,
+    horizon: Horizon | None = None,
+    past_only: Sequence[str] = (),
+    holidays: str | None = None,
     related: Any = None,
     links: Sequence[Link] | None = None,
     like_these: bool = False,
@@ -78,7 +86,7 @@ def run(
     `time_limit` counts from `started`, in `time.monotonic` seconds, by default now. `scheduler` is
     the address of a Dask cluster to work on; without it, an active Dask client is used.
     """
-    command = _command(dict(locals()))
+    arguments = dict(locals())
     check_time_limit(time_limit)
     budget = Budget.of(time_limit, started)
     _check_before_reading(train, test, out, seed)
@@ -88,9 +96,16 @@ def run(
         )
     with recorded_notices() as notices, connected(scheduler):
         progress("Reading", 0, 1)
-        roles = Roles(target, as_names(drop), as_names(keep), id, weight, group, time_column)
+        is_forecast = series is not None or horizon is not None
+        roles = Roles(
+            target, as_names(drop), as_names(keep), id, weight, group, time_column, is_forecast
+        )
+        task = task or ("regression" if is_forecast else None)
         file = read_linked([train, test], roles, task, options, seed, related, links, recipe)
-        plan = plan_score(file.dataset, folds, seed, file.keep, like_these)
+        file, test = plan_forecast(file, test, options, series, horizon, past_only, holidays)
+        panel = Panel.of(file.dataset) if is_forecast else None
+        backtests = plan_backtests(panel, folds) if panel else []
+        plan = None if panel else plan_score(file.dataset, folds, seed, file.keep, like_these)
         spared = _spared_holdout(file, plan)
         fitted = _estimator(file, positive=positive, cost=cost, threshold=threshold).set_params(
             model=model,
@@ -107,14 +122,14 @@ def run(
         if time_limit is not None:
             if report and out is not None:
                 budget = budget.less(min(_REPORT_SECONDS, time_limit / 2))
-            n_refits = plan.n_fits if plan and not spared else 0
+            n_refits = plan.n_fits if plan and not spared else len(backtests)
             # Equal shares, so that the folds score the kind of model that is returned.
             fitted.time_limit = max(0.95 * budget.left / (1 + n_refits), 1e-3)
         progress("Mining and training", 0, 1)
         learned = fitted.fit_dataset(
             file.dataset.take(spared.folds[0][0]) if spared else file.dataset
         )
-        mined, features = learned.dataset, learned.features
+        mined, features = learned.distinct()
         del learned
         test_table, predicted = None, None
         if test is not None:
@@ -124,6 +139,11 @@ def run(
         outer = None if spared is None else score_holdout(fitted, spared)
         if plan and not spared:
             outer = score_outside(fitted, file.dataset, plan, budget, progress)
+        elif panel and backtests:
+            outer = score_backtests(fitted, panel, backtests, progress)
+    if past := fitted.program_.past:
+        arguments |= {"series": past.keys, "horizon": past.horizon}
+    command = _command(arguments)
     fitted.audit_.announce()
     result = RunResult(
         fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
@@ -198,6 +218,8 @@ def _command(arguments: dict[str, Any]) -> str:
             continue
         if name in ("model", "effort", "seed") and given == defaults[name]:
             continue
-        for value in as_names(given) if name in ("drop", "keep") else [given]:
+        for value in (
+            as_names(given) if name in ("drop", "keep", "series", "past_only") else [given]
+        ):
             words += [f"--{name.replace('_', '-')}", word(value)]
     return shlex.join(words) + remark

@@ -45,6 +45,8 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    is_forecast: bool = False
+    """Then every row is history, and a sample will not do."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def read_or_sample(
     source: Any, roles: Roles, task: TaskChoice | None, options: ReadOptions | None, seed: int
 ) -> TrainingFile:
     """Like `read_training_file`, but of a long Parquet data set or Dask frame read a sample."""
-    partitions, name = Partitions.of(source), source_name(source)
+    partitions, name = None if roles.is_forecast else Partitions.of(source), source_name(source)
     if partitions is None or (n_rows := partitions.count_rows()) <= _LONG_FROM * sampling.PART_ROWS:
         return read_training_file(source, roles, task, options)
     try:

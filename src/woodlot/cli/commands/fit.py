@@ -24,6 +24,10 @@ def _column(help: str) -> Any:
     return text_option("COLUMN", help, "Columns")
 
 
+def _forecast(metavar: str, help: str) -> Any:
+    return text_option(metavar, help, "Forecasts")
+
+
 def _costs(text: str) -> Any:
     """Return the numbers of `1,5`, or else the text, for `run` to refuse."""
     try:
@@ -60,6 +64,18 @@ def fit(
     like_these: Annotated[
         bool, Option("--like-these", help="New rows will share these rows' subjects and period.")
     ] = False,
+    series: Annotated[
+        list[str] | None, _forecast("COLUMN", "Tells one series from another. Repeat for more.")
+    ] = None,
+    horizon: Annotated[
+        str | None, _forecast("13", "How far ahead: steps, or a length such as '91 days'.")
+    ] = None,
+    past_only: Annotated[
+        list[str] | None, _forecast("COLUMN", "Is not known in advance. Repeat for more.")
+    ] = None,
+    holidays: Annotated[
+        str | None, _forecast("COUNTRY", "Such as US or DE-BY, or none; else inferred.")
+    ] = None,
     related: Related = None,
     metric: Annotated[
         str | None, text_option("NAME", "log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.")
@@ -94,6 +110,7 @@ def fit(
     """Train and score a model; write it with its report and predictions."""
     arguments = dict(locals())
     arguments.update(drop=drop or (), keep=keep or (), n_jobs=arguments.pop("jobs"))
+    arguments.update(series=series or None, past_only=past_only or ())
     arguments.update(cost=None if cost is None else _costs(cost))
     with terminal.progress_bar() as progress, notices_to(_tell_unless_in_summary):
         result = woodlot.run(**arguments, progress=progress, started=_STARTED)

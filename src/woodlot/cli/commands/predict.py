@@ -7,6 +7,7 @@ from typer import Option
 import woodlot
 from woodlot.cli.files import check_output
 from woodlot.cli.options import (
+    History,
     ModelFile,
     Output,
     Related,
@@ -35,14 +36,15 @@ def predict(
     scheduler: Scheduler = None,
     verbatim: Verbatim = False,
     related: Related = None,
+    history: History = None,
     options: Any = None,
 ) -> None:
     """Predict the target for each row of a table."""
     from woodlot.workflow.cluster import connected
 
-    check_output(output, model, file, *related or ())
+    check_output(output, model, file, *filter(None, [history]), *related or ())
     batches = woodlot.workflow.predictions(
-        woodlot.load_program(model).with_related(related, options),
+        woodlot.load_program(model).with_related(related, options).with_history(history, options),
         file,
         proba=proba,
         interval=interval,

@@ -1,0 +1,169 @@
+"""From a dataset of series to a forecast: the miner's features, the history's, and a blend."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from woodlot.arrays import Floats
+from woodlot.auto.forecast_miner import add_history, fit_miner
+from woodlot.auto.learning import Learned
+from woodlot.auto.miner import FeatureMiner
+from woodlot.blend.lineup import BlendSettings
+from woodlot.blend.problem import Problem, Rows
+from woodlot.budget import Budget
+from woodlot.data.dataset import Dataset
+from woodlot.errors import WoodlotError, no_notices
+from woodlot.evaluation.metrics import Metric
+from woodlot.forecast.blending import Backtester, fit_blend
+from woodlot.forecast.examples import Examples
+from woodlot.forecast.intervals import fit_intervals
+from woodlot.forecast.learners import Layout
+from woodlot.forecast.panel import Panel
+from woodlot.forecast.proposals import Proposals, past
+from woodlot.models.matrix import MatrixEncoder
+from woodlot.parallel import one_blas_thread
+from woodlot.runtime.forecasts import ForecastIntervals
+from woodlot.runtime.layers import Clip
+from woodlot.runtime.past import CUTOFF, STEPS_AHEAD
+from woodlot.runtime.program import Program
+from woodlot.runtime.slots import Slot, typed
+from woodlot.tables.numbering import Codes
+
+# Windows of other columns make a row's forecast depend on the rows before it, so they must pay.
+_TRAILING_GAIN = 0.04
+
+
+@dataclass(frozen=True)
+class LearnedForecast(Learned):
+    """Here `dataset` has a row for each example, so a row of the table may occur several times."""
+
+    intervals: ForecastIntervals
+    n_distinct: int
+    naive: list[str]
+    """The members that are the customary naive forecasts."""
+
+    def distinct(self) -> tuple[Dataset, pl.DataFrame]:
+        return self.dataset.take(np.arange(self.n_distinct)), self.features.head(self.n_distinct)
+
+    def finished(self, program: Program) -> Program:
+        """Add the intervals. A count that is never below zero is not forecast to be."""
+        floor = Clip(low=self.intervals.conformal.floor)
+        return replace(program, layers=(*program.layers, floor), intervals=self.intervals)
+
+
+def learn_forecast(
+    dataset: Dataset, miner: FeatureMiner, settings: BlendSettings, metric: Metric, budget: Budget
+) -> LearnedForecast:
+    """Fit `miner`, add the history's features to it, and fit a blend behind it."""
+    if settings != BlendSettings():
+        raise WoodlotError(
+            "A forecast has a blend of its own. Leave out model, effort and extra_members."
+        )
+    panel = Panel.of(dataset)
+    panel.check()
+    examples = Examples.of(panel, miner.random_state)
+    table = examples.table(panel)
+    with one_blas_thread():
+        fit_miner(miner, panel)
+        varying = [name for name in miner.sources_ if name in table.columns]
+        varying = [name for name in varying if name not in panel.fixed]
+        made, trailing = panel.proposals([*table.columns, *miner.sources_], varying)
+        with no_notices():
+            features = _features(miner, panel, made, table)
+        rows = dataset.take(examples.rows)
+        levels = _levels(panel, made, examples)
+
+        def backtester(features: pl.DataFrame) -> tuple[MatrixEncoder, Backtester]:
+            encoder = MatrixEncoder().fit(features)
+            problem = Problem(
+                Rows(encoder.transform(features), rows.target.values, rows.unit_weights),
+                encoder.n_levels_,
+                0,
+                examples.folds,
+                independent=False,
+                forward=True,
+                absolute_error=metric.name in ("mae", "rmsle"),
+                seed=miner.random_state,
+                n_jobs=miner.n_jobs,
+                budget=budget,
+            )
+            layout = _layout(features.columns, made, panel)
+            sets = list(zip(examples.trained, levels, strict=True))
+            return encoder, Backtester(problem, layout, sets, examples.n_distinct)
+
+        encoder, tester = backtester(features)
+        calendar, loss = tester.calendar(), tester.problem.loss
+        if trailing:
+            fewer = pl.DataFrame([one for one in features if one.name not in trailing])
+            plain = backtester(fewer)
+            without = plain[1].calendar()
+            if loss(calendar.held_out) > (1 - _TRAILING_GAIN) * loss(without.held_out):
+                features, (encoder, tester), calendar = fewer, plain, without
+        naive = {label: features.columns.index(name) for label, name in made.naive.items()}
+        blend, results, held_out = fit_blend(tester, naive, calendar)
+        intervals = _intervals(tester.problem, features, made, held_out[:, 0])
+    names = [name for name in features.columns if name in made.sources]
+    add_history(miner, panel.past(made, names, tail=True), dataset)
+    fitted = encoder, tester.problem, blend, results, held_out
+    return LearnedForecast(rows, features, *fitted, intervals, examples.n_distinct, list(naive))
+
+
+def _features(
+    miner: FeatureMiner, panel: Panel, made: Proposals, table: pl.DataFrame
+) -> pl.DataFrame:
+    """Keys are levels even if they are numbers. A feature that is never known is left out."""
+    columns = miner.features_of(table, panel.dataset.tables).to_dict()
+    columns |= {name: Slot(name, "level").column(table.to_dict()) for name in panel.plan.series}
+    found = panel.past(made, list(made.sources)).made(table.to_dict())
+    essential = {*made.naive.values(), *made.spreads, made.level}
+    columns |= {
+        name: typed(found[name])
+        for name in made.sources
+        if found[name].count() or name in essential
+    }
+    return pl.DataFrame(columns)
+
+
+def _levels(panel: Panel, made: Proposals, examples: Examples) -> list[Floats]:
+    """Return `Training.levels` for each origin's training examples."""
+    names, series = [made.level, made.spreads[-1]], panel.series
+    first = np.unique(series, return_index=True)[1]
+    cutoffs = pl.Series(CUTOFF, np.repeat(examples.origins, len(first)) + 1)
+    table = panel.dataset.table[np.tile(first, len(examples.origins))].with_columns(cutoffs)
+    found = panel.past(made, names).made(table.to_dict())
+    levels = np.column_stack([found[name].to_numpy() for name in names]).reshape(-1, len(first), 2)
+    pairs = zip(levels, examples.trained, strict=True)
+    return [own[series[examples.rows[trained]]] for own, trained in pairs]
+
+
+def _layout(names: list[str], made: Proposals, panel: Panel) -> Layout:
+    def positions(wanted: Any) -> Codes:
+        return np.array([at for at, name in enumerate(names) if name in wanted], np.int64)
+
+    lagging = {past(name) for name in panel.plan.past_only}
+    return Layout(
+        forecasts=positions(made.forecasts),
+        last=names.index(made.naive["last value"]),
+        level=names.index(made.level),
+        spreads=positions(made.spreads),
+        ahead=names.index(STEPS_AHEAD),
+        period=names.index(made.known[0]),
+        known=positions([name for name in names if name in made.known or name not in made.sources]),
+        past_only=positions([name for name, source in made.sources.items() if source in lagging]),
+        horizon=panel.horizon,
+        second_year=panel.periods.min() + np.floor(panel.seasons.year),
+        is_positive=panel.is_positive,
+    )
+
+
+def _intervals(
+    problem: Problem, features: pl.DataFrame, made: Proposals, predicted: Floats
+) -> ForecastIntervals:
+    tested, y = features[problem.tested], problem.rows.y
+    scales = {name: tested[name].to_numpy() for name in made.spreads}
+    floor = 0.0 if y.min() >= 0 else -np.inf
+    return fit_intervals(
+        predicted, y[problem.tested], tested[STEPS_AHEAD].to_numpy(), scales, floor
+    )

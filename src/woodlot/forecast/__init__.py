@@ -1,0 +1,1 @@
+"""Forecasting: features from a series' own history, and learners judged by backtests."""

@@ -1,0 +1,88 @@
+"""Inferring a table's step of time, and reading a horizon in it."""
+
+import math
+import re
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from woodlot.arrays import Floats
+from woodlot.data.forecast_plan import Horizon
+from woodlot.errors import WoodlotError
+from woodlot.runtime.clock import DAYS_IN, DAYS_PER_MONTH, Clock
+from woodlot.runtime.slots import Slot, is_date
+from woodlot.tables.numbering import Codes
+
+# A gap that this share of all gaps have is the step, however many periods are absent.
+_COMMON = 0.1
+_ROUND_STEPS = np.array([1, 5, 10, 15, 30, 60, 300, 600, 900, 1800, 3600, 86_400, 604_800]) / 86_400
+_LENGTH = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)")
+_SHORT_UNITS = {"y": "year", "q": "quarter", "mo": "month", "w": "week", "d": "day", "h": "hour"}
+_SHORT_UNITS |= {"min": "minute", "s": "second", "": "step"}
+
+
+def infer_clock(times: pl.Series, series: Codes) -> Clock:
+    """Take the commonest gap between a series' successive times as the step."""
+    if not (is_date(times) or times.dtype.is_numeric()):
+        raise WoodlotError(
+            f"A forecast needs dates or numbers in {times.name!r}, which holds {times[0]!r}."
+        )
+    days = Slot(times.name, "days").column({times.name: times}).to_numpy()
+    order = np.lexsort((days, series))
+    gaps = np.diff(days[order])[np.diff(series[order]) == 0]
+    gaps = gaps[gaps > 0]
+    if not len(gaps):
+        raise WoodlotError(
+            f"No series has two different times in {times.name!r}, so there is no history to "
+            "learn from. Name as series only the columns that tell one series from another."
+        )
+    if not is_date(times):
+        step = _commonest(np.round(gaps, 9)) or float(np.median(gaps))
+        return Clock(times.name, "number", step, float(days.max()))
+    months = np.rint(gaps / DAYS_PER_MONTH)
+    # Four weeks are within three days of a month too, but never vary.
+    is_months = (months > 0) & (np.abs(gaps - months * DAYS_PER_MONTH) < 3)
+    if is_months.mean() > 0.9 and (np.rint(gaps) % 7 != 0).any():
+        step = (_commonest(months) or 1.0) * DAYS_PER_MONTH
+        return Clock(times.name, "months", step, _month_anchor(times, days))
+    step = _commonest(np.round(gaps * 86_400, 3)) / 86_400
+    step = step or float(_ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / np.median(gaps))).argmin()])
+    clock = Clock(times.name, "days", step, float(days.max()))
+    if np.median(np.abs((days - clock.anchor) / step - clock.periods(times))) > 0.1:
+        # Times fall anywhere within their periods, which then start on the hour or at midnight.
+        return replace(clock, anchor=(math.floor(days.max() / step) + 0.5) * step)
+    return clock
+
+
+def steps_in(horizon: Horizon, clock: Clock) -> int:
+    """Count the steps in 13, "13 steps", "91 days" or a `timedelta`."""
+    text = f"{horizon.total_seconds():f}s" if isinstance(horizon, timedelta) else str(horizon)
+    found = _LENGTH.fullmatch(text.strip().lower())
+    unit = found and _SHORT_UNITS.get(found[2], found[2].removesuffix("s"))
+    is_known = found and (found[1].isdigit() if unit == "step" else unit in DAYS_IN)
+    if not (found and is_known and float(found[1])):
+        raise WoodlotError(
+            "The horizon is a number of steps from 1 up, or a length of time such as '91 days' "
+            f"or '6 months', not {horizon!r}."
+        )
+    if unit != "step" and clock.kind == "number":
+        raise WoodlotError(
+            f"{clock.column!r} holds numbers and not dates, so give the horizon in steps."
+        )
+    n_steps = float(found[1]) * (1 if unit == "step" else DAYS_IN[str(unit)] / clock.step)
+    # A year is 52 weeks and 90 days are 3 months, but 10 days need a second week.
+    return max(math.ceil(n_steps - 0.3), 1)
+
+
+def _commonest(gaps: Floats) -> float:
+    """Return the commonest gap, or 0 if none is common."""
+    values, counts = np.unique(gaps, return_counts=True)
+    return float(values[counts.argmax()]) if counts.max() >= _COMMON * len(gaps) else 0.0
+
+
+def _month_anchor(times: pl.Series, days: Floats) -> float:
+    """The latest of the dates with the highest day of the month, which no short month cut."""
+    in_month = times.dt.day().to_numpy()
+    return float(days[in_month == in_month.max()].max())

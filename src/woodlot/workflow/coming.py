@@ -1,0 +1,29 @@
+"""Forecasting the coming periods, where a model needs no rows from its user."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from woodlot.runtime.coming import coming_rows
+from woodlot.tables import ReadOptions, frame_of
+from woodlot.workflow.prediction import PredictionLayout
+
+
+def forecast(
+    model: Any,
+    history: Any = None,
+    *,
+    interval: float | None = 0.9,
+    options: ReadOptions | None = None,
+) -> pl.DataFrame:
+    """Return each series' forecast for the periods up to the horizon, with its interval.
+
+    `model` is a fitted `AutoRegressor` or its program, and `history` a path or frame of newer
+    actuals. A model that needs other columns takes its future rows through `predict` instead.
+    """
+    layout = PredictionLayout.of(model, interval=interval)
+    program = replace(layout.program.with_history(history, options), id_column=None)
+    frames = replace(layout, program=program).rows(coming_rows(program), None)
+    table = pl.concat([frame for _, frame in frames], how="vertical_relaxed")
+    return frame_of(table.get_columns()[1:])
