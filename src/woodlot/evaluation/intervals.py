@@ -218,7 +218,10 @@ def _pseudo_errors(scored: Scored, blocks: Codes) -> Scored:
     pseudo = scored.take(np.repeat([errors.argmin(), errors.argmax()], 2))
     extra = np.array([0, 0, 1, 1]) * errors.max() * np.expm1(_TAIL_STEPS * tail_index)
     is_under = pseudo.truth > pseudo.predicted
-    weights = np.array([1, 0, 1, 0]) * scored.weighted().mean() * _design_effect(errors, blocks)
+    # The large error comes on as many rows as share the largest one, which may stand alone.
+    n_alike = _design_effect(errors, blocks)
+    n_sharing = errors[blocks == blocks[errors.argmax()]].sum() / (errors.max() or 1.0)
+    weights = np.array([n_alike, 0, np.clip(n_sharing, 1, n_alike), 0]) * scored.weighted().mean()
     return Scored(
         pseudo.truth + extra * is_under, pseudo.predicted + extra * ~is_under, None, weights
     )
