@@ -53,7 +53,7 @@ def n_tasks_run(address):
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-def test_trees_folds_and_candidates_have_the_bits_of_a_local_run(address):
+def test_trees_folds_candidates_and_members_have_the_bits_of_a_local_run(address):
     table = make_table(400)
     X, y = table.drop("y"), table["y"]
 
@@ -67,7 +67,10 @@ def test_trees_folds_and_candidates_have_the_bits_of_a_local_run(address):
     def folds():
         return wl.run(table, "y", folds=2).outer.scored.proba
 
-    for work in (trees, candidates, folds):
+    def members():
+        return wl.AutoClassifier(effort="high", mine=False).fit(X, y).predict_proba(X)
+
+    for work in (trees, candidates, folds, members):
         local, before = work(), n_tasks_run(address)
         with Client(address):
             np.testing.assert_array_equal(work(), local)

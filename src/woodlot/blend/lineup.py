@@ -130,6 +130,7 @@ def _random(problem: Problem) -> Settings:
         column_share=max(greedy.column_share, 0.6),
         random_cuts=True,
         group_penalty=1.2,
+        noise_gain=2.0 if problem.n_classes else 0.0,
     )
 
 
