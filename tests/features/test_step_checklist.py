@@ -74,6 +74,7 @@ STEPS = [
     f.NearbyOutcome(NUMBER, 1, TEXT),
     f.WordOutcome("note"),
     f.NgramOutcome("note"),
+    f.NgramOutcome([TEXT, "note"]),
     f.MergeLevels(TEXT, {"ab": ["a", "b"]}, "rest"),
     f.MergeLevels(NUMBER, {"few": [1, 2]}),
     f.MergeRareLevels(min_rows=12),

@@ -49,6 +49,19 @@ def test_any_script_is_learned_and_its_words_are_named(script):
     assert explanation.reasons(0)[0].label.startswith(f"review = {named[0]!r}")
 
 
+def test_columns_are_scored_together_and_each_names_its_words():
+    table, y, words = reviews("Latin")
+    halves = table.select(start=pl.col("review").str.head(41), end=pl.col("review").str.slice(42))
+    recipe = wl.features.Recipe([NgramOutcome(["start", "end"])], drop=["start", "end"])
+
+    model = wl.AutoClassifier("tree", mine=False, recipe=recipe).fit(halves[:700], y[:700])
+
+    assert roc_auc_score(y[700:], model.predict_proba(halves[700:])[:, 1]) > 0.75
+    assert min(model.importance_by_column().values()) > 0.25
+    named = model.explain({"start": f"zz {words[0]}", "end": f"{words[1]} zz"}).words
+    assert named == {"start": [[words[0]]], "end": [[words[1]]]}
+
+
 def test_shuffled_labels_find_nothing_in_text():
     table, y, _ = reviews("Latin")
     shuffles = [np.random.default_rng(seed).permutation(y) for seed in range(6)]

@@ -38,6 +38,7 @@ from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Cost, Metric, Scored, checked_cost, get_metric
+from woodlot.features.text_scores import NgramOutcome
 from woodlot.forecast.planning import Names, planned
 from woodlot.models.matrix import require_positions
 from woodlot.parallel import one_blas_thread
@@ -538,4 +539,9 @@ def _source_shares(learned: Learned, miner: FeatureMiner) -> dict[str, dict[str,
         if set(sources) <= set(table.columns):
             own = source_shares(feature, [table[name] for name in sources])
         shares[feature.name] = dict(zip(sources, own, strict=True))
+    for step in miner.recipe_.steps_:
+        # A score of several texts knows each one's part, which no association would show.
+        for name in step.outputs() if isinstance(step, NgramOutcome) else ():
+            if step.shares_.keys() == shares.get(name, {}).keys():
+                shares[name] = step.shares_
     return shares

@@ -17,6 +17,7 @@ from woodlot.arrays import Floats
 from woodlot.auto.learning import Learned
 from woodlot.errors import no_notices
 from woodlot.runtime.layers import apply_layers
+from woodlot.runtime.lookups import TokenSum
 from woodlot.runtime.operations import needed_for, run
 from woodlot.runtime.program import Program
 
@@ -162,6 +163,14 @@ class _Shuffler:
             for name, sources in program.shares.items()
             if len(sources) > 1 and sources.keys() <= columns.keys()
         ]
+        matrix = self._problem.rows.matrix
+        for name in [one for one in mixed if _is_text_score(program, one)]:
+            # Scored again, its other columns would have seen the row. So move only a share of it.
+            mixed.remove(name)
+            at, shares = program.encoding.names.index(name), program.shares[name]
+            moved = np.array([[sum(shares.get(one, 0.0) for one in group)] for group in groups])
+            own, other = matrix[rows, at], matrix[donors, at]
+            shuffled[:, :, at] = own + moved.reshape(-1, 1) * (other - own)
         if not (mixed and groups):
             return
         stacked = {
@@ -174,7 +183,7 @@ class _Shuffler:
         remade = replace(program, encoding=program.encoding.select(mixed)).matrix(made)
         before, *after = remade.reshape(-1, len(rows), len(mixed))
         positions = [program.encoding.names.index(name) for name in mixed]
-        own = self._problem.rows.matrix[rows][:, positions]
+        own = matrix[rows][:, positions]
         # Where nothing moved, the cross-fitted value stays: a new one would have seen the row.
         shuffled[:, :, positions] = np.where(_are_same(np.array(after), before), own, after)
 
@@ -191,6 +200,10 @@ class _Shuffler:
     def _losses(self, blended: Floats, rows: Positions) -> Floats:
         calibration = self._program.layers[1:] if self._problem.n_classes else ()
         return self._problem.losses(apply_layers(calibration, blended), rows)
+
+
+def _is_text_score(program: Program, name: str) -> bool:
+    return any(isinstance(one, TokenSum) for one in needed_for(program.operations, [name]))
 
 
 def _are_same(first: Floats, second: Floats) -> NDArray[np.bool_]:

@@ -22,7 +22,7 @@ def ridge_by_fold(
         np.repeat(np.broadcast_to(one, shape), n_outputs, axis=1).astype(stack.dtype)
         for one, shape in (
             (stack[:, :, 0], stack.shape[:2]),
-            (penalties, diagonal.shape),
+            (np.where(np.isinf(diagonal), 0.0, penalties), diagonal.shape),
             (1 / diagonal, diagonal.shape),
         )
     )

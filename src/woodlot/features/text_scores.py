@@ -1,5 +1,7 @@
 """Steps that score free text against the target, out of fold."""
 
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,53 +10,46 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from woodlot.arrays import Floats
+from woodlot.features.arithmetic import at_least
 from woodlot.features.base import enclosed, read, require_positive
 from woodlot.features.groups import Crossed
+from woodlot.features.ngram_design import SPACED_WORD, NgramDesign, term_matrix, words_in
 from woodlot.features.ridge import ridge_by_fold
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import N_FOLDS, Training
 from woodlot.runtime.embedding import EmbeddingScore, TextModel
-from woodlot.runtime.formulas import Formula, call
+from woodlot.runtime.formulas import call
 from woodlot.runtime.lookups import TokenSum
-from woodlot.runtime.ngrams import SINGLE_CHARACTER, Terms, subwords_of
-from woodlot.runtime.operations import column_of
-from woodlot.runtime.slots import Slot
+from woodlot.runtime.ngrams import Terms
+from woodlot.runtime.operations import Compute, column_of
+from woodlot.runtime.slots import Slot, scratch
 from woodlot.tables.numbering import number_rows
-
-# Ranges of code points mean the same to every regular expression engine and Unicode release.
-# These are the alphabets with their marks, less their commonest punctuation.
-_LETTERS = (
-    "0-9a-z\xdf-\xf6\xf8-\u060b\u0620-\u06d3\u06d5-\u0963\u0966-\u0f0a\u0f15-\u1049\u104c-\u1360"
-    "\u1369-\u17d3\u17d7-\u1fff\u2c00-\u2dff\ufb00-\ufdff\ufe70-\ufefc\uff10-\uff19\uff41-\uff5a"
-)
-WORD = f"[{_LETTERS}]+(?:[.][0-9]+)*|{SINGLE_CHARACTER}"
-SPACED_WORD = r"[\p{L}\p{N}]+(?:\.[0-9]+)*"
 
 MAX_WORDS = 50_000
 MAX_TOKENS = 60_000
-_SUBWORD_LENGTH = 4
-# A subword's variance beside a word's. With more, rare words in titles are blurred.
-_SUBWORD_VARIANCE = 0.25
 _N_ITERATIONS = 12
 
 
 class TextScore(TargetEncoding):
-    """A linear score of one column's text. A skewed regression target gets a root or a log."""
+    """A linear score of text. A skewed regression target gets a root or a log."""
 
-    column: str
     smoothing: float
 
     def describe(self) -> str:
-        return f"by the words of {enclosed(self.column)}"
+        names = list(map(enclosed, self.inputs()))
+        return (
+            f"by the words of {' and '.join(names) if len(names) < 3 else f'{len(names)} columns'}"
+        )
 
     def cross_fit(self, table: pl.DataFrame, training: Training) -> Crossed:
         require_positive("smoothing", self.smoothing)
         deviations, priors = training.centred(training.scores)
-        texts = read(table, self.column, "level")
-        operations, own = self.regress(texts, training, training.weighted(deviations), priors[-1])
+        operations, own = self.regress(table, training, training.weighted(deviations), priors[-1])
         return operations, own + priors.take(training.fold, axis=0)
 
-    def regress(self, texts: pl.Series, training: Training, stack: Floats, bias: Floats) -> Crossed:
+    def regress(
+        self, table: pl.DataFrame, training: Training, stack: Floats, bias: Floats
+    ) -> Crossed:
         """Cross-fit on centred outcomes. Only the operations add `bias`."""
         raise NotImplementedError
 
@@ -70,10 +65,12 @@ class WordOutcome(TextScore):
         self.smoothing = smoothing
         self.name = name
 
-    def regress(self, texts: pl.Series, training: Training, stack: Floats, bias: Floats) -> Crossed:
-        split = words_in(self.column, SPACED_WORD)
+    def regress(
+        self, table: pl.DataFrame, training: Training, stack: Floats, bias: Floats
+    ) -> Crossed:
+        texts, split = read(table, self.column, "level"), words_in(self.column, SPACED_WORD)
         terms = Terms.of(column_of(split, {self.column: texts}), pairs=False)
-        holds = _matrix(terms, np.ones(len(texts)))
+        holds = term_matrix(terms, np.ones(len(texts)))
         counts = pl.DataFrame({"word": terms.distinct, "n": holds[training.reference].sum(axis=0)})
         counts = counts.with_row_index().filter(pl.col("n") > 0).sort("n", "word", descending=True)
         holds = holds[:, counts["index"].head(MAX_WORDS).to_numpy()]
@@ -89,42 +86,56 @@ class NgramOutcome(TextScore):
     """A ridge regression's score for the tf-idf of a text's word and character n-grams.
 
     They are its words, its pairs of words, and the runs of four characters within its words.
-    `smoothing` is the ridge penalty, for rows that are scaled to a mean squared length of 1.
+    Several `columns` are fitted together, each with weights of its own. `smoothing` is the ridge
+    penalty, for one column whose rows are scaled to a mean squared length of 1.
     """
 
-    def __init__(self, column: str, smoothing: float = 0.7, name: str | None = None) -> None:
-        self.column = column
+    shares_: dict[str, float]
+    """Each column's share of the score's variance."""
+
+    def __init__(
+        self, columns: str | Sequence[str], smoothing: float = 0.7, name: str | None = None
+    ) -> None:
+        self.columns = columns
         self.smoothing = smoothing
         self.name = name
 
-    def regress(self, texts: pl.Series, training: Training, stack: Floats, bias: Floats) -> Crossed:
-        split = words_in(self.column)
-        terms = Terms.of(column_of(split, {self.column: texts}), pairs=True)
-        holds = _matrix(terms, (1 / terms.norms()).astype(np.float32))
-        seen = stack[:, :, 0]
-        used, tokens, parts, variances = _tokens(terms.distinct, holds[training.reference], seen)
-        holds = holds[:, used]
-        known = holds[training.reference]
-        # The penalty of a token is the inverse of its prior variance, which is its idf squared.
-        squares = parts.T @ (known.power(2).T @ seen)
-        mean_square = (variances * squares).sum(axis=0) / seen.sum(axis=0).clip(1e-300)
-        is_known = variances > 0
-        penalties = self.smoothing * mean_square / np.where(is_known, variances, 1.0)
-        diagonal = np.where(is_known, penalties + squares, np.inf)
-        design = aslinearoperator(known) @ aslinearoperator(parts)
+    def regress(
+        self, table: pl.DataFrame, training: Training, stack: Floats, bias: Floats
+    ) -> Crossed:
+        names, outputs = at_least(1, list(dict.fromkeys(self.inputs()))), self.outputs()
+        texts = [read(table, name, "level") for name in names]
+        # The columns share the room for tokens, and a longer text gets more.
+        sizes = np.sqrt([float(one.str.len_bytes().sum()) + 1 for one in texts])
+        designs = [
+            NgramDesign.of(one, training, int(MAX_TOKENS * size / sizes.sum()))
+            for one, size in zip(texts, sizes, strict=True)
+        ]
+        holds = sparse.hstack([one.holds for one in designs], "csr")
+        parts = sparse.block_diag([one.parts for one in designs], "csr")
+        penalties = np.vstack([one.penalties for one in designs])
+        penalties *= self.smoothing * np.sqrt(len(names))
+        diagonal = penalties + np.vstack([one.squares for one in designs])
+        design = aslinearoperator(holds[training.reference]) @ aslinearoperator(parts)
         weights = ridge_by_fold(design, stack.astype("f4"), penalties, diagonal, _N_ITERATIONS)
-        by_term = (parts @ weights.reshape(len(tokens), stack[0, :, 1:].size)).reshape(
-            len(used), *weights.shape[1:]
+        by_column = np.split(weights, np.cumsum([len(one.tokens) for one in designs])[:-1])
+        scores = np.array(
+            [
+                _out_of_fold(one.holds, one.term_weights(its), training)
+                for one, its in zip(designs, by_column, strict=True)
+            ]
         )
-        own = _out_of_fold(holds, by_term, training)
-        # A known word's weight takes in those of its subwords, so only new words are split.
-        final = weights[:, -1]
-        is_token = terms.distinct[used].is_in(tokens.implode()).to_numpy()
-        final[: is_token.sum()] = by_term[is_token, -1]
-        # Half precision keeps the file small, and makes sums exact in any order.
-        final = final.clip(-6e4, 6e4).astype(np.float16).astype(float)
-        settings: dict[str, Any] = {"pairs": True, "subwords": _SUBWORD_LENGTH, "normalised": True}
-        return [TokenSum(tuple(self.outputs()), split, tokens, final, bias, **settings)], own
+        own, finals = scores.sum(axis=0), [its[:, -1] for its in by_column]
+        shares = np.einsum("cro,ro->c", scores, own - own.mean(axis=0)).clip(1e-300)
+        self.shares_ = dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
+        if len(names) == 1:
+            return [designs[0].scorer(names[0], outputs, finals[0], bias)], own
+        slots = [[scratch(f"{output}: {name}") for output in outputs] for name in names]
+        scorers = map(NgramDesign.scorer, designs, names, slots, finals, repeat(0 * bias))
+        sums = (
+            call("add", *map(Slot, its), float(one)) for one, *its in zip(bias, *slots, strict=True)
+        )
+        return [*scorers, Compute(dict(zip(outputs, sums, strict=True)))], own
 
 
 class EmbeddingOutcome(TextScore):
@@ -145,9 +156,11 @@ class EmbeddingOutcome(TextScore):
     def describe(self) -> str:
         return f"by the meaning of {enclosed(self.column)}"
 
-    def regress(self, texts: pl.Series, training: Training, stack: Floats, bias: Floats) -> Crossed:
+    def regress(
+        self, table: pl.DataFrame, training: Training, stack: Floats, bias: Floats
+    ) -> Crossed:
         model = TextModel.find(self.model)
-        distinct, codes = number_rows(texts)
+        distinct, codes = number_rows(read(table, self.column, "level"))
         vectors = model.embed(distinct.to_list(), training.n_jobs).astype(np.float32)[codes]
         centre = training.of_reference(vectors).mean(axis=0)
         vectors -= centre
@@ -160,44 +173,8 @@ class EmbeddingOutcome(TextScore):
         return [scorer], _out_of_fold(vectors, weights, training)
 
 
-def words_in(column: str, pattern: str = WORD) -> Formula:
-    """Return the formula of a text's words in lower case."""
-    return call("matches", call("lower", Slot(column, "level")), pattern)
-
-
-def _matrix(terms: Terms, by_row: Floats) -> Any:
-    entries = by_row[terms.rows], (terms.rows, terms.codes)
-    return sparse.csr_array(entries, (terms.n_rows, len(terms.distinct)))
-
-
 def _out_of_fold(design: Any, weights: Floats, training: Training) -> Floats:
     own = np.empty((training.n_rows, weights.shape[2]))
     for fold in range(N_FOLDS):
         own[training.fold == fold] = design[training.fold == fold] @ weights[:, fold]
     return own
-
-
-def _tokens(terms: pl.Series, holds: Any, seen: Floats) -> tuple[Any, pl.Series, Any, Floats]:
-    """Choose the terms, and then the subwords, that get a weight.
-
-    Return the terms that have a token in them, the tokens, the matrix from the first to the
-    second, and the tokens' prior variances by fold. A fold knows a pair from two rows and a
-    subword from two words, as it would if no other rows existed.
-    """
-    is_seen = (seen > 0).astype(np.float32)
-    holds = holds.sign()
-    needed = 1 + terms.str.contains(" ", literal=True).to_numpy()
-    used = np.flatnonzero(holds.T @ is_seen[:, -1] >= np.where(needed > 1, 2, 0))
-    terms, needed, n_rows = terms[used], needed[used], holds[:, used].T @ is_seen
-    owners, subwords = subwords_of(terms, _SUBWORD_LENGTH)
-    subwords, codes = number_rows(subwords)
-    entries = np.ones(len(codes), np.float32), (owners, codes)
-    inside = sparse.csr_array(entries, (len(terms), len(subwords)))
-    is_known = np.vstack([n_rows >= needed[:, None], inside.sign().T @ np.sign(n_rows) >= 2])
-    n_rows = np.vstack([n_rows, inside.T @ n_rows])
-    kept = np.flatnonzero(is_known[:, -1])
-    kept = np.sort(kept[np.argsort(-n_rows[kept, -1], kind="stable")[:MAX_TOKENS]])
-    idf = 1 + np.log((is_seen.sum(axis=0) + 1) / (n_rows[kept] + 1)).clip(0)
-    variances = is_known[kept] * idf**2 * np.where(kept < len(terms), 1, _SUBWORD_VARIANCE)[:, None]
-    parts = sparse.hstack([sparse.eye_array(len(terms), dtype=np.float32), inside], "csr")[:, kept]
-    return used, pl.concat([terms, subwords])[kept], parts, variances

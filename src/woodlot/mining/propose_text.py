@@ -6,11 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from woodlot.arrays import Floats
 from woodlot.data.privacy import MIN_ROWS
 from woodlot.errors import notify
 from woodlot.features.extract import HasWord
+from woodlot.features.ngram_design import SPACED_WORD, words_in
 from woodlot.features.proxy import BinnedColumn
-from woodlot.features.text_scores import SPACED_WORD, EmbeddingOutcome, NgramOutcome, words_in
+from woodlot.features.text_scores import EmbeddingOutcome, NgramOutcome
 from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, BinnedStep, Candidate, MinedStep
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Search
@@ -20,6 +22,8 @@ from woodlot.runtime.operations import column_of
 
 MAX_SCORED_COLUMNS = 5
 _Z_OF_SCORE = 1.5
+_Z_OF_JOINED = 3.0
+_N_JOINED_CATEGORIES = 2
 _N_FLAGS = 30
 _COMMON = 0.15
 _TIMED_TEXTS = 32
@@ -51,19 +55,46 @@ def is_prose(item: Candidate) -> bool:
 
 
 def text_scores(search: Search, of_prose: bool) -> list[Candidate]:
-    """Score the columns of sentences, or else of phrases, and return the useful scores."""
-    texts = [item for item in search.raw if has_phrases(item) and _is_open(item)]
+    """Return the useful scores of the columns of sentences, or else of the other text."""
+    pool, texts = search.pool, [item for item in search.raw if has_phrases(item) and _is_open(item)]
     texts = sorted(texts, key=lambda item: -item.n_levels)[:MAX_SCORED_COLUMNS]
-    texts = [item for item in texts if is_prose(item) == of_prose]
-    steps = [*(NgramOutcome(item.name) for item in texts), *_embedding_scores(search, texts)]
-    scores = search.pool.add_all(step for step in steps if search.budget.left)
-    deviations = {item: pl.DataFrame(item.columns).to_numpy() for item in scores}
-    deviations = {item: values - values.mean(axis=0) for item, values in deviations.items()}
-    screen = search.trial.screen()
+    chosen = [item for item in texts if is_prose(item) == of_prose]
+    steps = [*(NgramOutcome(item.name) for item in chosen), *_embedding_scores(search, chosen)]
+    scores = pool.add_all(step for step in steps if search.budget.left)
+    useful = _useful(search, scores)
+    if of_prose or not (useful or any(map(is_prose, texts))):
+        return useful
+    return _useful(search, useful + _joint_score(search, texts))
+
+
+def _joint_score(search: Search, texts: list[Candidate]) -> list[Candidate]:
+    """Fitted together, a word is credited only with what the other columns do not say."""
+    pool, relation = search.pool, search.trial.relation
+    if not search.budget.left:
+        return []
+    texts = [item for item in texts if relation(pool.add(NgramOutcome(item.name))) > _Z_OF_JOINED]
+    categories = [item for item in search.ranked() if item.is_text and item.step is None]
+    joined = list(dict.fromkeys([*texts, *categories]))[: len(texts) + _N_JOINED_CATEGORIES]
+    return pool.add_all([NgramOutcome([item.name for item in joined])] if len(texts) > 1 else [])
+
+
+def _useful(search: Search, scores: list[Candidate]) -> list[Candidate]:
+    """Screen each score by how it departs from the model's predictions, which it may repeat."""
+    screen, training = search.trial.screen(), search.pool.training
+    residuals = search.trial.result.residuals_by_fold[np.arange(training.n_rows), training.fold]
+    predicted = training.scores - residuals
+    predicted = predicted - predicted.mean(axis=0)
+
+    def departure(item: Candidate) -> Floats:
+        values = pl.DataFrame(item.columns).to_numpy()
+        slopes = (values * predicted).sum(axis=0) / ((predicted**2).sum(axis=0) + 1e-300)
+        return values - values.mean(axis=0) - slopes * predicted
+
+    departures = {item: departure(item) for item in scores}
     return pick_in_turn(
         scores,
-        lambda item: screen.slope_score(deviations[item]),
-        lambda item: screen.explain_by_slope(deviations[item]),
+        lambda item: screen.slope_score(departures[item]),
+        lambda item: screen.explain_by_slope(departures[item]),
         _Z_OF_SCORE,
         len(scores),
     )

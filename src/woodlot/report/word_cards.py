@@ -11,10 +11,9 @@ from woodlot.data.tabulation import sample_rows
 from woodlot.errors import no_notices
 from woodlot.report.markup import parts
 from woodlot.report.run import Run
-from woodlot.report.wording import Phrase, named
+from woodlot.report.wording import Phrase, named, phrase
 from woodlot.runtime import operations
-from woodlot.runtime.lookups import TokenSum
-from woodlot.runtime.word_effects import word_weights
+from woodlot.runtime.word_effects import word_scorers, word_weights
 
 _SEEN_ROWS = 3_000
 _N_WORDS = 8
@@ -24,18 +23,20 @@ def words(run: Run) -> Iterator[Markup]:
     """The words that raise and lower each text score most, among those that enough rows hold."""
     program, cards = run.model.program_, []
     table = run.mined.table[sample_rows(len(run.mined), _SEEN_ROWS)].to_dict()
-    for scorer in program.operations:
-        if not isinstance(scorer, TokenSum):
-            continue
+    for scorer, features in word_scorers(program.operations).items():
         with no_notices():
             columns = operations.run(
                 operations.needed_for(program.operations, scorer.reads()), table, program.tables
             )
         held, weights = word_weights(scorer, columns)
-        for name, own in zip(scorer.outputs, weights.T, strict=True):
+        for name, own in zip(features, weights.T, strict=True):
             if name in program.encoding.names and (rows := _strongest(held, pl.Series(own))):
                 body = parts.table(("raises it", "lowers it"), rows, "words")
-                cards.append(parts.card(named(name), "", body, "third"))
+                cards.append(
+                    parts.card(
+                        named(name), phrase("in {}", named(scorer.reads()[0])), body, "third"
+                    )
+                )
     if cards:
         text = (
             "The words that move each text score most, by their weight and how often they occur. "

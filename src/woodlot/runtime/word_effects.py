@@ -1,6 +1,6 @@
 """The words behind a text's score."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from woodlot.arrays import Floats
 from woodlot.runtime.lookups import TokenSum
 from woodlot.runtime.ngrams import SINGLE_CHARACTER, subwords_of
 from woodlot.runtime.operations import Operation
-from woodlot.runtime.slots import Columns
+from woodlot.runtime.slots import Columns, is_scratch
 
 N_WORDS = 3
 # A longer term is a clause in a script without spaces, and is named by its subwords.
@@ -41,8 +41,18 @@ def word_weights(scorer: TokenSum, columns: Columns) -> tuple[pl.DataFrame, Floa
     return held.select("row", "word"), weights[held["entry"].to_numpy()]
 
 
+def word_scorers(operations: Sequence[Operation]) -> dict[TokenSum, list[str]]:
+    """Map the first scorer of each text column to the features that its outputs are, or add to."""
+    sources = [one for operation in operations for one in operation.sources().items()]
+    totals = {part: name for name, parts in sources for part in parts if is_scratch(part)}
+    scorers = {one.reads()[0]: one for one in reversed(operations) if isinstance(one, TokenSum)}
+    return {
+        one: [totals.get(name, name) for name in one.outputs] for one in reversed(scorers.values())
+    }
+
+
 def driving_words(
-    operations: Iterable[Operation], columns: Columns, contributions: Mapping[str, Floats]
+    operations: Sequence[Operation], columns: Columns, contributions: Mapping[str, Floats]
 ) -> dict[str, list[list[str]]]:
     """Name, by text column and row, the words that did most to move its score the way it went.
 
@@ -50,10 +60,10 @@ def driving_words(
     to the row is taken.
     """
     found = {}
-    for scorer in operations:
-        if not (isinstance(scorer, TokenSum) and set(scorer.outputs) <= set(contributions)):
+    for scorer, features in word_scorers(operations).items():
+        if not set(features) <= set(contributions):
             continue
-        sizes = np.abs([contributions[name] for name in scorer.outputs])
+        sizes = np.abs([contributions[name] for name in features])
         moves = np.array([columns[name].to_numpy() for name in scorer.outputs]).T - scorer.bias
         held, weights = word_weights(scorer, columns)
         rows = held["row"].to_numpy()
