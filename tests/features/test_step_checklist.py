@@ -127,6 +127,7 @@ def test_the_checklist_has_every_step():
         f.Step,
         f.Feature,
         f.RelatedAggregate,
+        f.RelatedOutcome,
         f.EmbeddingOutcome,
     }
 

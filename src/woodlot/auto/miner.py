@@ -207,10 +207,11 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if related is not None:
             leaks = audit_related(related, training.target, keep)
             self.audit_ = replace(self.audit_, excluded=[*self.audit_.excluded, *leaks])
-            hidden = {*given.drop, *(item.column for item in leaks)}.difference(keep)
-            training = replace(training, related=related.hiding(hidden))
+            hidden = {*given.drop, *(one.column for one in self.audit_.excluded)}.difference(keep)
             # A key that is no feature, such as the group, is still needed to find a row's events.
             keys = [column for column in related.schema if column.name not in schema]
+            hidden.update(column.name for column in keys)
+            training = replace(training, related=related.hiding(hidden))
             given.links, given.drop = related.links, [*given.drop, *(one.name for one in keys)]
             schema, raw = Schema((*schema, *keys)), related.with_keys(raw)
         excluded = [item.column for item in self.audit_.excluded]

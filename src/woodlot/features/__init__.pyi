@@ -37,6 +37,7 @@ from .quantities import ExtractNumber as ExtractNumber
 from .quantities import ExtractQuantity as ExtractQuantity
 from .recipe import Recipe as Recipe
 from .related import RelatedAggregate as RelatedAggregate
+from .related_score import RelatedOutcome as RelatedOutcome
 from .row_statistics import RowStatistic as RowStatistic
 from .target_encoding import GroupOutcome as GroupOutcome
 from .target_encoding import NearbyOutcome as NearbyOutcome

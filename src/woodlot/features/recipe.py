@@ -17,7 +17,7 @@ from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
 from woodlot.features.recipe_file import read_recipe, spell_recipe
-from woodlot.features.related import RelatedAggregate, compute_together, required
+from woodlot.features.related import RelatedAggregate, RelatedFeature, compute_together, required
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
 from woodlot.related.links import Link
@@ -88,7 +88,7 @@ class Recipe(Step):
     @property
     def operations_(self) -> Operations:  # type: ignore[override]
         """The operations of all steps, in order. Those that read related tables come first."""
-        steps = sorted(self.steps_, key=lambda step: not isinstance(step, RelatedAggregate))
+        steps = sorted(self.steps_, key=lambda step: not isinstance(step, RelatedFeature))
         own = fused(operation for step in steps for operation in step.operations_)
         return [*own, *(Watch(feature, text) for feature, text in self.dependable_.items())]
 

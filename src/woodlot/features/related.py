@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import polars as pl
 
@@ -11,10 +11,12 @@ from woodlot.features.base import Feature, Operations, require_choice
 from woodlot.features.training import Training
 from woodlot.related.linked import Related
 from woodlot.related.routes import Clock, Field, Route, paired_clocks
-from woodlot.runtime.events import Aggregate, History, Statistic
+from woodlot.related.table import key_slots
+from woodlot.runtime.events import Aggregate, History
 from woodlot.runtime.formulas import Formula, call
-from woodlot.runtime.operations import Operation, lineage, needs
+from woodlot.runtime.operations import lineage, needs
 from woodlot.runtime.slots import Reading, Slot, is_date
+from woodlot.tables import find_column
 
 _WORDS = {
     "value": "{of}",
@@ -37,7 +39,18 @@ _NEED_TIMES = ("moments", "trend", "last", "since_last", "since_first")
 _TAKE_ANY_KIND = ("value", "age", "count", "distinct", "last")
 
 
-class RelatedAggregate(Feature):
+class RelatedFeature(Feature):
+    """A step that reads a related table. Of the main table it reads only keys and times."""
+
+    def inputs(self) -> list[str]:
+        return needs(getattr(self, "operations_", ()))
+
+    def sources(self) -> dict[str, list[str]]:
+        made = lineage(self.operations_)
+        return {name: made[name] for name in self.outputs()}
+
+
+class RelatedAggregate(RelatedFeature):
     """A look-up in a related table, or a statistic of the events there before the row's time.
 
     It is fitted as part of a miner's recipe, which knows the tables and their links.
@@ -51,6 +64,8 @@ class RelatedAggregate(Feature):
         multiplied_by: A second column, such as a quantity for a price.
         where: Only the events count in which this column `equals` a level or, without one, is
             missing.
+        same: Only the events count that have the row's value in this column of both tables.
+        overall: The events of all keys count, which shows the state of the whole business.
         window: Only so many days before the row's time count, or units of a time that is a number.
     """
 
@@ -62,6 +77,8 @@ class RelatedAggregate(Feature):
         multiplied_by: str | None = None,
         where: str | None = None,
         equals: str | None = None,
+        same: str | None = None,
+        overall: bool = False,
         window: float | None = None,
         name: str | None = None,
     ) -> None:
@@ -71,25 +88,27 @@ class RelatedAggregate(Feature):
         self.multiplied_by = multiplied_by
         self.where = where
         self.equals = equals
+        self.same = same
+        self.overall = overall
         self.window = window
         self.name = name
 
     def default_name(self, unit: str = "day") -> str:
         of = " × ".join(filter(None, (self.of, self.multiplied_by)))
-        parts = [f"{self.table}:", _WORDS.get(self.statistic, "").format(of=of, unit=unit)]
+        table = f"{self.table.partition(' by ')[0]} overall" if self.overall else self.table
+        parts = [
+            f"{self.table}{' overall' * self.overall}:",
+            _WORDS.get(self.statistic, "").format(of=of, unit=unit),
+        ]
         if self.where is not None:
             parts.append(
                 f"where {self.where} is {'missing' if self.equals is None else self.equals}"
             )
+        if self.same is not None:
+            parts.append(f"with the same {self.same}")
         if self.window is not None:
             parts.append(f"in the last {_spelled_span(self.window, unit)}")
         return " ".join(parts)
-
-    def inputs(self) -> list[str]:
-        return needs(getattr(self, "operations_", ()))
-
-    def sources(self) -> dict[str, list[str]]:
-        return lineage(self.operations_)
 
     def learn(self, table: pl.DataFrame, y: Any) -> Operations:
         return self.plan(required(None))
@@ -100,11 +119,13 @@ class RelatedAggregate(Feature):
         self.operations_, self.columns_in_ = self.plan(related), table.columns
         return [related.columns([self.operations_])[0].alias(self.output())]
 
-    def plan(self, related: Related) -> list[Operation]:
+    def plan(self, related: Related) -> list[History]:
         """Check the arguments, and return the operations."""
         route, statistic = related.route(self.table), self.statistic
         require_choice("statistic", statistic, list(_WORDS))
-        if not route.clocks and (statistic in _NEED_TIMES or self.window is not None):
+        if not route.clocks and (
+            statistic in _NEED_TIMES or self.window is not None or self.overall
+        ):
             raise WoodlotError(
                 f"This needs a time, both for the rows and in the link {route.link}."
             )
@@ -118,9 +139,16 @@ class RelatedAggregate(Feature):
         if statistic == "age":
             return self._age(route, fields[0], related.now)
         own: Any = {"value": "last", "share": "mean"}.get(statistic, statistic)
-        assert own in get_args(Statistic)
         asked = Aggregate(self.output(), own, self._value(route), self.window)
-        return route.asking(asked, *(join for field in fields for join in field.joins))
+        *before, last = route.asking(asked, *(join for field in fields for join in field.joins))
+        if self.overall:
+            before, last = [], replace(last, keys=(), by=(), match_rate=0.0)
+        if self.same is not None:
+            [same] = key_slots(
+                [find_column(set(related.main.columns) & set(route.fields), self.same)]
+            )
+            last = replace(last, keys=(*last.keys, same), by=(*last.by, same), match_rate=0.0)
+        return [*before, last]
 
     def _value(self, route: Route) -> Formula | None:
         value: Formula | None = None
@@ -140,14 +168,13 @@ class RelatedAggregate(Feature):
         )
         return test if self.statistic == "share" else call("if", test, value or 1.0, None)
 
-    def _age(self, route: Route, field: Field, now: Clock | None) -> list[Operation]:
+    def _age(self, route: Route, field: Field, now: Clock | None) -> list[History]:
         """The date is taken for the time of an event, so that a later one is not seen."""
         if now is None or not (is_date(field.values) and is_date(now.values) and route.is_lookup):
             raise WoodlotError("An age needs a date in a look-up table, and rows that have a date.")
         time, cutoff = paired_clocks([Clock(field.slot, field.values)], now)
         asked = Aggregate(self.output(), "since_last", Slot(field.slot, "value"))
         *before, last = route.asking(asked)
-        assert isinstance(last, History)
         return [*before, replace(last, time=time, cutoff=cutoff, match_rate=0.0)]
 
 

@@ -1,7 +1,7 @@
 """What can be asked of a related table, from the kinds of its columns and its own time scale."""
 
-from collections.abc import Iterator
-from itertools import combinations, product
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, product
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,14 @@ import polars as pl
 
 from woodlot.data.tabulation import commonest_first, sample_rows
 from woodlot.features.related import RelatedAggregate
+from woodlot.features.related_score import RelatedOutcome
+from woodlot.related.level_counts import can_count_levels
 from woodlot.related.linked import Related, Survey
 from woodlot.related.routes import Field, Route
 from woodlot.related.table import is_named_as_key
 from woodlot.runtime.slots import is_date
+
+Steps = Iterator[RelatedAggregate]
 
 N_WINDOWS = 4
 MAX_NUMBERS = 30
@@ -20,6 +24,11 @@ MAX_NUMBERS = 30
 MAX_LEVELS = 120
 MAX_SUMMED_BY_LEVEL = 2
 MAX_MULTIPLIED = 4
+MAX_SHARED = 4
+MAX_SCORED = 4
+_MANY_LEVELS = 10
+_SHORT_HISTORY = 10
+_VARIED = 0.3
 _SEEN_ROWS = 20_000
 _MIN_LEVEL_SHARE = 0.002
 _MINUTES = [minutes / 1440 for minutes in (1, 5, 15, 60, 180, 360, 720)]
@@ -43,63 +52,110 @@ def plain_steps(related: Related) -> Iterator[RelatedAggregate]:
 
 
 def candidate_steps(related: Related) -> Iterator[RelatedAggregate]:
-    """Yield all the candidates."""
+    """Yield all the candidates that use no target."""
+    has_dates = related.now is not None and is_date(related.now.values)
+    seen: set[str] = set()
     for route in _routes(related):
-        fields = _fields(related, route)
-        if not route.is_lookup:
-            yield from _aggregates(route, fields, related.surveys[route.name])
+        if route.is_lookup:
+            for name, field in _fields(related, route).items():
+                is_age = has_dates and is_date(field.values)
+                yield _step(route, "age" if is_age else "value", of=name)
             continue
-        has_dates = related.now is not None and is_date(related.now.values)
-        for name, field in fields.items():
-            yield _step(route, "age" if has_dates and is_date(field.values) else "value", of=name)
+        events = _Events(related, route)
+        yield from chain(events.activity(), events.amounts(), events.by_level(), events.alike())
+        if route.clocks and route.table.long is None and route.table.name not in seen:
+            yield from events.overall()
+        seen.add(route.table.name)
 
 
-def level_fields(related: Related) -> Iterator[tuple[Route, str]]:
-    """Yield the events' columns that hold levels."""
+def score_steps(related: Related) -> Iterator[RelatedOutcome]:
+    """Yield a score for each of the events' columns that has many levels."""
     for route in _routes(related):
-        if not route.is_lookup:
-            fields = _fields(related, route)
-            yield from ((route, name) for name, field in fields.items() if _holds_levels(field))
+        if not route.is_lookup and can_count_levels(related, route):
+            events = _Events(related, route)
+            is_short = events.survey.mean_count <= _SHORT_HISTORY
+            varied = [n for n in events.levelled if _seen(events.fields[n]).n_unique() > _MANY_LEVELS]
+            for name in varied[:MAX_SCORED]:
+                yield RelatedOutcome(route.name, name, "sum" if is_short else "mean")
 
 
-def _aggregates(
-    route: Route, fields: dict[str, Field], survey: Survey
-) -> Iterator[RelatedAggregate]:
-    windows = _windows(route, survey)
-    for window in (None, *windows):
-        yield _step(route, "count", window=window)
-        if route.clocks and survey.has_ties:
-            yield _step(route, "moments", window=window)
-    for statistic in ("since_last", "since_first") if route.clocks else ():
-        yield _step(route, statistic)
-    levelled = [name for name, field in fields.items() if _holds_levels(field)]
-    numbers = [
-        name
-        for name, field in fields.items()
-        if field.values.dtype.is_numeric() and name not in levelled
-    ][:MAX_NUMBERS]
-    own = [name for name in numbers if not fields[name].joins]
-    amounts: list[dict[str, Any]] = [{"of": name} for name in numbers]
-    if len(numbers) <= MAX_MULTIPLIED:
-        amounts += [{"of": one, "multiplied_by": other} for one, other in combinations(numbers, 2)]
-    middle = windows[len(windows) // 2 :][:1]
-    for amount in amounts:
-        asked = [*product(("mean", "sum"), (None, *windows))]
-        asked += product(("min", "max", "sd"), (None, *middle))
-        asked += [("last", None), *product(["trend"], (None, *middle))] if route.clocks else []
-        yield from (_step(route, name, window=window, **amount) for name, window in asked)
-    for name in own:
-        if fields[name].values.null_count() > 0.05 * len(fields[name].values):
-            yield from (_step(route, "share", where=name, window=one) for one in (None, *windows))
-    for name in levelled:
-        yield _step(route, "distinct", of=name)
-        if route.clocks and fields[name].values.dtype == pl.String:
-            yield _step(route, "last", of=name)
-        for level in _common_levels(fields[name], MAX_LEVELS // len(levelled)):
-            for window in (None, *middle):
-                yield _step(route, "share", where=name, equals=level, window=window)
-            for number in own if len(own) <= MAX_SUMMED_BY_LEVEL else ():
-                yield _step(route, "sum", of=number, where=name, equals=level)
+class _Events:
+    """The candidates along one route to many rows."""
+
+    def __init__(self, related: Related, route: Route) -> None:
+        self.route, self.survey = route, related.surveys[route.name]
+        self.fields = fields = _fields(related, route)
+        self.windows = _windows(route, self.survey) if route.clocks else []
+        self.middle = self.windows[len(self.windows) // 2 :][:1]
+        shared = set(related.main.columns) - related.hidden
+        self.levelled = [name for name, field in fields.items() if _holds_levels(field)]
+        self.shared = [name for name in self.levelled if name in shared][:MAX_SHARED]
+        self.numbers = [
+            name
+            for name, field in fields.items()
+            if field.values.dtype.is_numeric() and name not in self.levelled
+        ][:MAX_NUMBERS]
+        self.own = [name for name in self.numbers if not fields[name].joins]
+        self.gappy = [name for name in self.own if _is_gappy(fields[name].values)]
+
+    def activity(self) -> Steps:
+        timed = ["moments"] * (bool(self.route.clocks) and self.survey.has_ties)
+        yield from self._each(["count", *timed], self.windows)
+        yield from self._each(["since_last", "since_first"] * bool(self.route.clocks))
+
+    def amounts(self) -> Steps:
+        amounts: list[dict[str, Any]] = [{"of": name} for name in self.numbers]
+        varied = [name for name in self.numbers if _adds_up(_seen(self.fields[name]))]
+        if len(varied) <= MAX_MULTIPLIED:
+            amounts += [{"of": one, "multiplied_by": by} for one, by in combinations(varied, 2)]
+        for amount in amounts:
+            sums = ["sum"] * (amount["of"] in varied)
+            yield from self._each([*sums, "mean"], self.windows, **amount)
+            yield from self._each(["min", "max", "sd"], self.middle, **amount)
+            if self.route.clocks:
+                yield from self._each(["last"], **amount)
+                yield from self._each(["trend"], self.middle, **amount)
+        for name in self.gappy:
+            yield from self._each(["share"], self.windows, where=name)
+
+    def by_level(self) -> Steps:
+        for name in self.levelled:
+            has_last = bool(self.route.clocks) and self.fields[name].values.dtype == pl.String
+            yield from self._each(["distinct", *["last"] * has_last], of=name)
+            for level in _common_levels(self.fields[name], MAX_LEVELS // len(self.levelled)):
+                yield from self._each(["share"], self.middle, where=name, equals=level)
+                for number in self.own if len(self.own) <= MAX_SUMMED_BY_LEVEL else ():
+                    yield from self._each(["sum"], of=number, where=name, equals=level)
+
+    def alike(self) -> Steps:
+        for same in self.shared:
+            yield from self._each(["count"], self.middle, same=same)
+            yield from self._each(["since_last"] * bool(self.route.clocks), same=same)
+            for name in self.own[:MAX_SHARED]:
+                yield from self._each(["mean"], self.windows, of=name, same=same)
+
+    def overall(self) -> Steps:
+        for window in self.windows:
+            yield _step(self.route, "count", overall=True, window=window)
+            for name in self.own:
+                yield _step(self.route, "mean", of=name, overall=True, window=window)
+            for name in self.gappy:
+                yield _step(self.route, "share", where=name, overall=True, window=window)
+
+    def _each(self, statistics: list[str], windows: Sequence[float] = (), **settings: Any) -> Steps:
+        """Yield each statistic over all history, and in each window."""
+        for statistic, window in product(statistics, (None, *windows)):
+            yield _step(self.route, statistic, window=window, **settings)
+
+
+def _is_gappy(values: pl.Series) -> bool:
+    return values.null_count() > 0.05 * len(values)
+
+
+def _adds_up(values: pl.Series) -> bool:
+    """The sum of a number that hardly varies, such as a year, only repeats the count."""
+    numbers = values.drop_nulls().to_numpy()
+    return bool(numbers.std() > _VARIED * abs(numbers.mean()))
 
 
 def _windows(route: Route, survey: Survey) -> list[float]:
@@ -131,7 +187,7 @@ def _fields(related: Related, route: Route) -> dict[str, Field]:
             return False
         n_values = seen.n_unique()
         names_rows = seen.dtype == pl.String or is_named_as_key(field.column)
-        return n_values > 1 and not (names_rows and n_values > 0.9 * len(seen))
+        return n_values > 1 and not (names_rows and n_values > 0.75 * len(seen))
 
     return {name: field for name, field in route.fields.items() if is_telling(field)}
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from woodlot.features.related import compute_together
-from woodlot.features.related_candidates import candidate_steps
+from woodlot.features.related_candidates import candidate_steps, score_steps
 from woodlot.mining.candidate import Candidate
 from woodlot.mining.search import Search, Shortlist
 from woodlot.runtime.operations import lineage
 
 MAX_KEPT = 45
+MAX_SCORES = 3
 N_ROUNDS = 3
 N_SHORTLISTED = 16
 
@@ -34,3 +35,17 @@ def related_features(search: Search) -> Iterator[Shortlist]:
         items = [item for item in items if item not in shortlist.candidates]
         if not (shortlist.candidates and search.budget.left):
             break
+
+
+def related_scores(search: Search) -> Iterator[Shortlist]:
+    """Scores for the many levels of a row's events."""
+    pool, training = search.pool, search.pool.training
+    if training.related is None:
+        return
+    items = []
+    for step in score_steps(training.related):
+        if search.budget.left:
+            name, columns = pool.propose(step), step.fit_with(training.related.keys, training)
+            sources = tuple(step.sources()[columns[0].name])
+            items.append(pool.items.setdefault(name, Candidate(name, columns, sources, step)))
+    yield search.shortlist(items, MAX_SCORES)

@@ -13,7 +13,7 @@ from woodlot.mining import (
     propose_text,
 )
 from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate
-from woodlot.mining.propose_related import related_features
+from woodlot.mining.propose_related import related_features, related_scores
 from woodlot.mining.readability import DISCOUNT
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.search import Proposer, Search, Shortlist
@@ -101,6 +101,7 @@ def left_out_columns(search: Search) -> Iterator[Shortlist]:
 
 PROPOSERS: list[Proposer] = [
     related_features,
+    related_scores,
     prose_scores,
     evident_parts,
     combinations,

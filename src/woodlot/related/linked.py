@@ -31,6 +31,8 @@ class Survey:
 
     match_rate: float
     mean_count: float
+    n_pairs: float
+    """Of a training row and an event that it sees."""
     has_ties: bool
     usual_recency: float
     usual_span: float
@@ -102,6 +104,8 @@ class Related:
                 )
         now = None if time is None else Clock(time, main.rows[time])
         keys = [key for link in links if link.parent is None for key in link.parent_keys]
+        shared = {name for link in links for name in tables[link.table].possible_keys}
+        keys += [name for name in main.possible_keys if name in shared]
         rows = pl.DataFrame({name: main.rows[name] for name in filter(None, [*keys, time])})
         sources = Tables({link.table: tables[link.table].source for link in links})
         related = cls(
@@ -130,14 +134,23 @@ class Related:
         return self.main.height if self.rows is None else len(self.rows)
 
     @property
+    def link_keys(self) -> list[str]:
+        """The main table's columns that a link starts from."""
+        return [key for link in self.links if link.parent is None for key in link.parent_keys]
+
+    @property
+    def keys(self) -> pl.DataFrame:
+        """Those rows of `main`."""
+        return self.main if self.rows is None else self.main[self.rows]
+
+    @property
     def times(self) -> pl.Series | None:
         """Those rows' times."""
-        return self.now and self.with_keys(pl.DataFrame())[self.now.slot].alias("")
+        return self.now and self.keys[self.now.slot].alias("")
 
     def with_keys(self, table: pl.DataFrame) -> pl.DataFrame:
         """Add the key and time columns to a table of the same rows that lacks some of them."""
-        keys = self.main if self.rows is None else self.main[self.rows]
-        return pl.DataFrame(table.to_dict() | keys.to_dict())
+        return pl.DataFrame(table.to_dict() | self.keys.to_dict())
 
     def hiding(self, names: Collection[str]) -> Self:
         """Return the same with more `hidden` columns."""
@@ -197,7 +210,13 @@ class Related:
         if is_timed:
             route.history = replace(route.history, longest_gap=self._longest_gap(route))
         usual = (float(np.nanmedian(one)) if is_timed else 0.0 for one in (recency, span))
-        return Survey(rate, float(counts.mean()), bool(counts.sum() > 1.1 * moments.sum()), *usual)
+        return Survey(
+            rate,
+            float(counts.mean()),
+            counts.mean() * self.main.height,
+            bool(counts.sum() > 1.1 * moments.sum()),
+            *usual,
+        )
 
     def _longest_gap(self, route: Route) -> float:
         """Return twice the longest that the table went without an event, up to the rows' times."""

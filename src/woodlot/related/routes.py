@@ -95,7 +95,7 @@ class Route:
                 fields.setdefault(name, field._replace(slot=value.name, joins=(join,)))
         return fields
 
-    def asking(self, aggregate: Aggregate, *joins: Operation) -> list[Operation]:
+    def asking(self, aggregate: Aggregate, *joins: Operation) -> list[History]:
         """Return the operations that give a row of the main table an aggregate."""
         joins = tuple(dict.fromkeys([*self.history.joins, *joins]))
         return [*self.before, replace(self.history, aggregates=(aggregate,), joins=joins)]

@@ -108,9 +108,7 @@ class History(Operation):
         tables = tables or Tables()
         table = tables[self.table_name]
         if isinstance(table, pl.DataFrame):
-            link = self.table_name, self.keys, self.time
-            index = tables.once(link, lambda: self.index(table, tables))
-            summary = self.summarise(columns, tables, index)
+            summary = self.summarise(columns, tables, self.sorted_events(tables))
         else:
             summary = table.summarise(self, columns, tables)
         self._watch(summary, columns)
@@ -120,6 +118,11 @@ class History(Operation):
     def key_joins(self) -> list[Operation]:
         """Those of `joins` that an event's key and time come from."""
         return needed_for(self.joins, _names(*self.keys, self.time))
+
+    def sorted_events(self, tables: Tables) -> "EventIndex":
+        """Return the index of a table in memory, which is sorted once for each link."""
+        link = self.table_name, self.keys, self.time
+        return tables.once(link, lambda: self.index(tables[self.table_name], tables))
 
     def index(self, events: pl.DataFrame, tables: Tables) -> "EventIndex":
         """Sort the table's rows, or a part of them, by key and time."""

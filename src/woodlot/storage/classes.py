@@ -43,6 +43,7 @@ _CLASSES = {
     "features.recipe": "Recipe",
     "features.related": "RelatedAggregate",
     "features.row_statistics": "RowStatistic",
+    "features.related_score": "RelatedOutcome",
     "features.target_encoding": "GroupOutcome NearbyOutcome",
     "features.text_scores": "EmbeddingOutcome NgramOutcome WordOutcome",
     "models.boosting": "BoostingClassifier BoostingRegressor",
