@@ -282,6 +282,14 @@ class AutoModel(BaseEstimator):
                 totals[name] = totals.get(name, 0.0) + share * feature.importance
         return totals
 
+    def importance_by_table(self) -> dict[str, float]:
+        """Return the importances of the main and the related tables, the largest first."""
+        totals: dict[str, float] = {}
+        for source, share in self.importance_by_column().items():
+            table = self.program_.table_of(source)
+            totals[table] = totals.get(table, 0.0) + share
+        return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
     def with_related(self, related: Any, options: ReadOptions | None = None) -> Self:
         """Return a copy that has read its related tables, for any number of predictions."""
         check_is_fitted(self)

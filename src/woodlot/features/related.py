@@ -97,7 +97,7 @@ class RelatedAggregate(RelatedFeature):
         of = " × ".join(filter(None, (self.of, self.multiplied_by)))
         table = f"{self.table.partition(' by ')[0]} overall" if self.overall else self.table
         parts = [
-            f"{self.table}{' overall' * self.overall}:",
+            f"{table}:",
             _WORDS.get(self.statistic, "").format(of=of, unit=unit),
         ]
         if self.where is not None:

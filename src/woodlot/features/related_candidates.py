@@ -74,7 +74,9 @@ def score_steps(related: Related) -> Iterator[RelatedOutcome]:
         if not route.is_lookup and can_count_levels(related, route):
             events = _Events(related, route)
             is_short = events.survey.mean_count <= _SHORT_HISTORY
-            varied = [n for n in events.levelled if _seen(events.fields[n]).n_unique() > _MANY_LEVELS]
+            varied = [
+                n for n in events.levelled if _seen(events.fields[n]).n_unique() > _MANY_LEVELS
+            ]
             for name in varied[:MAX_SCORED]:
                 yield RelatedOutcome(route.name, name, "sum" if is_short else "mean")
 

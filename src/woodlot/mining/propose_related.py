@@ -1,22 +1,29 @@
-"""Look-ups and aggregates of related tables."""
+"""Look-ups, aggregates and scores of related tables."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from woodlot.features.related import compute_together
 from woodlot.features.related_candidates import candidate_steps, score_steps
 from woodlot.mining.candidate import Candidate
 from woodlot.mining.search import Search, Shortlist
+from woodlot.mining.trial import Z_OF_RELATION, Trial
 from woodlot.runtime.operations import lineage
 
-MAX_KEPT = 45
-MAX_SCORES = 3
-N_ROUNDS = 3
-N_SHORTLISTED = 16
+N_CONTENDERS = 84
+MAX_AT_ONCE = 30
+N_ROUNDS = 2
+N_SHORTLISTED = 6
+MAX_SCORES = 2
+MIN_CONTRIBUTION = 0.0
+# From this rank correlation, two candidates say the same.
+_ALIKE = 0.95
 
 
 def related_features(search: Search) -> Iterator[Shortlist]:
-    """Each round screens the candidates against what the rounds before it left unexplained."""
-    related, pool, trial = search.pool.training.related, search.pool, search.trial
+    """Take the best of many in one trial, and then what explains the residuals that they leave."""
+    related, pool = search.pool.training.related, search.pool
     if related is None:
         return
     steps = {pool.propose(step): step for step in candidate_steps(related)}
@@ -27,14 +34,12 @@ def related_features(search: Search) -> Iterator[Shortlist]:
     # Later proposers build on a look-up as on a column of the main table.
     search.parts += [pool.items[name] for name, step in steps.items() if step.statistic == "value"]
     items = [pool.items[name] for name in steps if not pool.items[name].is_high_cardinality]
-    n_before = len(trial.items)
+    _admit_best(search.trial, items)
     for _ in range(N_ROUNDS):
-        room = MAX_KEPT + n_before - len(trial.items)
-        shortlist = search.shortlist(items, min(N_SHORTLISTED, room))
-        yield shortlist
-        items = [item for item in items if item not in shortlist.candidates]
-        if not (shortlist.candidates and search.budget.left):
-            break
+        if search.budget.left:
+            shortlist = search.shortlist(items, N_SHORTLISTED)
+            items = [item for item in items if item not in shortlist.candidates]
+            yield shortlist
 
 
 def related_scores(search: Search) -> Iterator[Shortlist]:
@@ -49,3 +54,33 @@ def related_scores(search: Search) -> Iterator[Shortlist]:
             sources = tuple(step.sources()[columns[0].name])
             items.append(pool.items.setdefault(name, Candidate(name, columns, sources, step)))
     yield search.shortlist(items, MAX_SCORES)
+
+
+def _admit_best(trial: Trial, items: list[Candidate]) -> None:
+    """Aggregates are noisy views of a few traits, so they help together more than each one shows.
+
+    Those that contribute most on held-out rows are therefore tried as one.
+    """
+    relations = {item: trial.relation(item) for item in items}
+    related = [item for item in items if relations[item] > Z_OF_RELATION]
+    contenders = _unalike(sorted(related, key=lambda item: -relations[item]))
+    if not contenders:
+        return
+    contributions = trial.contributions(contenders)
+    best = sorted(contenders, key=lambda item: -contributions[item])[:MAX_AT_ONCE]
+    trial.accept_together([item for item in best if contributions[item] > MIN_CONTRIBUTION])
+
+
+def _unalike(items: list[Candidate]) -> list[Candidate]:
+    """Take the first candidates that do not repeat an earlier one."""
+    taken: list[Candidate] = []
+    ranks = np.zeros((N_CONTENDERS, len(items[0].values) if items else 0))
+    for item in items:
+        own = item.binned[0].codes - item.binned[0].codes.mean()
+        own /= np.linalg.norm(own) or 1.0
+        if np.abs(ranks @ own).max() < _ALIKE:
+            ranks[len(taken)] = own
+            taken.append(item)
+        if len(taken) == N_CONTENDERS:
+            break
+    return taken

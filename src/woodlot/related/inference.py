@@ -74,6 +74,7 @@ class Linker:
                 break
             for table, links in taken:
                 choices = [self._with_times(link) for link in links]
+                choices = [[*some, *self._of_the_same_moment(some[0])] for some in choices]
                 if not (sure and self._go_together(table, links)):
                     self._doubts[table.name] = [link for some in choices for link in some]
                 else:
@@ -127,18 +128,38 @@ class Linker:
             if (is_sure := self._judge(table, own, parent, other)) is not None
         }
         alike = [pair for pair in judged if _spelling(pair[0]) == _spelling(pair[1])]
-        if len(alike) > 1 and not any(table.is_unique([own]) for own, _ in alike):
-            keys, parent_keys = zip(*alike, strict=True)
-            is_key = table.is_unique(keys) or (parent_name and parent.is_unique(parent_keys))
-            if is_key and _overlap(table, keys, parent, parent_keys) >= _OVERLAP:
-                yield Link(table.name, keys, parent_name, parent_keys), self.time not in parent_keys
-                if self.time not in parent_keys:
+        sure = [pair for pair in alike if judged[pair]]
+        for pairs in [sure, alike] if parent is self.main else [sure]:
+            if link := self._composite(parent, table, pairs):
+                yield link, self.time not in link.parent_keys
+                if self.time not in link.parent_keys:
                     return
         for (own, other), is_sure in judged.items():
             # Between two related tables, a link that is to many on both sides is a detour.
             if parent is self.main or table.is_unique([own]) or parent.is_unique([other]):
                 is_clock = parent is self.main and other == self.time
                 yield Link(table.name, own, parent_name, other), is_sure and not is_clock
+
+    def _composite(self, parent: Table, table: Table, pairs: list[tuple[str, str]]) -> Link | None:
+        """Return the link on several columns, if only together they tell a table's rows apart."""
+        if len(pairs) < 2 or any(table.is_unique([own]) for own, _ in pairs):
+            return None
+        keys, parent_keys = zip(*pairs, strict=True)
+        is_key = table.is_unique(keys) or (
+            parent is not self.main and parent.is_unique(parent_keys)
+        )
+        if not is_key or _overlap(table, keys, parent, parent_keys) < _OVERLAP:
+            return None
+        return Link(table.name, keys, None if parent is self.main else parent.name, parent_keys)
+
+    def _of_the_same_moment(self, link: Link) -> list[Link]:
+        """A table with a row for each key and time of the main one may be a plan, or events."""
+        table, times = self.tables[link.table], [link.time] if link.time else []
+        keys, parent_keys = [*link.keys, *times], [*link.parent_keys, str(self.time)]
+        if link.parent is not None or not times or not table.is_unique(keys):
+            return []
+        is_found = table.find(keys, self.main, parent_keys) >= 0
+        return [Link(link.table, keys, None, parent_keys)] * bool(is_found.mean() >= _CONTAINMENT)
 
     def _judge(self, table: Table, own: str, parent: Table, other: str) -> bool | None:
         """Tell whether two columns surely are one key, or return None if they cannot be."""
@@ -158,7 +179,7 @@ class Linker:
                 # Each table may number its own rows as `id`, unless some table repeats one.
                 others = (one for one in self.tables.values() if own in one.schema)
                 return len(owners) < 2 or any(not one.is_unique([own]) for one in others)
-            return bool(owners) or are_named or (is_text and self._is_some_key(table, own))
+            return bool(owners) or are_named or self._is_some_key(table, own)
         n_keys = min(table.keys([own])[0].height, parent.keys([other])[0].height)
         for side, key, referring in owners:
             is_own_id = is_named_as_key(key) and (len(words(key)) == 1 or _names(key, side.name))
@@ -171,12 +192,13 @@ class Linker:
         return None
 
     def _is_some_key(self, table: Table, name: str) -> bool:
-        """Tell whether a text's values are those by which some table tells its rows apart."""
+        """Tell whether a column's values are those by which some table tells its rows apart."""
         return any(
             other.is_unique([key]) and (other.find([key], table, [name]) >= 0).mean() >= _OVERLAP
             for other in (self.main, *self.tables.values())
             for key in other.possible_keys
-            if other.rows[key].dtype == pl.String and other is not table
+            if other is not table
+            and (other.rows[key].dtype == pl.String or (key == name and _names(key, other.name)))
         )
 
     def _declared_between(self, parent: Table, table: Table) -> list[Link]:

@@ -16,7 +16,7 @@ from woodlot.related.table import Table
 from woodlot.runtime.events import Aggregate, History, Tables, fused, table_needs, ticks_of
 from woodlot.runtime.operations import Operation, run
 from woodlot.runtime.related import naming_table
-from woodlot.tables import ReadOptions, Schema, find_column
+from woodlot.tables import Column, ReadOptions, Schema, find_column
 from woodlot.tables.collection import declared_keys, name_of, named_tables, same_table
 from woodlot.tables.numbering import Codes
 
@@ -97,11 +97,13 @@ class Related:
     def _of(
         cls, main: Table, time: str | None, links: list[Link], tables: dict[str, Table]
     ) -> Self:
-        for link in links if time in main.dates else ():
-            if link.time in tables[link.table].dates:
-                tables[link.table] = tables[link.table].on_clock_of(
-                    link.time, main.schema[str(time)]
-                )
+        clock = None if time is None else main.schema[time]
+        for name, table in tables.items():
+            own = [link for link in links if link.table == name]
+            keys = [key for link in own for key in link.keys]
+            keys += [key for link in links if link.parent == name for key in link.parent_keys]
+            times = [link.time for link in own if link.time]
+            tables[name] = table.in_roles(keys, times, clock)
         now = None if time is None else Clock(time, main.rows[time])
         keys = [key for link in links if link.parent is None for key in link.parent_keys]
         shared = {name for link in links for name in tables[link.table].possible_keys}
@@ -118,7 +120,7 @@ class Related:
         )
         for route in related.routes.values():
             related.surveys[route.name] = related._survey(route)
-            _tell_of(route, related.surveys[route.name], now)
+            _tell_of(route, related.surveys[route.name], clock)
         return related
 
     def take(self, rows: Codes) -> Self:
@@ -267,9 +269,15 @@ def _exact(link: Link, main: Table, tables: Mapping[str, Table]) -> Link:
     return Link(link.table, keys, link.parent, parent_keys, time)
 
 
-def _tell_of(route: Route, survey: Survey, now: Clock | None) -> None:
+def _tell_of(route: Route, survey: Survey, now: Column | None) -> None:
     if not survey.match_rate:
         notify(f"No row finds anything in {route.name!r} {spelled(route.link)}. Check that link.")
+    own = route.table.schema[route.link.time] if route.link.time else None
+    if own and now and own.kind == now.kind == "date" and own.zone and not now.zone:
+        notify(
+            f"The times in {route.name!r} are in the zone {own.zone}, and those of the rows in no "
+            "one zone. They are compared as they stand, so give both on one clock."
+        )
     if route.is_lookup or route.clocks or route.link.time == "":
         return
     if now is not None:

@@ -1,7 +1,7 @@
 """One typed table among several, and what its columns could be to a link."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -9,12 +9,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from woodlot.errors import no_notices
 from woodlot.runtime.events import key_levels
 from woodlot.runtime.long_tables import PartitionedTable, long_partitions
 from woodlot.runtime.related import naming_table
 from woodlot.runtime.related_tables import LongTable
 from woodlot.runtime.slots import Slot
-from woodlot.tables import Column, Schema, nameless
+from woodlot.tables import Column, Schema, nameless, read_source
 from woodlot.tables.collection import NamedTable
 from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import Codes
@@ -29,7 +30,8 @@ class Table:
     name: str
     schema: Schema
     rows: pl.DataFrame
-    given: NamedTable | None = None
+    cells: NamedTable | None = None
+    """The rows as they were typed, to read a column again once its role is known."""
     long: PartitionedTable | None = None
     _keys: dict[tuple[str, ...], tuple[pl.DataFrame, Codes]] = field(default_factory=dict)
 
@@ -38,9 +40,10 @@ class Table:
         """Infer the types of a related table."""
         with naming_table(name):
             if (partitions := long_partitions(given.source)) is None:
-                return cls(name, *Schema.settle(*given), given)
+                cells, schema, rows = read_source(*given)
+                return cls(name, schema, rows, given._replace(source=cells))
             long, sample = PartitionedTable.settle(partitions, given.options)
-            return cls(name, long.schema, sample, given, long)
+            return cls(name, long.schema, sample, None, long)
 
     @property
     def source(self) -> pl.DataFrame | LongTable:
@@ -77,17 +80,22 @@ class Table:
         """Return the position among this table's distinct keys of each of another's, or -1."""
         return KeyIndex(self.keys(names)[0]).find(other.keys(other_names)[0])
 
-    def on_clock_of(self, name: str, clock: Column) -> Self:
-        """Return the table with a date column moved to the time zone of `clock`."""
-        own = self.schema[name]
-        if self.given is None or not (clock.zone and _is_zoned(own) and _is_zoned(clock)):
-            return self
-        if (moved := replace(own, zone=clock.zone, offset=clock.offset)) == own:
-            return self
-        schema = Schema(tuple(moved if one is own else one for one in self.schema))
-        if self.long is not None:
-            return replace(self, schema=schema, long=replace(self.long, schema=schema))
-        return replace(self, schema=schema, rows=schema.conform(*self.given))
+    def in_roles(self, keys: Collection[str], times: Collection[str], clock: Column | None) -> Self:
+        """Read keys as text, whose spellings never merge, and times in the time zone of `clock`."""
+        changed = {}
+        for column in self.schema:
+            if column.name in keys and column.kind == "category":
+                changed[column.name] = replace(column, kind="text", levels=())
+            elif column.name in times and clock is not None and _differ_in_zone(column, clock):
+                changed[column.name] = replace(column, zone=clock.zone, offset=clock.offset)
+        schema, rows = Schema(tuple(changed.get(one.name, one) for one in self.schema)), self.rows
+        if changed and self.cells is not None:
+            with no_notices():
+                rows = pl.DataFrame(
+                    rows.to_dict() | schema.select(changed).conform(*self.cells).to_dict()
+                )
+        long = self.long and replace(self.long, schema=schema)
+        return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={})
 
 
 def key_slots(names: Sequence[str]) -> tuple[Slot, ...]:
@@ -111,5 +119,6 @@ def are_years(column: pl.Series) -> bool:
     return known.dtype == pl.Int64 and len(known) > 0 and known.is_between(1500, 2200).all()
 
 
-def _is_zoned(column: Column) -> bool:
-    return column.offset is not None or column.zone != "UTC"
+def _differ_in_zone(column: Column, clock: Column) -> bool:
+    is_alike = (column.zone, column.offset) == (clock.zone, clock.offset)
+    return column.kind == clock.kind == "date" and bool(clock.zone) and not is_alike

@@ -249,7 +249,19 @@ def stored_values(run: Run) -> Iterator[Finding]:
         yield Finding("The model file holds training data", evidence, advice, place="summary")
 
 
+def related_tables(run: Run) -> Iterator[Finding]:
+    """The related tables that a prediction needs, and how much each matters."""
+    if names := list(run.model.program_.related):
+        shares = run.model.importance_by_table()
+        names.sort(key=lambda name: -shares.get(name, 0.0))
+        own = [phrase("{} {:.0%}", named(name), shares.get(name, 0.0)) for name in names]
+        evidence = phrase("Their shares of the importance: {}.", joined(own, ", "))
+        advice = phrase("Give them again to predict, with {}.", code("--related"))
+        yield Finding("The model reads related tables", evidence, advice, place="summary")
+
+
 CHECKS: list[Check] = [
+    related_tables,
     suspects,
     score,
     exclusions,

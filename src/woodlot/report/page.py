@@ -14,6 +14,7 @@ from woodlot.report import score_cards as score
 from woodlot.report.decision_cards import decisions
 from woodlot.report.forecast_cards import series_plots, steps_ahead
 from woodlot.report.guard import dispensable
+from woodlot.report.links import tables
 from woodlot.report.markup import parts, templates
 from woodlot.report.run import Run
 from woodlot.report.word_cards import words
@@ -36,6 +37,7 @@ SECTIONS: list[tuple[str, str, list[Cards]]] = [
         "What drives it?",
         [model.importances, model.mined, words, model.effects, model.tree],
     ),
+    ("tables", "The related tables", [tables]),
     ("next", "What should I do next?", [score.next_steps]),
     ("columns", "The columns", [model.columns, model.notices]),
     ("reproduce", "Reproduce it", [model.command]),

@@ -51,6 +51,7 @@ class Explanation:
         prediction: A value, or the probability of one class.
         outputs: For each row, what `prediction` is, in words.
         method: How the contributions were found, and whether they are exact or approximate.
+        tables: For each column, the table that it is in.
         words: For each text column that has a score, the words that drove it in each row.
     """
 
@@ -62,6 +63,7 @@ class Explanation:
     is_probability: bool
     method: str
     words: dict[str, list[list[str]]] = field(default_factory=dict)
+    tables: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.prediction)
@@ -75,6 +77,13 @@ class Explanation:
     def table(self) -> pl.DataFrame:
         """The contributions as a table, with a row for each prediction."""
         return pl.DataFrame(dict(zip(self.columns, self.contributions.T, strict=True)))
+
+    @property
+    def by_table(self) -> pl.DataFrame:
+        """The contributions of the main table and of each related one."""
+        tables = np.array(self.tables)
+        sums = {name: self.contributions[:, tables == name].sum(axis=1) for name in self.tables}
+        return pl.DataFrame(sums)
 
     def reasons(self, row: int = 0, top: int | None = None) -> list[Reason]:
         """List a row's contributions, the largest first, with those after `top` summed as one."""
@@ -186,7 +195,7 @@ def explain(
         values[source] = _leading(
             [columns[features[at]].alias(features[at]) for at in own], by_feature[:, own], source
         )
-    shown = list(values)
+    shown, tables = list(values), tuple(map(program.table_of, values))
     contributions = by_feature @ np.array(
         [[one.get(name, 0.0) for name in shown] for one in shares]
     )
@@ -207,6 +216,7 @@ def explain(
         is_probability,
         used,
         words,
+        tables,
     )
 
 

@@ -27,6 +27,7 @@ from woodlot.tables import Column, ReadOptions, Schema, require_column, to_frame
 
 # Threads take blocks of rows through all layers, which also bounds the layers' memory.
 _BLOCK_ROWS = (512, 32_768)
+MAIN_TABLE = "(main table)"
 
 
 @dataclass(frozen=True)
@@ -221,6 +222,12 @@ class Program:
         """The columns that a prediction needs."""
         adjusting = () if self.adjustment is None else self.adjustment.names
         return needs(self.operations, [*self.encoding.names, *adjusting])
+
+    def table_of(self, source: str) -> str:
+        """Name the table that a source column, such as `orders.amount`, is in."""
+        is_own = self.schema is not None and source in self.schema
+        tables = (name for name in self.related if not is_own and source.startswith(f"{name}."))
+        return max(tables, key=len, default=MAIN_TABLE)
 
     def check_loaded(self) -> None:
         """Refuse parts that do not fit together. It starts no thread, so a server may then fork."""

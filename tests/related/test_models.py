@@ -1,0 +1,178 @@
+"""Whole fits on related tables."""
+
+import json
+import pickle
+import warnings
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import psycopg
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+import woodlot as wl
+from woodlot.features import Recipe
+
+
+def test_what_was_planted_is_found_and_rolled_up(shop, model):
+    names = [feature.name for feature in model.miner_.features_]
+    assert "orders: count in the last 90 days" in names
+    assert any("where products.kind is toy" in name for name in names)
+    by_table = model.importance_by_table()
+    assert sum(by_table.values()) == pytest.approx(1)
+    assert min(by_table["orders"], by_table["products"]) > 0.15
+
+    explanation = model.explain(shop.customers[:5], related=shop.related)
+    assert {"orders.*", "products.kind"} <= set(explanation.columns)
+    totals = explanation.base + explanation.by_table.sum_horizontal().to_numpy()
+    assert totals == pytest.approx(model.predict_proba(shop.customers[:5], shop.related)[:, 1])
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 599), st.integers(0, 2**30))
+def test_events_at_or_after_a_rows_time_change_nothing(shop, model, row, seed):
+    rng, one = np.random.default_rng(seed), shop.customers[row]
+    orders, lines, now = shop.related["orders"], shop.related["lines"], one["as_of"].item()
+    past = orders.filter(pl.col("placed_at") < now)
+    future = pl.DataFrame(
+        {
+            "id": np.arange(200) + 10**6,
+            "customer_id": rng.choice([one["customer_id"].item(), 100, 5], 200),
+            "placed_at": [now + timedelta(days=int(days)) for days in rng.integers(0, 3, 200)],
+            "amount": rng.normal(0, 1e6, 200),
+        }
+    )
+    more = pl.DataFrame({"order_id": future["id"], "product_id": rng.integers(0, 5, 200)})
+    changed = {
+        "orders": pl.concat([future, past]).sample(fraction=1, shuffle=True, seed=seed),
+        "lines": pl.concat([more, lines]).sample(fraction=1, shuffle=True, seed=seed),
+    }
+    before = model.predict_proba(shop.customers, shop.related)[row]
+    assert model.predict_proba(one, shop.related | changed)[0] == pytest.approx(before, abs=1e-12)
+
+
+def test_shuffled_labels_score_at_chance(shop):
+    rows = shop.customers.with_columns(pl.col("left").shuffle(1))
+    given = {"related": shop.related, "links": shop.links, "time_column": "as_of"}
+    scored = wl.run(rows, "left", model="forest", folds=2, **given).outer.scored
+    assert roc_auc_score(scored.truth, scored.proba[:, 1]) == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_saved_model_needs_its_tables_and_only_the_columns_in_use(shop, model, tmp_path):
+    wl.save(model, tmp_path / "m.woodlot")
+    needed = model.program_.related
+    lean = {name: shop.related[name].select(schema.names) for name, schema in needed.items()}
+    expected = model.predict_proba(shop.customers, shop.related)
+    program = wl.load_program(tmp_path / "m.woodlot")
+
+    assert program.tables is None
+    for other in (wl.load(tmp_path / "m.woodlot"), pickle.loads(pickle.dumps(model)), program):
+        assert other.predict_proba(shop.customers, related=lean) == pytest.approx(expected)
+    with warnings.catch_warnings(action="error"):
+        served = program.with_related(lean).predict_proba(shop.customers.row(3, named=True))
+    assert served[0] == pytest.approx(expected[3])
+    with pytest.raises(wl.WoodlotError, match="reads the related table"):
+        model.predict(shop.customers)
+    with pytest.raises(wl.WoodlotError, match="related table 'orders', which .* lacks"):
+        model.predict(shop.customers, {name: lean[name] for name in lean if name != "orders"})
+
+
+def test_strange_keys_and_old_events_are_told(shop, model):
+    rows, orders = shop.customers, shop.related["orders"]
+    with pytest.warns(wl.Notice, match="Only 0% of the rows find anything in the table 'orders'"):
+        model.predict(rows.with_columns(pl.col("customer_id") + 10_000), shop.related)
+    old = orders.filter(pl.col("placed_at") < datetime(2024, 5, 1))
+    with pytest.warns(wl.Notice, match="'orders' stop long before the time of 600 rows"):
+        model.predict(rows, shop.related | {"orders": old})
+
+
+def test_the_recipe_holds_the_links_and_gives_the_same_features(shop, model, tmp_path):
+    (path := tmp_path / "recipe.toml").write_text(text := model.recipe_.to_toml(), "utf-8")
+    rows = shop.customers
+    again = wl.FeatureMiner(recipe=path).fit(
+        rows, "left", times=rows["as_of"], related=shop.related
+    )
+
+    assert "format = 2" in text
+    assert "format = 1" in Recipe().to_toml()
+    assert Recipe.read(path).links == shop.links
+    assert again.recipe_.steps_[0].operations_ == model.recipe_.steps_[0].operations_
+    assert again.sources_ == model.miner_.sources_
+    with pytest.raises(wl.WoodlotError, match="line .* reads a related table"):
+        wl.FeatureMiner(recipe=path).fit(rows, "left")
+
+
+def test_the_audit_leaves_out_what_is_known_only_later(shop):
+    rows = shop.customers
+    is_late = rows["as_of"].rank() > 400
+    accounts = rows.select(
+        "customer_id",
+        state=pl.col("left").replace_strict({0: "open", 1: "closed"}),
+        last_seen=pl.col("as_of") + pl.duration(days=pl.col("customer_id") % 9 - 2),
+        joined=pl.col("as_of") - pl.duration(days=pl.col("customer_id") % 50 + 1),
+        app=pl.when(is_late).then(pl.col("customer_id") % 3),
+    )
+    notes = rows.select("customer_id", verdict="left")[np.repeat(np.arange(600), 2)]
+    related = {"accounts": accounts, "notes": notes}
+    links = [wl.Link(name, "customer_id") for name in related]
+
+    miner = wl.FeatureMiner().fit(rows, "left", times=rows["as_of"], related=related, links=links)
+
+    leaks = {one.column for one in miner.audit_.excluded if one.is_leak}
+    assert leaks == {"accounts.state", "accounts.last_seen", "accounts.app", "notes.verdict"}
+    proposed = [name for name in miner.proposed_ if name.startswith(("accounts:", "notes:"))]
+    assert proposed == ["accounts: days since joined", "notes: count"]
+
+
+def test_keys_that_are_no_features_still_link_and_related_columns_can_be_dropped(shop):
+    given = {"related": shop.related, "links": shop.links, "time_column": "as_of", "folds": 1}
+    drop = ["region", "products.kind"]
+    result = wl.run(shop.customers, "left", model="tree", id="customer_id", drop=drop, **given)
+    used = result.model.importance_by_column()
+    assert {"regions.income", "orders.*"} <= set(used)
+    assert not {"customer_id", *drop} & set(used)
+
+
+@pytest.fixture
+def shop_database(shop, postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute("create database shop")
+    url = postgres_url.removesuffix("postgres") + "shop"
+    with psycopg.connect(url) as connection, connection.cursor() as cursor:
+        cursor.execute(
+            'create table people (n int primary key, region text, as_of date, "left" int);'
+            "create table sales (id int primary key, who int references people, at timestamp, "
+            "amount numeric)"
+        )
+        for name, table in (("people", shop.customers), ("sales", shop.related["orders"])):
+            with cursor.copy(f"copy {name} from stdin (format csv, header)") as copy:
+                copy.write(table.write_csv())
+    return url
+
+
+def test_the_commands_work_on_postgresql_and_show_no_password(shop_database, tmp_path, capsys):
+    from woodlot.cli.app import app
+
+    def call(*words):
+        app([*map(str, words), "--related", shop_database], standalone_mode=False)
+        return "".join(capsys.readouterr())
+
+    people, model = f"{shop_database}#people", tmp_path / "model.woodlot"
+    roles = ["--target", "left", "--time-column", "as_of"]
+    quick = ["--model", "forest", "--folds", "1", "--out", tmp_path, "--test", people]
+    shown = [call("fit", people, *roles, *quick), call("inspect", people, *roles)]
+    commands = ("predict", "explain", "features", "evaluate", "check")
+    shown += [call(name, model, people) for name in commands]
+
+    assert Recipe.read(tmp_path / "recipe.toml").links == [wl.Link("sales", "who", None, "n", "at")]
+    assert shown[2].splitlines() == (tmp_path / "predictions.csv").read_text().splitlines()
+    assert "sales: count in the last 90 days" in shown[4]
+    assert "tester:***@" in json.loads((tmp_path / "metrics.json").read_text())["command"]
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Tables and links" in page
+    assert "could not be" not in page
+    written = [path.read_bytes().decode("latin-1") for path in tmp_path.iterdir()]
+    assert not any("s3cret" in text for text in [*shown, *written])
