@@ -78,7 +78,10 @@ def test_dated_events_beside_rows_without_a_time_are_told(shop):
     ("links", "message"),
     [
         ([wl.Link("order", "customer_id")], "Did you mean 'orders'"),
-        ([wl.Link("orders", "customer")], "Related table 'orders'.*'customer'"),
+        (
+            [wl.Link("orders", "customer", None, "customer_id")],
+            "Related table 'orders'.*'customer'",
+        ),
         ([wl.Link("orders", "id")], "The parent of Link"),
         ([wl.Link("lines", "order_id", "orders", "id")], "not reached from the main table"),
         ([wl.Link("orders", "customer_id", time="amount")], "cannot be compared"),

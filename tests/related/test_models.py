@@ -76,7 +76,7 @@ def test_a_saved_model_needs_its_tables_and_only_the_columns_in_use(shop, model,
     assert served[0] == pytest.approx(expected[3])
     with pytest.raises(wl.WoodlotError, match="reads the related table"):
         model.predict(shop.customers)
-    with pytest.raises(wl.WoodlotError, match="related table 'orders', which .* lacks"):
+    with pytest.raises(wl.WoodlotError, match=r"related table 'orders', which .* lacks"):
         model.predict(shop.customers, {name: lean[name] for name in lean if name != "orders"})
 
 
@@ -101,7 +101,7 @@ def test_the_recipe_holds_the_links_and_gives_the_same_features(shop, model, tmp
     assert Recipe.read(path).links == shop.links
     assert again.recipe_.steps_[0].operations_ == model.recipe_.steps_[0].operations_
     assert again.sources_ == model.miner_.sources_
-    with pytest.raises(wl.WoodlotError, match="line .* reads a related table"):
+    with pytest.raises(wl.WoodlotError, match=r"line .* reads a related table"):
         wl.FeatureMiner(recipe=path).fit(rows, "left")
 
 

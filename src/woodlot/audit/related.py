@@ -50,16 +50,18 @@ def audit_related(
 
 def _of_the_future(step: RelatedAggregate, values: pl.Series, related: Related) -> str | None:
     times = related.times
-    if times is None or not related.route(step.table).is_lookup:
+    if times is None:
         return None
     if is_date(values) and is_date(times):
         n_late = (values > times).sum()
         if n_late > MAX_LATE_SHARE * values.count():
             share = n_late / values.count()
             return (
-                f"It is later than the row's time in {share:.0%} of its rows, so the table was "
+                f"It is later than the row's time for {share:.0%} of the rows, so the table was "
                 "filled in afterwards. Check its other columns too."
             )
+    if not related.route(step.table).is_lookup:
+        return None
     [counts] = compute_together([RelatedAggregate(step.table, "count")], related)
     is_matched = counts.to_numpy() > 0
     is_filled = values.is_not_null().to_numpy()[is_matched]

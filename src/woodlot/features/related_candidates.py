@@ -44,7 +44,7 @@ def plain_steps(related: Related) -> Iterator[RelatedAggregate]:
         for name, field in _fields(related, route).items():
             if route.is_lookup:
                 yield _step(route, "value", of=name)
-            elif not is_date(field.values):
+            elif route.clocks or not is_date(field.values):
                 is_text = field.values.dtype == pl.String
                 yield _step(
                     route, "last" if route.clocks else "value" if is_text else "mean", of=name

@@ -91,6 +91,17 @@ class Trial:
         if passed and self._is_better(result):
             self.admit(passed, result)
 
+    def contributions(self, candidates: list[Candidate]) -> dict[Candidate, float]:
+        """Return the share of the held-out loss that each would save, beside all the others."""
+        result = self._judge(self.items + candidates)
+        by_item = _by_item(self.items + candidates, result)
+        return {item: by_item[item].sum() / (result.losses.sum() + 1e-300) for item in candidates}
+
+    def accept_together(self, candidates: list[Candidate]) -> None:
+        """Add all of the candidates if they lower the loss, and else none."""
+        if candidates and self._is_better(result := self._judge(self.items + candidates)):
+            self.admit(candidates, result)
+
     def admit(self, items: list[Candidate], result: ProxyResult | None = None) -> None:
         """Add `items` without a test, and note what they gain."""
         result = result or self._judge(self.items + items)

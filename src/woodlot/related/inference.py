@@ -237,9 +237,10 @@ class Linker:
     def _may_be_late(self, link: Link, name: str) -> bool:
         """Tell whether a date in a table with one row a key may make that row an event."""
         table, parent = self.tables[link.table], self._parent(link)
-        if link.parent is not None:
+        clocks = [one.time for one in self._links if one.table == link.parent and one.time]
+        if not (clocks := [str(self.time)] if link.parent is None else clocks):
             return parent.is_unique(link.parent_keys)
-        times, dates = parent.rows[str(self.time)], table.rows[name]
+        times, dates = parent.rows[clocks[0]], table.rows[name]
         if times.dtype.is_temporal() != dates.dtype.is_temporal():
             return True
         row_of_key = np.append(np.flatnonzero(table.keys(link.keys)[1] >= 0), -1)
