@@ -201,13 +201,14 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         training = replace(
             training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
         )
-        related, self.n_features_in_ = training.related, raw.width
+        related, features, self.n_features_in_ = training.related, raw, raw.width
         keep = self.kept_names(raw, related)
         given = self._given_recipe(raw, training.target)
         if related is not None:
             leaks = audit_related(related, training.target, keep)
             self.audit_ = replace(self.audit_, excluded=[*self.audit_.excluded, *leaks])
-            hidden = {*given.drop, *(one.column for one in self.audit_.excluded)}.difference(keep)
+            unusable = (one.column for one in self.audit_.excluded if not one.minable)
+            hidden = {*given.drop, *unusable}.difference(keep)
             # A key that is no feature, such as the group, is still needed to find a row's events.
             keys = [column for column in related.schema if column.name not in schema]
             hidden.update(column.name for column in keys)
@@ -232,7 +233,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.schema_ = schema.select(name for name in schema.names if name in needed)
         self.related_ = related.schemas(self.recipe_.operations_) if related else {}
         self.proposed_ = [] if findings is None else findings.proposed
-        self._record(raw, table, {} if findings is None else findings.gains)
+        self._record(features, table, {} if findings is None else findings.gains)
         self._remember(raw, table, training)
         self._suspect_features(table, training.target)
         self.encoder_ = None if self.encode is None else mining.fit_encoder(table, self.encode)

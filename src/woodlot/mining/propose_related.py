@@ -16,7 +16,7 @@ MAX_AT_ONCE = 30
 N_ROUNDS = 2
 N_SHORTLISTED = 6
 MAX_SCORES = 2
-MIN_CONTRIBUTION = 0.0
+MIN_CONTRIBUTION = 3e-4
 # From this rank correlation, two candidates say the same.
 _ALIKE = 0.95
 

@@ -136,11 +136,6 @@ class Related:
         return self.main.height if self.rows is None else len(self.rows)
 
     @property
-    def link_keys(self) -> list[str]:
-        """The main table's columns that a link starts from."""
-        return [key for link in self.links if link.parent is None for key in link.parent_keys]
-
-    @property
     def keys(self) -> pl.DataFrame:
         """Those rows of `main`."""
         return self.main if self.rows is None else self.main[self.rows]
