@@ -20,6 +20,7 @@ from woodlot.features import Recipe
 def test_what_was_planted_is_found_and_rolled_up(shop, model):
     names = [feature.name for feature in model.miner_.features_]
     assert "orders: count in the last 90 days" in names
+    assert model.audit_.n_duplicates == 0
     assert any("where products.kind is toy" in name for name in names)
     by_table = model.importance_by_table()
     assert sum(by_table.values()) == pytest.approx(1)
@@ -125,6 +126,11 @@ def test_the_audit_leaves_out_what_is_known_only_later(shop):
     assert leaks == {"accounts.state", "accounts.last_seen", "accounts.app", "notes.verdict"}
     proposed = [name for name in miner.proposed_ if name.startswith(("accounts:", "notes:"))]
     assert proposed == ["accounts: days since joined", "notes: count"]
+
+
+def test_tables_that_go_unused_are_told(shop):
+    with pytest.warns(wl.Notice, match="uses no related table"):
+        wl.FeatureMiner(mine=False).fit(shop.customers, "left", related=shop.related)
 
 
 def test_keys_that_are_no_features_still_link_and_related_columns_can_be_dropped(shop):

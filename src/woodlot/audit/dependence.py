@@ -110,6 +110,8 @@ def find_dependence(dataset: Dataset) -> Dependence | None:
         return None
     outcomes = outcomes_of(dataset.target)
     proposals = _proposals(table, dataset.target, outcomes) if dataset.groups is None else []
+    # Rows that look alike may differ in their related events.
+    proposals = [one for one in proposals if one.kind != "copies" or dataset.related is None]
     lines = list(timelines(table))[:_MAX_TRIED] if dataset.times is None else []
     found = [
         *_confirmed(table, outcomes, proposals),

@@ -1,13 +1,15 @@
 """The audit of related tables: look-ups from the future, and columns that give the target away."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from woodlot.audit.checks import JUDGED_ROWS, Exclusion, audit
+from woodlot.audit.checks import JUDGED_ROWS, Audit, Exclusion, audit
 from woodlot.data.tabulation import sample_rows
 from woodlot.data.target import Target
+from woodlot.features.base import without
 from woodlot.features.related import RelatedAggregate, compute_together, field_of
 from woodlot.features.related_candidates import plain_steps
 from woodlot.related.inference import MAX_LATE_SHARE
@@ -19,9 +21,25 @@ _FILLED_LATER = 0.9
 _MIN_ROWS = 50
 
 
-def audit_related(
-    related: Related, target: Target | None, keep: Collection[str]
-) -> list[Exclusion]:
+def with_related_findings(
+    found: Audit,
+    table: pl.DataFrame,
+    related: Related,
+    target: Target | None,
+    keep: Collection[str],
+) -> Audit:
+    """Extend the audit of the main `table`. Its rows are no duplicates if their keys differ."""
+    ids = [one.column for one in found.excluded if one.minable]
+    columns = [
+        *related.with_keys(without(table, ids)),
+        *([pl.Series(target.values)] if target else []),
+    ]
+    n_distinct = pl.DataFrame({str(at): one for at, one in enumerate(columns)}).n_unique()
+    excluded = [*found.excluded, *_exclusions(related, target, keep)]
+    return replace(found, excluded=excluded, n_duplicates=table.height - n_distinct)
+
+
+def _exclusions(related: Related, target: Target | None, keep: Collection[str]) -> list[Exclusion]:
     """Find the columns, as `table.column`, that no feature should read."""
     rows = sample_rows(related.n_rows, JUDGED_ROWS // 5)
     related, steps = related.take(rows), list(plain_steps(related))

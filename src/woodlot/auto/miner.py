@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from woodlot import mining
 from woodlot.audit.checks import Audit, audit, find_suspects
-from woodlot.audit.related import audit_related
+from woodlot.audit.related import with_related_findings
 from woodlot.auto.linking import link_tables
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
@@ -205,8 +205,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         keep = self.kept_names(raw, related)
         given = self._given_recipe(raw, training.target)
         if related is not None:
-            leaks = audit_related(related, training.target, keep)
-            self.audit_ = replace(self.audit_, excluded=[*self.audit_.excluded, *leaks])
+            self.audit_ = with_related_findings(self.audit_, raw, related, training.target, keep)
             unusable = (one.column for one in self.audit_.excluded if not one.minable)
             hidden = {*given.drop, *unusable}.difference(keep)
             # A key that is no feature, such as the group, is still needed to find a row's events.
@@ -232,6 +231,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         needed = {*self.recipe_.inputs_, *self.sources_}
         self.schema_ = schema.select(name for name in schema.names if name in needed)
         self.related_ = related.schemas(self.recipe_.operations_) if related else {}
+        if related and not self.related_:
+            notify("The model uses no related table, since the search was off or found no use.")
         self.proposed_ = [] if findings is None else findings.proposed
         self._record(features, table, {} if findings is None else findings.gains)
         self._remember(raw, table, training)

@@ -64,7 +64,9 @@ def describe(
         if not is_common(value, seen):
             [value] = [RARE] if seen.dtype == pl.String else generalised([value], seen)
         shown = [_spelled(column, row, values.name, value) for column in cells]
-        examples.append((", ".join(shown + ["..."] * (len(sources) > len(cells))), value))
+        examples.append(
+            (", ".join(shown + ["..."] * (len(sources) > len(cells))) if shown else "a row", value)
+        )
     return MinedFeature(values.name, sources, examples, values.count() / len(values), gain, mined)
 
 

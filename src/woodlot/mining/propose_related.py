@@ -12,6 +12,7 @@ from woodlot.mining.trial import Z_OF_RELATION, Trial
 from woodlot.runtime.operations import lineage
 
 N_CONTENDERS = 84
+N_SEEDED = 5
 MAX_AT_ONCE = 30
 N_ROUNDS = 2
 N_SHORTLISTED = 6
@@ -67,8 +68,10 @@ def _admit_best(trial: Trial, items: list[Candidate]) -> None:
     if not contenders:
         return
     contributions = trial.contributions(contenders)
-    best = sorted(contenders, key=lambda item: -contributions[item])[:MAX_AT_ONCE]
-    trial.accept_together([item for item in best if contributions[item] > MIN_CONTRIBUTION])
+    # A true cause is the one that a small fold overfits, so the most related need not contribute.
+    others = [item for item in contenders[N_SEEDED:] if contributions[item] > MIN_CONTRIBUTION]
+    others.sort(key=lambda item: -contributions[item])
+    trial.accept_together([*contenders[:N_SEEDED], *others][:MAX_AT_ONCE])
 
 
 def _unalike(items: list[Candidate]) -> list[Candidate]:

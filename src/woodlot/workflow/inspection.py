@@ -1,14 +1,14 @@
 """A look at a file before any training: its columns and what the audit makes of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from woodlot.audit.checks import Audit, audit
 from woodlot.audit.profile import ColumnProfile, profile
-from woodlot.audit.related import audit_related
+from woodlot.audit.related import with_related_findings
 from woodlot.data.target import Target, TaskChoice
 from woodlot.errors import counted
 from woodlot.features.base import as_names
@@ -83,5 +83,5 @@ def inspect(
         return Inspection(table.height, aim, columns, found)
     time = time_column and find_column(table.columns, time_column)
     linked = Related.read(Table("", schema, table), time, related, links, options, [source])
-    found = replace(found, excluded=[*found.excluded, *audit_related(linked, aim, keep)])
+    found = with_related_findings(found, table, linked, aim, keep)
     return Inspection(table.height, aim, columns, found, linked.sentences())

@@ -22,7 +22,6 @@ from woodlot.errors import NoUsableColumn, no_notices, notify
 from woodlot.evaluation.intervals import Replicates, Score
 from woodlot.evaluation.metrics import METRICS, Scored, constant_scored
 from woodlot.evaluation.outer_score import BothWays, Figures, OuterScore
-from woodlot.features.base import without
 from woodlot.parallel import active_client, map_jobs, one_blas_thread, thread_count
 from woodlot.workflow.splits import Plan, Split
 
@@ -238,5 +237,5 @@ def _judge(model: AutoModel, train: Dataset, test: pl.DataFrame) -> _Outcome:
         outputs = model.program_.with_related(train.tables).run(test, model.n_jobs)
     predicted = model.scored(outputs, unlearned.predicted, None).predicted
     excluded = [each.column for each in model.audit_.excluded]
-    twins = has_twin(without(train.table, excluded), test)
+    twins = has_twin(train.without(excluded).inputs, test)
     return _Outcome(outputs, predicted, unlearned.constants, twins)
