@@ -87,7 +87,7 @@ def test_events_beyond_a_look_up_follow_the_latest_key_and_alike_events_the_rows
     main = pl.DataFrame({"driver": [1, 1], "track": ["a", "b"], "now": [3, 9]})
     races = {
         "driver": [1, 1, 1],
-        "team": ["x", "y", "z"],
+        "team": ["x", "y", "x"],
         "track": ["b", "a", "a"],
         "at": [1, 4, 9],
     }
