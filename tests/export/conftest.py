@@ -15,6 +15,7 @@ import woodlot as wl
 
 TYPES = {
     pl.Int64: "BIGINT",
+    pl.Int32: "INTEGER",
     pl.Float64: "FLOAT8",
     pl.Float32: "REAL",
     pl.Boolean: "BOOLEAN",

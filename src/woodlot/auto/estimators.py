@@ -38,6 +38,7 @@ from woodlot.display import html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Cost, Metric, Scored, checked_cost, get_metric
+from woodlot.export.portable import Portable
 from woodlot.features.text_scores import NgramOutcome
 from woodlot.forecast.planning import Names, planned
 from woodlot.models.matrix import require_positions
@@ -69,6 +70,7 @@ class AutoModel(BaseEstimator):
         decimal: "." or ",", for numbers such as 1,234 that could be either.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03 that could be either.
         text_model: A pretrained sentence model for free text, by its hub name or folder.
+        portable: "sql" or "onnx" keeps to what exports compactly and holds no training rows.
         effort: "high" gives the blend more folds and more members.
         extra_members: Named scikit-learn estimators that join the blend. Such a model can be
             pickled, but not saved.
@@ -111,6 +113,7 @@ class AutoModel(BaseEstimator):
         decimal: str | None = None,
         date_order: str | None = None,
         text_model: str | PathLike[str] | None = None,
+        portable: Portable | None = None,
         effort: Effort = "normal",
         extra_members: Mapping[str, Any] | None = None,
     ) -> None:
@@ -126,6 +129,7 @@ class AutoModel(BaseEstimator):
         self.decimal = decimal
         self.date_order = date_order
         self.text_model = text_model
+        self.portable = portable
         self.effort = effort
         self.extra_members = extra_members
 
@@ -183,6 +187,7 @@ class AutoModel(BaseEstimator):
             decimal=self.decimal,
             date_order=self.date_order,
             text_model=self.text_model,
+            portable=self.portable,
         )
         learned: Learned
         settings = self._blend_settings
@@ -241,7 +246,7 @@ class AutoModel(BaseEstimator):
 
     @property
     def _blend_settings(self) -> BlendSettings:
-        return BlendSettings(self.model, self.effort, self.extra_members)
+        return BlendSettings(self.model, self.effort, self.extra_members, self.portable)
 
     @property
     def blend_(self) -> Blend:
@@ -391,6 +396,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         decimal: str | None = None,
         date_order: str | None = None,
         text_model: str | PathLike[str] | None = None,
+        portable: Portable | None = None,
         effort: Effort = "normal",
         extra_members: Mapping[str, Any] | None = None,
     ) -> None:
@@ -407,6 +413,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
             decimal=decimal,
             date_order=date_order,
             text_model=text_model,
+            portable=portable,
             effort=effort,
             extra_members=extra_members,
         )

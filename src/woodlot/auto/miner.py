@@ -16,11 +16,13 @@ from woodlot import mining
 from woodlot.audit.checks import Audit, audit, find_suspects
 from woodlot.audit.related import with_related_findings
 from woodlot.auto.linking import link_tables
+from woodlot.auto.portable import make_portable
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
 from woodlot.data.target import Target, TaskChoice
 from woodlot.display import html_summary
 from woodlot.errors import NoUsableColumn, WoodlotError, notify
+from woodlot.export.portable import Portable, check_portable
 from woodlot.features.base import as_names, require_choice, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
@@ -78,6 +80,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         As in `ReadOptions`, for numbers and dates that could be read in two ways.
     text_model : name on the Hugging Face hub, or folder
         A pretrained sentence model for free text, which is downloaded if need be.
+    portable : "sql", "onnx" or None
+        Keep to features that can be exported in that form, and that copy no training rows.
 
     Attributes
     ----------
@@ -116,6 +120,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         decimal: str | None = None,
         date_order: str | None = None,
         text_model: str | PathLike[str] | None = None,
+        portable: Portable | None = None,
     ) -> None:
         self.task = task
         self.mine = mine
@@ -128,6 +133,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.decimal = decimal
         self.date_order = date_order
         self.text_model = text_model
+        self.portable = portable
 
     def fit(
         self,
@@ -196,6 +202,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self, schema: Schema, raw: pl.DataFrame, training: Training, y: Any, budget: Budget
     ) -> pl.DataFrame:
         budget = budget.share(_SEARCH_SHARE)
+        check_portable(self.portable, training.related is not None, self.text_model is not None)
         text_model = None if self.text_model is None else TextModel.find(self.text_model, True)
         seed = int(check_random_state(self.random_state).randint(2**31))
         training = replace(
@@ -220,11 +227,14 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if training.target is not None and (self.mine or given.steps):
             ids = [item.column for item in self.audit_.excluded if item.minable]
             findings = mining.find_features(
-                given, raw, training, ids, keep, self.mine, budget, text_model
+                given, raw, training, ids, keep, self.mine, budget, text_model, self.portable
             )
 
         self.recipe_ = given if findings is None else findings.recipe
         table = self.recipe_.fit_with(raw, training, y)
+        if self.portable is not None:
+            searched = self.recipe_.mined if given.origin is None else ()
+            make_portable(self.recipe_, table, self.portable, searched)
         self.sources_ = {name: tuple(sources) for name, sources in self.recipe_.sources_.items()}
         self._require_columns()
         table = self._finished(table.to_dict())

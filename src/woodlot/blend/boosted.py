@@ -1,6 +1,7 @@
 """Gradient-boosted trees as a learner of the blend."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ _ROUNDS_A_CHECK = 10
 _MIN_IMPROVEMENT = 2e-4
 # All the rows bear somewhat more rounds than a fold's do.
 _REFIT_ROUNDS = 1.2
+_MAX_RATE_TO_DOUBLE = 0.15
 
 
 def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identity") -> OutOfFold:
@@ -40,6 +42,13 @@ def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identit
     refits = problem.forward and not problem.more_rows
     n_rounds, held_out = job.boost(runs, _MAX_ROUNDS, refits)
     ensembles = [booster.ensemble(n_rounds) for booster, _ in runs]
+    if problem.max_nodes is not None:
+        sizes = [len(ensemble.nodes) for ensemble in ensembles]
+        is_cut_short = 1.2 * _REFIT_ROUNDS * sizes[0] > problem.max_nodes
+        if is_cut_short and settings.learning_rate <= _MAX_RATE_TO_DOUBLE and problem.budget.left:
+            faster = replace(settings, learning_rate=2 * settings.learning_rate)
+            return try_boosting(problem, faster, link)
+        refits |= problem.is_small and sum(sizes) > problem.max_nodes
     if refits:
         booster = job.booster(codes, rows, slice(None), len(problem.folds))
         booster.advance(round(_REFIT_ROUNDS * n_rounds), problem.n_jobs)
@@ -118,7 +127,14 @@ class _Job:
                 break
             if problem.budget.left < to_refit + 2 * spent * step / n_rounds:
                 break
+            if self._is_full(runs[0][0].ensemble, n_rounds):
+                break
         return best_rounds, best
+
+    def _is_full(self, ensemble: Callable[[int], Ensemble], n_rounds: int) -> bool:
+        """Tell whether a refit of a tenth more rounds would have too many nodes."""
+        most = self.problem.max_nodes
+        return most is not None and 1.1 * _REFIT_ROUNDS * len(ensemble(n_rounds).nodes) > most
 
     def boost_further(self, ensemble: Ensemble, held_out: Floats) -> tuple[Ensemble, Floats]:
         """Go on boosting on each further part of a large table, for as long as that helps."""
@@ -141,6 +157,9 @@ class _Job:
             n_rounds, improved = self.boost(runs, max(_MAX_ROUNDS // len(problem.more_rows), 1))
             if problem.loss(improved) >= problem.loss(held_out):
                 break
-            ensemble, held_out = Ensemble.merge([ensemble, booster.ensemble(n_rounds)]), improved
+            longer = Ensemble.merge([ensemble, booster.ensemble(n_rounds)])
+            if len(longer.nodes) > (problem.max_nodes or np.inf):
+                break
+            ensemble, held_out = longer, improved
             part_seconds = time.monotonic() - started
         return ensemble, held_out

@@ -15,6 +15,7 @@ from woodlot.blend.linear import try_linear
 from woodlot.blend.network import NetworkSettings, try_network
 from woodlot.blend.problem import OutOfFold, Problem
 from woodlot.errors import WoodlotError
+from woodlot.export.portable import MAX_NODES, Portable
 from woodlot.runtime.layers import LinkName
 from woodlot.trees.boosting.booster import Settings
 from woodlot.trees.routing import MAX_LEAVES
@@ -36,6 +37,8 @@ class Learner:
     suits: Callable[[Problem], bool] = lambda problem: True
     is_extra: bool = False
     """Whether the user gave it."""
+    kind: Literal["booster", "linear", "other"] = "other"
+    """A portable model has no others: they hold training rows, or are slow in a database."""
 
 
 class Lineup(NamedTuple):
@@ -52,6 +55,7 @@ class BlendSettings:
     model: ModelChoice = "auto"
     effort: Effort = "normal"
     extra_members: Mapping[str, Any] | None = None
+    portable: Portable | None = None
 
     def check(self, has_classes: bool) -> None:
         """Refuse settings that do not exist, or do not go together."""
@@ -62,6 +66,11 @@ class BlendSettings:
         if self.model != "auto" and (self.effort == "high" or self.extra_members):
             raise WoodlotError(
                 f"High effort and extra members are for the blend, and not a lone {self.model}."
+            )
+        if self.portable and (self.model == "forest" or self.extra_members):
+            raise WoodlotError(
+                "A portable model has neither a forest nor extra members. A forest can be "
+                "exported as it is: leave out portable."
             )
         if self.extra_members is not None:
             taken = ["blend", *(one.name for one in (*BLEND_LEARNERS, *HIGH_EFFORT_LEARNERS))]
@@ -80,7 +89,19 @@ class BlendSettings:
             for name, estimator in (self.extra_members or {}).items()
         ]
         kinds = [*BLEND_LEARNERS, *extra], HIGH_EFFORT_LEARNERS if self.effort == "high" else []
-        return Lineup(*([one for one in learners if one.suits(problem)] for learners in kinds))
+        lineup = Lineup(*([one for one in learners if one.suits(problem)] for learners in kinds))
+        return lineup if self.portable is None else _compact(lineup, MAX_NODES[self.portable])
+
+
+def _compact(lineup: Lineup, max_nodes: int) -> Lineup:
+    """Keep the linear members and the boosters, which share `max_nodes`."""
+    n_boosters = sum(one.kind == "booster" for learners in lineup for one in learners)
+
+    def limited(learner: Learner) -> Learner:
+        share = max_nodes // max(n_boosters, 1)
+        return replace(learner, fit=lambda problem: learner.fit(replace(problem, max_nodes=share)))
+
+    return Lineup(*([limited(one) for one in kind if one.kind != "other"] for kind in lineup))
 
 
 def _n_trees(problem: Problem) -> int:
@@ -165,7 +186,9 @@ def _boosting(
     def fit(problem: Problem) -> OutOfFold:
         return try_boosting(problem, replace(settings(problem), **changes), link)
 
-    return Learner(name, fit, 0.5, lambda problem: _boosts(problem) and suits(problem))
+    return Learner(
+        name, fit, 0.5, lambda problem: _boosts(problem) and suits(problem), kind="booster"
+    )
 
 
 def _process(name: str, most_rows: int, **settings: Any) -> Learner:
@@ -191,8 +214,14 @@ BLEND_LEARNERS = [
         lambda p: not (p.is_small and _boosts(p)),
     ),
     _boosting("boosted trees", _greedy),
-    Learner("linear", lambda p: try_linear(p, _log_target_suits(p)), 0.5),
-    Learner("linear with trend", lambda p: try_linear(p, trend=True), 0.5, lambda p: p.forward),
+    Learner("linear", lambda p: try_linear(p, _log_target_suits(p)), 0.5, kind="linear"),
+    Learner(
+        "linear with trend",
+        lambda p: try_linear(p, trend=True),
+        0.5,
+        lambda p: p.forward,
+        kind="linear",
+    ),
     _boosting("boosted extra trees", _random, lambda p: p.is_small),
     _boosting("boosted log trees", _plain, _log_link_suits, "log"),
     _process("Gaussian process", 50_000),

@@ -65,6 +65,8 @@ class Problem:
     """The earlier learners' blended held-out predictions, which a further one has to improve."""
     importances: Floats | None = None
     """How much each column matters to the first learner that measured it."""
+    max_nodes: int | None = None
+    """Of a booster in a portable model."""
     seed: int = 0
     n_jobs: int | None = None
     budget: Budget = field(default_factory=Budget)

@@ -7,6 +7,9 @@ from typing import Any
 from woodlot.export.lowering import Unsupported
 from woodlot.runtime import sql
 
+FLOAT_PATTERN = r"[-+]?(?:[0-9]{1,99}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
+"""The texts that are cast to a number. Longer ones might overflow, which is an error elsewhere."""
+
 _PRECEDENCE = {"OR": 1, "AND": 2, "IS": 4, "LIKE": 5, "ILIKE": 5, "BETWEEN": 6, "IN": 6}
 _PRECEDENCE |= dict.fromkeys(["=", "==", "<>", "!=", "<", "<=", ">", ">="], 6)
 _PRECEDENCE |= {"+": 7, "-": 7, "*": 8, "/": 8, "%": 8, "||": 8}

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from woodlot.budget import Budget, Cost
 from woodlot.errors import no_notices
+from woodlot.export.portable import Portable
 from woodlot.features.base import read, without
 from woodlot.features.origin import Origin
 from woodlot.features.recipe import Recipe, named_columns
@@ -49,6 +50,7 @@ def find_features(
     mine: bool,
     budget: Budget,
     text_model: TextModel | None = None,
+    portable: Portable | None = None,
 ) -> Mined:
     """Extend a recipe by a search or, if it came from one, test its features again.
 
@@ -62,7 +64,9 @@ def find_features(
     with no_notices():
         table = fitted.fit_with(raw[rows], training, training.required_target().values)
     usable = without(table, [name for name in given.drop if name not in ids])
-    pool = Pool([typed(column) for column in usable], training, [*raw.columns, *table.columns])
+    pool = Pool(
+        [typed(column) for column in usable], training, [*raw.columns, *table.columns], portable
+    )
     if choose_again:
         return _choose_again(given, fitted, pool)
 

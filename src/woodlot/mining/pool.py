@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from woodlot.export.lowering import Unsupported
+from woodlot.export.portable import Portable, portable_form
 from woodlot.features.groups import CrossFitted
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
@@ -15,8 +17,14 @@ from woodlot.mining.readability import difficulty, short_name
 class Pool:
     """Computes candidates on the search's rows, and remembers how each was made."""
 
-    def __init__(self, columns: list[pl.Series], training: Training, taken: Iterable[str]) -> None:
-        self.training = training
+    def __init__(
+        self,
+        columns: list[pl.Series],
+        training: Training,
+        taken: Iterable[str],
+        portable: Portable | None = None,
+    ) -> None:
+        self.training, self.portable = training, portable
         self.items = {
             column.name: Candidate(column.name, [column], (column.name,)) for column in columns
         }
@@ -65,8 +73,18 @@ class Pool:
         return self.items[name]
 
     def add_all(self, steps: Iterable[MinedStep]) -> list[Candidate]:
-        """Compute steps, and return those that vary."""
-        return list(filter(_varies, dict.fromkeys(map(self.add, steps))))
+        """Compute steps, and return those that vary and that the model may hold."""
+        items = dict.fromkeys(map(self.add, steps))
+        return [item for item in items if _varies(item) and self._is_allowed(item)]
+
+    def _is_allowed(self, item: Candidate) -> bool:
+        if self.portable is None or item.step is None:
+            return True
+        try:
+            portable_form(item.step.operations_, self.inputs_of(item.step), self.portable)
+        except Unsupported:
+            return False
+        return True
 
     def with_helpers(self, items: Iterable[Candidate]) -> list[Candidate]:
         """Return the candidates among `items` and those that they read, each after its inputs."""

@@ -15,6 +15,7 @@ from woodlot.budget import Budget, check_time_limit
 from woodlot.data.forecast_plan import Horizon
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
+from woodlot.export.portable import Portable
 from woodlot.features.base import as_names
 from woodlot.forecast.panel import Panel
 from woodlot.related.links import Link
@@ -66,6 +67,7 @@ def run(
     mine: bool = True,
     recipe: Any = None,
     text_model: str | PathLike[str] | None = None,
+    portable: Portable | None = None,
     effort: Effort = "normal",
     extra_members: Mapping[str, Any] | None = None,
     folds: int | None = None,
@@ -116,6 +118,7 @@ def run(
             n_jobs=n_jobs,
             random_state=seed,
             text_model=text_model,
+            portable=portable,
             effort=effort,
             extra_members=extra_members,
         )

@@ -96,6 +96,12 @@ def fit(
         Literal["normal", "high"],
         Option(case_sensitive=False, metavar="LEVEL", help="normal, or high for a larger blend."),
     ] = "normal",
+    portable: Annotated[
+        Literal["sql", "onnx"] | None,
+        Option(
+            case_sensitive=False, metavar="FORM", help="sql or onnx: keep to what exports well."
+        ),
+    ] = None,
     folds: Annotated[
         int | None, text_option("N", "Folds to score on; 1 holds out, 0 skips.")
     ] = None,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.export.expressions import Term, parse_expression
+from woodlot.export.expressions import FLOAT_PATTERN, Term, parse_expression
 from woodlot.export.lowering import Unsupported
 from woodlot.export.onnx.graph import Graph, Tensor
 
@@ -35,6 +35,8 @@ def _value(term: Term, columns: Sequence[Tensor]) -> _Number:
     if name == "constant" and isinstance(parts[0], float | None | int):
         constant = columns[0].is_missing().where(*[np.nan if parts[0] is None else parts[0]] * 2)
         return _Number(constant, constant.is_missing())
+    if name == "CAST" and parts[0].name == "column" and parts[1].parts[0] in ("DOUBLE", "FLOAT"):
+        return _parsed(columns[parts[0].parts[0]])
     if name not in _STRICT and name not in _LENIENT:
         what = "text or a date" if name in ("column", "constant") else name
         raise Unsupported(f"its expression has {what}")
@@ -43,6 +45,15 @@ def _value(term: Term, columns: Sequence[Tensor]) -> _Number:
         return _LENIENT[name](*numbers)
     values, nulls = zip(*numbers, strict=True)
     return _Number(_STRICT[name](*values).cast(), reduce(operator.or_, nulls))
+
+
+def _parsed(column: Tensor) -> _Number:
+    if column.kind == "text":
+        is_number = column.op("RegexFullMatch", pattern=FLOAT_PATTERN)
+        column = is_number.where(is_number.where(column, "0").cast())
+    elif column.kind == "date":
+        raise Unsupported("its expression has a date")
+    return _Number(column, column.is_missing())
 
 
 def _equal(left: Tensor, right: Tensor) -> Tensor:

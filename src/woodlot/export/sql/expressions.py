@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from woodlot.export.expressions import Term, parse_expression
+from woodlot.export.expressions import FLOAT_PATTERN, Term, parse_expression
 from woodlot.export.lowering import Unsupported
 from woodlot.export.sql import text
 from woodlot.export.sql.reading import NUMERIC, finite, in_units, read_as
@@ -220,10 +220,8 @@ def _cast(self: _Translator, term: Term, target: Term) -> Value:
     if name in ("DATE", "TIMESTAMP"):
         return script.let(f"CAST(CAST({self.cast(value, 'date')} AS {name}) AS TIMESTAMP)", "date")
     if value.kind == "text":
-        fraction = r"(?:[0-9]{1,99}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
-        is_number = text.contains(
-            script, value, f"^[-+]?{'[0-9]{1,99}' if name in _TYPES else fraction}$"
-        )
+        pattern = "[-+]?[0-9]{1,99}" if name in _TYPES else FLOAT_PATTERN
+        is_number = text.contains(script, value, f"^{pattern}$")
         value = script.let(f"CASE WHEN {is_number} THEN CAST({value} AS DOUBLE PRECISION) END")
     number = self.cast(value, "number")
     if name not in _TYPES:

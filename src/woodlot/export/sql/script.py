@@ -182,8 +182,8 @@ class Script:
                 type(column.dtype), "DOUBLE PRECISION"
             )
         joined = cells.fill_null("-").str.join(" ").item()
-        items = f"string_to_array('{joined}', ' ')" if len(column) else self.array([], "texts")
-        return f"CAST(NULLIF(unnest({items}), '-') AS {kind})"
+        texts = f"string_to_array('{joined}', ' ')" if len(column) else self.array([], "texts")
+        return f"CAST(NULLIF(unnest({texts}), '-') AS {kind})"
 
     # What each database spells in its own way.
 
@@ -318,9 +318,9 @@ def without_nul(text: str) -> str:
     return text
 
 
-def resolved(sql: str, prefix: str = "v") -> str:
+def resolved(sql: str) -> str:
     """Replace each mention of a value by its name."""
-    return _MENTION.sub(rf"{prefix}\1", sql)
+    return _MENTION.sub(r"v\1", sql)
 
 
 def total(terms: Sequence[str]) -> str:

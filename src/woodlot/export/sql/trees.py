@@ -1,5 +1,7 @@
 """Trees in SQL: small ensembles as nested CASE, and large ones as a table of nodes."""
 
+from collections import defaultdict
+
 import numpy as np
 import polars as pl
 
@@ -60,12 +62,20 @@ def _test(script: Script, tree: Tree, node: int, cell: Value, goes_right: bool) 
     codes = tree.left_levels[node].tolist()
     if len(codes) == 1:
         return f"{cell} {'<>' if goes_right else '='} {script.constant(codes[0])}"
-    # DuckDB would turn each long IN list into a join.
-    code = script.let(f"CAST({cell} AS INTEGER)", "integer")
-    if cell.n_levels > _MASK_LEVELS:
-        return "NOT " * goes_right + script.is_among(code, f"ARRAY{codes}")
-    bit = script.let(f"CAST(1 AS BIGINT) << CAST({code} AS INTEGER)", "integer")
-    return f"({bit} & {sum(1 << one for one in codes)}) {'=' if goes_right else '<>'} 0"
+    # DuckDB takes a time that is quadratic in the number of lists, and makes a long IN a join.
+    masks: dict[int, int] = defaultdict(int)
+    for code in codes:
+        masks[code // _MASK_LEVELS] |= 1 << code % _MASK_LEVELS
+    hits = (f"({_bit(script, cell, word)} & {mask})" for word, mask in (masks or {0: 0}).items())
+    return f"({' | '.join(hits)}) {'=' if goes_right else '<>'} 0"
+
+
+def _bit(script: Script, cell: Value, word: int) -> Value:
+    """Return a code's bit if it lies in this word of a long mask, or else 0."""
+    place = script.let(f"CAST({cell} - {word * _MASK_LEVELS} AS INTEGER)", "integer")
+    bit = f"CAST(1 AS BIGINT) << CAST({place} AS INTEGER)"
+    is_within = f"{place} BETWEEN 0 AND {_MASK_LEVELS - 1}"
+    return script.let(f"CASE WHEN {is_within} THEN {bit} ELSE 0 * {place} END", "integer")
 
 
 def _walked(script: Script, trees: list[Tree], cells: list[Value]) -> list[Value]:
