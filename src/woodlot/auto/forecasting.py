@@ -59,7 +59,8 @@ def learn_forecast(
     """Fit `miner`, add the history's features to it, and fit a blend behind it."""
     if settings != BlendSettings():
         raise WoodlotError(
-            "A forecast has a blend of its own. Leave out model, effort and extra_members."
+            "A forecast has a blend of its own, and cannot be exported. "
+            "Leave out model, effort, extra_members and portable."
         )
     panel = Panel.of(dataset)
     panel.check()
