@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+import sklearn
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.fixes import parse_version
 
 from woodlot import TreeClassifier, TreeRegressor
 
@@ -40,6 +42,8 @@ def numbers(seed, n_rows=300):
     ids=lambda limits: next(iter(limits)),
 )
 def test_the_tree_is_scikit_learns(criterion, limits):
+    if criterion == "absolute_error" and parse_version(sklearn.__version__) < parse_version("1.8"):
+        pytest.skip("scikit-learn 1.7 computes this criterion otherwise than its later releases")
     X, y, w = numbers(1)
     ours, theirs, predict = TreeRegressor, DecisionTreeRegressor, "predict"
     limits = limits | {"criterion": criterion, "min_samples_leaf": 10}
