@@ -197,7 +197,7 @@ class Boosting(TreeModel):
             max_depth=min(self.max_depth or MAX_LEAVES, MAX_LEAVES),
             min_leaf=self.min_samples_leaf,
             l2=self.l2_regularization,
-            row_share=chosen(self.subsample, float(np.clip(25 / n_rows**0.5, 0.06, 0.7))),
+            row_share=chosen(self.subsample, float(np.clip(25 / n_rows**0.5, 0.15, 0.7))),
             column_share=self._column_count(n_columns) / n_columns,
             group_penalty=0.7,
             noise_gain=0.0 if rows.classes is None else 2.0,
@@ -211,6 +211,8 @@ class Boosting(TreeModel):
         if not len(held_out):
             booster.advance(max_rounds, self.n_jobs)
             return max_rounds, np.empty(0)
+        # The more rows are held out, the smaller the gains that they can show.
+        tol = np.clip(4 / len(held_out), 1e-4, 1e-3) if isinstance(self.tol, str) else self.tol
         checks, losses, best = [0], [booster.loss_on(held_out, weights)], 0
         while checks[-1] < min(max_rounds, checks[best] + self.n_iter_no_change):
             step = min(_ROUNDS_A_CHECK, self.n_iter_no_change, max_rounds - checks[-1])
@@ -218,7 +220,7 @@ class Boosting(TreeModel):
             checks.append(booster.n_rounds)
             losses.append(booster.loss_on(held_out, weights))
             # Outliers can make up nearly all of a loss, but not of its fall.
-            if losses[-1] < losses[best] - self.tol * min(losses[best], losses[0] - losses[best]):
+            if losses[-1] < losses[best] - tol * min(losses[best], losses[0] - losses[best]):
                 best = len(checks) - 1
         n_kept = max(checks[int(np.nanargmin(losses))], 1)
         return n_kept, np.interp(np.arange(n_kept + 1), checks, losses)
@@ -243,7 +245,7 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         subsample: The share of the rows that each tree's splits are chosen on.
         splitter: "random" tries each number at one random quantile only.
         tol: The held-out loss must fall within `n_iter_no_change` rounds by this share of
-            itself, or of its fall so far if that is less.
+            itself, or of its fall so far if that is less. "auto" is 0.001, less in a long table.
 
     Attributes:
         n_iter_: The trees kept: those up to the least held-out loss.
@@ -275,7 +277,7 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         scoring: str = "loss",
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -337,7 +339,7 @@ class BoostingRegressor(TreeModelRegressor, Boosting):
         scoring: str = "loss",
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,

@@ -112,7 +112,7 @@ _BOOSTING_RULES: dict[str, _Rule] = {
         "a share of the rows, or a whole number from 1",
     ),
     "n_iter_no_change": (lambda x: _is_count(x, 1), "a whole number from 1"),
-    "tol": (_is_amount, "0 or more"),
+    "tol": (lambda x: _is_one_of(x, "auto") or _is_amount(x), "'auto', or 0 or more"),
 }
 
 
