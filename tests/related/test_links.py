@@ -42,12 +42,23 @@ def test_tables_that_number_their_own_rows_are_not_linked_by_that():
     other = pl.DataFrame({"id": range(50), "size": RNG.random(50)})
     assert link(main, {"shops": other}).links == [wl.Link("shops", "id", parent_on="shop_id")]
     assert wl.Link("things", "id") in choices(main, {"things": other})
+    assert wl.Link("things", "id") in choices(pl.concat([main, main]), {"things": other})
+    visits = {"visits": pl.concat([main, main]), "shops": other}
+    assert [one.parent for one in link(main.drop("shop_id"), visits).links] == [None, "visits"]
+
+
+def test_a_few_codes_in_common_are_a_question():
+    main = pl.DataFrame({"grade": list("ABCABC")})
+    zones = pl.DataFrame({"letter": list("ABC"), "rate": [0.1, 0.2, 0.3]})
+    assert choices(main, {"zones": zones}) == [wl.Link("zones", "letter", parent_on="grade")]
 
 
 def test_a_key_may_be_composite_or_reach_one_table_twice():
     stock = pl.DataFrame({"store": np.repeat(range(5), 4), "item": np.tile(range(4), 5)})
-    cities = pl.DataFrame({"iata": list("ABCD"), "height": [1.5, 2.5, 3.5, 4.5]})
-    main = stock.with_columns(start=pl.Series(list("ABCD") * 5), end=pl.Series(list("DCBA") * 5))
+    cities = pl.DataFrame({"iata": list("ABCDEFGHIJ"), "height": RNG.random(10)})
+    main = stock.with_columns(start=pl.concat([cities["iata"]] * 2)).with_columns(
+        end=pl.col("start").reverse()
+    )
     found = link(main, {"stock": stock.with_columns(n=RNG.random(20)), "cities": cities})
     assert found.links[0] == wl.Link("stock", ["store", "item"])
     assert list(found.routes) == ["stock", "cities by start", "cities by end"]

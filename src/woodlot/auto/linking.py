@@ -1,11 +1,12 @@
 """Giving a fit its related tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from woodlot.audit.checks import Audit
 from woodlot.data.dataset import Dataset
 from woodlot.errors import WoodlotError, notify
 from woodlot.features.recipe import Recipe
@@ -45,6 +46,16 @@ def linked_dataset(dataset: Dataset, *given: Any, aside: Table | None = None) ->
         schema = Schema((*schema, *aside.schema))
         rows = pl.DataFrame(rows.to_dict() | aside.rows.to_dict())
     return replace(dataset, related=link_tables(Table("", schema, rows), dataset.times, *given))
+
+
+def tell_of_use(related: Related, sources: Mapping[str, Sequence[str]], audit: Audit) -> None:
+    """Tell if the features with these sources read no related table, or a column that leaks."""
+    used = set(related.labels).intersection(name for own in sources.values() for name in own)
+    if not used:
+        notify("The model uses no related table, since the search was off or found no use for one.")
+    for leak in audit.excluded:
+        if leak.column in used:
+            notify(f"The recipe reads {leak.column!r}, which is left out. {leak.reason}")
 
 
 def _time_column(main: Table, times: pl.Series | None) -> str | None:

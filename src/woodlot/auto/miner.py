@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from woodlot import mining
 from woodlot.audit.checks import Audit, audit, find_suspects
 from woodlot.audit.related import with_related_findings
-from woodlot.auto.linking import link_tables
+from woodlot.auto.linking import link_tables, tell_of_use
 from woodlot.auto.portable import make_portable
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
@@ -241,8 +241,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         needed = {*self.recipe_.inputs_, *self.sources_}
         self.schema_ = schema.select(name for name in schema.names if name in needed)
         self.related_ = related.schemas(self.recipe_.operations_) if related else {}
-        if related and not self.related_:
-            notify("The model uses no related table, since the search was off or found no use.")
+        if related is not None:
+            tell_of_use(related, self.sources_, self.audit_)
         self.proposed_ = [] if findings is None else findings.proposed
         self._record(features, table, {} if findings is None else findings.gains)
         self._remember(raw, table, training)

@@ -19,6 +19,7 @@ from woodlot.cli.commands.inspect import inspect
 from woodlot.cli.commands.predict import predict
 from woodlot.cli.process import cleanup_on_signals, guarded_output
 from woodlot.errors import WoodlotError, notices_to
+from woodlot.tables.formats.databases import without_password
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -41,7 +42,8 @@ def main() -> None:
         with guarded_output(), cleanup_on_signals(), notices_to(partial(terminal.tell, "Notice")):
             app(prog_name="woodlot")
     except WoodlotError as error:
-        terminal.tell("Error", str(error))
+        # An address may have been given where a file's name belongs.
+        terminal.tell("Error", " ".join(map(without_password, str(error).split(" "))))
         sys.exit(2)
 
 

@@ -18,7 +18,8 @@ from woodlot.tables.formats.databases import ForeignKey
 
 # The share of one side's distinct keys that the other must have: with alike names, and without.
 _OVERLAP, _CONTAINMENT = 0.5, 0.9
-_MIN_NAMELESS_KEYS = 3
+# Fewer codes than this may coincide by chance, as grades and zones from A to D do.
+_MIN_NAMELESS_KEYS = 10
 MAX_LATE_SHARE = 0.01
 """A few dates after the row's time are typing errors; more come from the future."""
 
@@ -176,20 +177,30 @@ class Linker:
         overlap = _overlap(table, [own], parent, [other])
         if is_alike and overlap >= _OVERLAP:
             if len(words(own)) == 1 and are_named and not is_text:
-                # Each table may number its own rows as `id`, unless some table repeats one.
-                others = (one for one in self.tables.values() if own in one.schema)
-                return len(owners) < 2 or any(not one.is_unique([own]) for one in others)
+                return not self._may_number_itself(table, own)
             return bool(owners) or are_named or self._is_some_key(table, own)
-        n_keys = min(table.keys([own])[0].height, parent.keys([other])[0].height)
-        for side, key, referring in owners:
+        for (side, key, referring), (holder, *_) in zip(sides, sides[::-1], strict=True):
+            if not side.is_unique([key]):
+                continue
+            is_found = side.find([key], holder, [referring]) >= 0
             is_own_id = is_named_as_key(key) and (len(words(key)) == 1 or _names(key, side.name))
-            if is_own_id and _names(referring, side.name) and overlap >= _OVERLAP:
+            if (is_own_id or is_text) and _names(referring, side.name) and overlap >= _OVERLAP:
                 return True
-            if overlap >= _CONTAINMENT and n_keys >= _MIN_NAMELESS_KEYS:
+            # A related table may also hold the keys of rows that are not among these.
+            is_contained = len(is_found) > 1 and is_found.mean() >= _CONTAINMENT
+            if is_contained or (side is self.main and overlap >= _CONTAINMENT):
                 is_claimed = any(_names(referring, name) for name in self.tables)
                 if is_text or (is_own_id and are_named and len(owners) < 2 and not is_claimed):
-                    return is_text
+                    return is_text and overlap * len(is_found) >= _MIN_NAMELESS_KEYS
         return None
+
+    def _may_number_itself(self, table: Table, name: str) -> bool:
+        """A unique `id` is a table's own, unless others repeat that name and none refers to it."""
+        tables = [self.main, *self.tables.values()]
+        is_repeated = any(name in one.schema and not one.is_unique([name]) for one in tables[1:])
+        keys = (key for one in tables if one is not table for key in one.possible_keys)
+        is_referred_to = any(is_named_as_key(key) and _names(key, table.name) for key in keys)
+        return table.is_unique([name]) and (is_referred_to or not is_repeated)
 
     def _is_some_key(self, table: Table, name: str) -> bool:
         """Tell whether a column's values are those by which some table tells its rows apart."""
