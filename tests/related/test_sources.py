@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 import traceback
 from contextlib import closing
 from datetime import datetime
@@ -89,3 +91,12 @@ def test_only_the_password_is_hidden():
     assert without_password("postgresql://a:b@c:1/d#e") == "postgresql://a:***@c:1/d#e"
     assert without_password("postgresql://a@c:1/d") == "postgresql://a@c:1/d"
     assert without_password("C:/a:b@c.csv") == "C:/a:b@c.csv"
+
+
+@pytest.mark.parametrize("before", [[], ["model.woodlot", "rows.csv"]])
+def test_a_misplaced_address_shows_no_password(before):
+    words = ["predict", *before, "postgresql://me:hunter2@127.0.0.1/shop", "rows.csv"]
+    done = subprocess.run([sys.executable, "-m", "woodlot", *words], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "me:***@" in done.stderr
+    assert "hunter2" not in done.stderr

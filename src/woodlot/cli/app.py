@@ -2,9 +2,10 @@
 
 import sys
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperGroup
 
 from woodlot.cli import terminal
 from woodlot.cli.commands.check import check
@@ -21,7 +22,25 @@ from woodlot.cli.process import cleanup_on_signals, guarded_output
 from woodlot.errors import WoodlotError, notices_to
 from woodlot.tables.formats.databases import without_password
 
-app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+def _without_passwords(message: str) -> str:
+    """A database's address may have been typed in the wrong place, and errors quote it."""
+    return " ".join(map(without_password, message.split(" ")))
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):  # A usage error, whose class differs by Typer's release.
+                error.message = _without_passwords(error.message)
+            raise
+
+
+app = Typer(
+    cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
 
 # In the order of the help.
 app.command()(fit)
@@ -42,8 +61,7 @@ def main() -> None:
         with guarded_output(), cleanup_on_signals(), notices_to(partial(terminal.tell, "Notice")):
             app(prog_name="woodlot")
     except WoodlotError as error:
-        # An address may have been given where a file's name belongs.
-        terminal.tell("Error", " ".join(map(without_password, str(error).split(" "))))
+        terminal.tell("Error", _without_passwords(str(error)))
         sys.exit(2)
 
 
