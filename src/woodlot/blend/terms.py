@@ -57,7 +57,7 @@ def _ramps(column: int, values: Floats, n_segments: int) -> list[_Term]:
         at_median = min(max((median - start) / (end - start), 0), 1) * scale
         return need, column, start, end - start, scale, at_median
 
-    line = ramp(np.inf, low, high, 0.5 * (high - low) / values.clip(low, high).std())
+    line = ramp(np.inf, low, high, 0.5 / ((values.clip(low, high) - low) / (high - low)).std())
     # Counting each distinct value again keeps knots apart when most rows share one value.
     spread = np.concatenate([values, np.unique(values)])
     knots = np.unique(np.quantile(spread, np.linspace(0, 1, n_segments + 1)).clip(low, high))
