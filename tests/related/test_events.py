@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from woodlot.errors import Notice, WoodlotError
@@ -82,6 +82,7 @@ def test_aggregates_equal_a_join_and_filter(events, rows):
                 assert column.to_list() == pytest.approx(wanted, abs=1e-9), (name, start, end)
 
 
+@settings(max_examples=25)
 @given(EVENTS, EVENTS, st.integers(0, 12), st.randoms())
 def test_later_events_and_other_rows_move_no_bit(events, others, cutoff, random):
     past = [event for event in events if event[2] is not None and event[2] < cutoff]

@@ -128,6 +128,15 @@ def test_the_audit_leaves_out_what_is_known_only_later(shop):
     assert proposed == ["accounts: days since joined", "notes: count"]
 
 
+def test_many_candidates_are_cut_without_losing_a_table(shop, monkeypatch):
+    monkeypatch.setattr("woodlot.features.related_candidates.MAX_CANDIDATES", 15)
+    rows = shop.customers
+    miner = wl.FeatureMiner().fit(rows, "left", None, None, rows["as_of"], shop.related, shop.links)
+    names = [name for name in miner.proposed_ if name.startswith(("orders:", "lines:", "regions:"))]
+    assert len([name for name in names if "score" not in name]) <= 15
+    assert {name.partition(":")[0] for name in names} == {"orders", "lines", "regions"}
+
+
 def test_tables_that_go_unused_are_told(shop):
     with pytest.warns(wl.Notice, match="uses no related table"):
         wl.FeatureMiner(mine=False).fit(shop.customers, "left", related=shop.related)

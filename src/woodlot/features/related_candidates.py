@@ -1,7 +1,7 @@
 """What can be asked of a related table, from the kinds of its columns and its own time scale."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, combinations, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from woodlot.runtime.slots import is_date
 
 Steps = Iterator[RelatedAggregate]
 
+MAX_CANDIDATES = 2_500
 N_WINDOWS = 4
 MAX_NUMBERS = 30
 # The levels of one table that get a share, divided among its columns.
@@ -51,20 +52,30 @@ def plain_steps(related: Related) -> Iterator[RelatedAggregate]:
                 )
 
 
-def candidate_steps(related: Related) -> Iterator[RelatedAggregate]:
-    """Yield all the candidates that use no target."""
+def candidate_steps(related: Related) -> list[RelatedAggregate]:
+    """Return the candidates that use no target. If they are too many, the longest families give."""
+    families = [list(family) for family in _families(related)]
+    lengths = np.array([len(family) for family in families])
+    limit = lengths.max(initial=0)
+    while np.minimum(lengths, limit).sum() > MAX_CANDIDATES:
+        limit -= 1
+    return [step for family in families for step in family[:limit]]
+
+
+def _families(related: Related) -> Iterator[Iterable[RelatedAggregate]]:
     has_dates = related.now is not None and is_date(related.now.values)
     seen: set[str] = set()
     for route in _routes(related):
         if route.is_lookup:
-            for name, field in _fields(related, route).items():
-                is_age = has_dates and is_date(field.values)
-                yield _step(route, "age" if is_age else "value", of=name)
+            yield [
+                _step(route, "age" if has_dates and is_date(field.values) else "value", of=name)
+                for name, field in _fields(related, route).items()
+            ]
             continue
         events = _Events(related, route)
-        yield from chain(events.activity(), events.amounts(), events.by_level(), events.alike())
+        yield from (events.activity(), *events.amounts(), events.by_level(), events.alike())
         if route.clocks and route.table.long is None and route.table.name not in seen:
-            yield from events.overall()
+            yield events.overall()
         seen.add(route.table.name)
 
 
@@ -105,20 +116,19 @@ class _Events:
         yield from self._each(["count", *timed], self.windows)
         yield from self._each(["since_last", "since_first"] * bool(self.route.clocks))
 
-    def amounts(self) -> Steps:
-        amounts: list[dict[str, Any]] = [{"of": name} for name in self.numbers]
+    def amounts(self) -> Iterator[Steps]:
+        """Yield the family of each number, of each product of two, and of each number's gaps."""
         varied = [name for name in self.numbers if _adds_up(_seen(self.fields[name]))]
-        if len(varied) <= MAX_MULTIPLIED:
-            amounts += [{"of": one, "multiplied_by": by} for one, by in combinations(varied, 2)]
-        for amount in amounts:
-            sums = ["sum"] * (amount["of"] in varied)
-            yield from self._each([*sums, "mean"], self.windows, **amount)
-            yield from self._each(["min", "max", "sd"], self.middle, **amount)
-            if self.route.clocks:
-                yield from self._each(["last"], **amount)
-                yield from self._each(["trend"], self.middle, **amount)
-        for name in self.gappy:
-            yield from self._each(["share"], self.windows, where=name)
+        yield from (self._of_amount(name in varied, of=name) for name in self.numbers)
+        for one, by in combinations(varied, 2) if len(varied) <= MAX_MULTIPLIED else ():
+            yield self._of_amount(True, of=one, multiplied_by=by)
+        yield from (self._each(["share"], self.windows, where=name) for name in self.gappy)
+
+    def _of_amount(self, adds_up: bool, **amount: Any) -> Steps:
+        is_timed = bool(self.route.clocks)
+        yield from self._each(["last"] * is_timed, **amount)
+        yield from self._each(["mean", *["sum"] * adds_up], self.windows, **amount)
+        yield from self._each(["min", "max", "sd", *["trend"] * is_timed], self.middle, **amount)
 
     def by_level(self) -> Steps:
         for name in self.levelled:
