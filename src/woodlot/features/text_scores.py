@@ -146,7 +146,7 @@ class EmbeddingOutcome(TextScore):
     """
 
     def __init__(
-        self, column: str, model: str, smoothing: float = 2.0, name: str | None = None
+        self, column: str, model: str, smoothing: float = 5.0, name: str | None = None
     ) -> None:
         self.column = column
         self.model = model
