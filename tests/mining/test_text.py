@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import woodlot as wl
 from woodlot.features import NgramOutcome, text_scores
 from woodlot.features.training import Training
+from woodlot.workflow.reasons import reason_columns
 
 # The first code point of an alphabet, its size, the length of a word, and what joins words.
 SCRIPTS = {
@@ -31,7 +32,7 @@ def reviews(script, n=900):
     is_told = rng.random(n) < 0.7
     told = rng.integers(0, 3, n) + 3 * ~is_good
     drawn[is_told, rng.integers(0, 12, is_told.sum())] = told[is_told]
-    texts = [space.join(words[at] for at in row) + "?" * (row[0] % 2) for row in drawn]
+    texts = [space.join(words[at] for at in row) for row in drawn]
     return pl.DataFrame({"review": texts, "x": rng.normal(size=n)}), is_good, words[:6]
 
 
@@ -47,6 +48,8 @@ def test_any_script_is_learned_and_its_words_are_named(script):
     named = [found[0] for found in explanation.words["review"]]
     assert np.mean([word in words[0] for word in named]) > 0.7
     assert explanation.reasons(0)[0].label.startswith(f"review = {named[0]!r}")
+    [reasons] = reason_columns(model.program_, praised, 1, False, 1)
+    assert reasons[0].startswith(f"review has {named[0]!r}")
 
 
 def test_columns_are_scored_together_and_each_names_its_words():

@@ -46,7 +46,7 @@ def words(run: Run) -> Iterator[Markup]:
 
 
 def _strongest(held: pl.DataFrame, weights: pl.Series) -> list[tuple[Phrase, Phrase]]:
-    effect = pl.col("weight").first() * pl.len().sqrt()
+    effect = pl.col("weight").first() * pl.len().log()
     found = held.with_columns(weight=weights).group_by("word").agg(effect=effect, n=pl.len())
     found = found.filter(pl.col("n") >= MIN_ROWS).sort("effect", "word")
     up, down = found.filter(pl.col("effect") > 0).reverse(), found.filter(pl.col("effect") < 0)

@@ -30,13 +30,19 @@ def reason_columns(
     return pl.concat(blocks).get_columns()
 
 
+def _facts(column: pl.Series, words: list[list[str]] | None) -> pl.Series:
+    """Say what each row holds: its value or, of free text, the words that drove its score."""
+    values = as_text(nameless(column)).str.head(_MAX_CHARACTERS).fill_null("missing")
+    facts = f"{column.name} is " + values
+    if words is None:
+        return facts
+    named = [f"{column.name} has {', '.join(map(repr, own))}" if own else None for own in words]
+    return pl.Series(named, dtype=pl.String).fill_null(facts)
+
+
 def _worded(explanation: Explanation, count: int) -> pl.DataFrame:
     sizes, n_rows = explanation.contributions, len(explanation)
-    facts = pl.concat(
-        f"{column.name} is "
-        + as_text(nameless(column)).str.head(_MAX_CHARACTERS).fill_null("missing")
-        for column in explanation.values
-    )
+    facts = pl.concat(_facts(one, explanation.words.get(one.name)) for one in explanation.values)
     order = np.argsort(-np.abs(sizes), axis=1, kind="stable")
     what = "the probability" if explanation.is_probability else "the prediction"
     reasons = {}
