@@ -160,7 +160,7 @@ def test_every_statistic_of_related_events_is_the_same(database):
             "who": some([None, 1.0, 2.0, 3.0, 4.0, 7.5], 300),
             "at": some(days, 300),
             "item": some([None, "a'", "B", "b", "名"], 300),
-            "amount": some([None, 0.1, 0.2, -3.0, 1e3], 300),
+            "amount": some([None, 0.1, 0.2, -0.1, -0.3, 1e3], 300),
         }
     )
     items = pl.DataFrame({"item": ["a'", "b", "名"], "price": [1.5, None, 4.0]})
@@ -197,7 +197,9 @@ def test_every_statistic_of_related_events_is_the_same(database):
     found = database(program, table, **frames)
 
     for name, expected in zip(names, program.outputs(table).T, strict=True):
-        assert_same(found.select(prediction=f"p_{name}"), expected, table)
+        np.testing.assert_array_equal(
+            found[f"p_{name}"].cast(pl.Float64).to_numpy(), expected, name
+        )
 
 
 @cache

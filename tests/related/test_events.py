@@ -79,7 +79,7 @@ def test_aggregates_equal_a_join_and_filter(events, rows):
         for name in get_args(Statistic):
             if (column := found.get(f"{name} {start} {end}")) is not None:
                 wanted = [one.get(name) for one in expected]
-                assert column.to_list() == pytest.approx(wanted, abs=1e-9), (name, start, end)
+                assert column.to_list() == pytest.approx(wanted, abs=1e-7), (name, start, end)
 
 
 @settings(max_examples=25)

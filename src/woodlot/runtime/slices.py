@@ -15,8 +15,15 @@ from woodlot.runtime.slots import finite
 from woodlot.tables.numbering import Codes, number_rows, number_sorted
 from woodlot.trees.jit import frozen, kernel
 
-# A variance below this share of the mean square is rounding error.
-_ROUNDING = 1e-14
+# Sums keep ten significant digits, and all whole ones. Their last bits depend on the order of the
+# events, and a tree that split on those would send a row another way in a database.
+DIGITS, MAX_DECIMALS = 10, 22
+# Below this share of its terms' sizes, a sum of products is rounding error.
+ROUNDING = 1e-12
+# Below this share of the products, taking the means out of running sums leaves too few digits.
+_CANCELLATION = 1e-3
+# A longer slice keeps those few, or a busy key would cost its events times its rows.
+_MAX_SUMMED_AGAIN = 2_000
 
 
 @dataclass(frozen=True)
@@ -47,11 +54,11 @@ class Timeline:
 
     def sum(self, low: Codes, high: Codes) -> Floats:
         """The sum, which is 0 for an empty slice."""
-        return _differences(self._running_sums, self._key_starts, frozen(low), frozen(high))
+        return _rounded(self._total(low, high))
 
     def mean(self, low: Codes, high: Codes) -> Floats:
         """The mean."""
-        return self.sum(low, high) / (high - low)
+        return _rounded(self._total(low, high) / (high - low))
 
     def min(self, low: Codes, high: Codes) -> Floats:
         """The smallest value."""
@@ -63,14 +70,13 @@ class Timeline:
 
     def sd(self, low: Codes, high: Codes) -> Floats:
         """The sample standard deviation."""
-        values = self._centred(self._numbers)
-        squares = self._products(values, values, low, high)
-        return np.where(high - low > 1, np.sqrt(squares / (high - low - 1)), np.nan)
+        squares = self._products(self._numbers, self._numbers, low, high)
+        return _rounded(np.where(high - low > 1, np.sqrt(squares / (high - low - 1)), np.nan))
 
     def trend(self, low: Codes, high: Codes) -> Floats:
         """The least-squares slope of the values, per unit of time."""
-        times, values = self._centred(self.times) / self.unit, self._centred(self._numbers)
-        return self._products(times, values, low, high) / self._products(times, times, low, high)
+        squares = self._products(self.times, self.times, low, high)
+        return _rounded(self._products(self.times, self._numbers, low, high) / squares * self.unit)
 
     def last(self, low: Codes, high: Codes) -> pl.Series:
         """The value at the latest time. Of ties, numbers give their mean and others the least."""
@@ -98,16 +104,26 @@ class Timeline:
         times[is_found] = self.times[positions[is_found]]
         return times
 
+    def _total(self, low: Codes, high: Codes) -> Floats:
+        return _differences(self._running_sums, self._key_starts, frozen(low), frozen(high))
+
     def _sum(self, values: NDArray[np.generic], low: Codes, high: Codes) -> Floats:
         sums = _accumulate(frozen(values, np.float64), self._key_starts)
         return _differences(frozen(sums), self._key_starts, frozen(low), frozen(high))
 
     def _products(self, first: Floats, second: Floats, low: Codes, high: Codes) -> Floats:
         """Sum the products of the deviations from each slice's means."""
-        whole, sums = self._sum(first * second, low, high), self._sum(first, low, high)
-        other_sums = sums if second is first else self._sum(second, low, high)
+        x = self._centred(first)
+        y = x if second is first else self._centred(second)
+        whole, sums = self._sum(x * y, low, high), self._sum(x, low, high)
+        other_sums = sums if y is x else self._sum(y, low, high)
         products = whole - sums * other_sums / (high - low)
-        return np.where(np.abs(products) <= _ROUNDING * np.abs(whole), 0.0, products)
+        products[np.abs(products) <= ROUNDING * np.abs(whole)] = 0.0
+        is_unsure = np.abs(products) < _CANCELLATION * np.abs(whole)
+        unsure = np.flatnonzero(is_unsure & (high - low <= _MAX_SUMMED_AGAIN))
+        arrays = first, second, low[unsure], high[unsure]
+        products[unsure] = _direct_products(*map(frozen, arrays))
+        return products
 
     def _centred(self, values: Floats) -> Floats:
         """Squares of values far from zero would drown their differences."""
@@ -129,6 +145,12 @@ class Timeline:
     def _tie_starts(self) -> Codes:
         is_new_key = np.diff(self.keys, prepend=-1) != 0
         return _run_starts(is_new_key | (np.diff(self.times, prepend=np.nan) != 0))
+
+
+def _rounded(values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(DIGITS - 1 - np.floor(np.log10(np.abs(values))), 0, MAX_DECIMALS)
+        return np.floor(values * scale + 0.5) / scale
 
 
 def _run_starts(is_start: NDArray[np.bool_]) -> Codes:
@@ -179,6 +201,24 @@ def _differences(sums: Floats, key_starts: Codes, low: Codes, high: Codes) -> Fl
             if before >= key_starts[last]:
                 total, error = total - sums[before, 0], error - sums[before, 1]
             found[row] = total + error
+    return found
+
+
+@kernel
+def _direct_products(first: Floats, second: Floats, low: Codes, high: Codes) -> Floats:
+    found = np.zeros(len(low))
+    for row in range(len(low)):
+        start, end = low[row], high[row]
+        first_mean = second_mean = total = size = 0.0
+        for at in range(start, end):
+            first_mean += (first[at] - first[start]) / (end - start)
+            second_mean += (second[at] - second[start]) / (end - start)
+        for at in range(start, end):
+            term = (first[at] - first[start] - first_mean) * (
+                second[at] - second[start] - second_mean
+            )
+            total, size = total + term, size + abs(term)
+        found[row] = total if abs(total) > ROUNDING * size else 0.0
     return found
 
 

@@ -8,19 +8,12 @@ from woodlot.export.sql.reading import NUMERIC, finite, read_as, read_inputs
 from woodlot.export.sql.script import Kind, Sql, Value, identifier
 from woodlot.runtime.events import Aggregate, History
 from woodlot.runtime.formulas import Call, Formula
+from woodlot.runtime.slices import DIGITS, MAX_DECIMALS, ROUNDING
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Slot
 
 Slots = Mapping[str, Value]
 
 _COUNTS = {"count": "*", "moments": "DISTINCT tick", "distinct": "DISTINCT {}"}
-_OF_NUMBERS = {
-    "sum": "sum({})",
-    "mean": "avg({})",
-    "min": "min({})",
-    "max": "max({})",
-    "sd": "stddev_samp({})",
-    "trend": "regr_slope({}, {})",
-}
 
 
 def history(sql: Sql, operation: History, slots: Slots) -> Slots:
@@ -44,11 +37,13 @@ def history(sql: Sql, operation: History, slots: Slots) -> Slots:
         return _Window(column, columns[column].kind, " AND ".join(conditions))
 
     windows = list(map(window, operation.aggregates))
-    # The last value takes a pass of its own, which finds the last time.
-    latest = script.select([(one.of("max(tick)"), "number") for one in windows], query)
+    # A first pass finds each window's last time and largest size.
+    firsts = script.select([column for one in windows for column in one.first_pass()], query)
     statistics = [
-        window.statistic(one.statistic, last, cutoff, script.constant(unit))
-        for one, window, last in zip(operation.aggregates, windows, latest, strict=True)
+        window.statistic(one.statistic, latest, largest, cutoff, script.constant(unit))
+        for one, window, latest, largest in zip(
+            operation.aggregates, windows, firsts[::2], firsts[1::2], strict=True
+        )
     ]
     written = {}
     for one, value in zip(operation.aggregates, script.select(statistics, query), strict=True):
@@ -69,23 +64,46 @@ class _Window:
     def of(self, aggregate: str) -> str:
         return f"{aggregate} FILTER (WHERE {self.condition})"
 
-    def statistic(self, name: str, latest: Value, cutoff: Value, unit: str) -> tuple[str, Kind]:
-        column, of = self.column, self.of
+    def first_pass(self) -> list[tuple[str, Kind]]:
+        return [(self.of(one), "number") for one in ("max(tick)", f"max(abs({self.column}))")]
+
+    def statistic(
+        self, name: str, latest: Value, largest: Value, cutoff: Value, unit: str
+    ) -> tuple[str, Kind]:
+        if name == "last":
+            self = replace(self, condition=f"{self.condition} AND tick = {latest}")
+        column, of, n_events = self.column, self.of, self.of("count(*)")
+        if name == "last" and self.kind not in NUMERIC:
+            return of(f"min({column}" + ' COLLATE "C"' * (self.kind == "text") + ")"), self.kind
         if name in _COUNTS:
             return f"CAST({of(f'count({_COUNTS[name].format(column)})')} AS FLOAT8)", "number"
-        if name.startswith("since_"):
-            return of(
-                f"{'min' if name == 'since_last' else 'max'}({cutoff} - tick)"
-            ) + f" / {unit}", "number"
-        if name == "last":
-            ties = replace(self, condition=f"{self.condition} AND tick = {latest}")
-            if self.kind in NUMERIC:
-                return ties.statistic("mean", latest, cutoff, unit)
-            return ties.of(
-                f"min({column}" + ' COLLATE "C"' * (self.kind == "text") + ")"
-            ), self.kind
-        sql = of(_OF_NUMBERS[name].format(column, f"(tick - {cutoff}) / {unit}"))
-        return sql, "number"
+        # Leading and trailing bits each add up exactly, so a refund cancels its sale in any order.
+        leading = f"({column} + {largest} * {2**26} - {largest} * {2**26})"
+        total = f"({of(f'sum({leading})')} + {of(f'sum({column} - {leading})')})"
+        mean = _rounded(f"{total} / NULLIF({n_events}, 0)")
+        low, high = of(f"min({column})"), of(f"max({column})")
+        pairs = f"{column}, (tick - {latest}) / {unit}"
+        is_flat = f"{low} = {high} OR abs({of(f'corr({pairs})')}) < {ROUNDING}"
+        slope = _rounded(of(f"regr_slope({pairs})"))
+        spelled = {
+            "sum": _rounded(total),
+            "mean": mean,
+            "min": low,
+            "max": high,
+            "sd": _rounded(f"{of(f'stddev_samp({column})')} * sign({high} - {low})"),
+            "trend": f"CASE WHEN {of('min(tick)')} < {of('max(tick)')} "
+            f"THEN CASE WHEN {is_flat} THEN 0 ELSE {slope} END END",
+            "last": f"CASE WHEN {n_events} > 1 THEN {mean} ELSE {low} END",
+            "since_last": of(f"min({cutoff} - tick)") + f" / {unit}",
+            "since_first": of(f"max({cutoff} - tick)") + f" / {unit}",
+        }
+        return spelled[name], "number"
+
+
+def _rounded(number: str) -> str:
+    size = f"floor(log10(greatest(abs({number}), 1e-300)))"
+    scale = f"power(CAST(10 AS FLOAT8), least(greatest({DIGITS - 1} - {size}, 0), {MAX_DECIMALS}))"
+    return f"floor({number} * {scale} + 0.5) / {scale}"
 
 
 def _events_view(
