@@ -4,8 +4,8 @@
     python benchmarks/boosting.py --tables adult houses --peers LightGBM --cpu-time --no-stopping
 
 Every library gets the same pandas frame, with text as categories of at most 250 levels, and trains
-on two thirds of the rows. woodlot has its defaults. So have the peers, but they stop early as it
-does: on a tenth of the training rows, after 10 rounds without gain or 1,000 in all. With
+on two thirds of the rows. woodlot has its defaults. So have the peers, but they too stop early:
+on a tenth of the training rows, after 10 rounds without gain or 1,000 in all. With
 --no-stopping they grow their default number of trees on all training rows.
 
 Times are of whole public calls, the best of as many as fit into a second. Prediction is timed on

@@ -140,7 +140,7 @@ class Boosting(TreeModel):
         if not self.early_stopping:
             return np.arange(0)
         order = np.random.default_rng(seed).permutation(np.flatnonzero(_weights_of(rows)))
-        share = self.validation_fraction
+        share = _chosen(self.validation_fraction, _by_size(len(order), 0.15, 0.1))
         share = share / len(order) if isinstance(share, int | np.integer) else share
         if share >= 1:
             raise WoodlotError("validation_fraction leaves no rows to learn from.")
@@ -182,22 +182,17 @@ class Boosting(TreeModel):
     def _tree_settings(self, n_rows: int, rows: TreeInput) -> Settings:
         """Resolve "auto" by the table's shape: sampling grows sparser as the table grows."""
 
-        def chosen(value: Any, automatic: float) -> Any:
-            return automatic if isinstance(value, str) else value
-
         n_columns = rows.matrix.shape[1]
         rates = (0.12, 0.2) if rows.classes is None else (0.1, 0.17)
         n_free = int(np.clip(n_rows**0.5 * 0.35, 4, _AUTO_LEAVES))
         return Settings(
-            learning_rate=chosen(
-                self.learning_rate, float(np.interp(np.log10(n_rows), (3, 4.3), rates))
-            ),
-            max_leaves=chosen(self.max_leaf_nodes, _AUTO_LEAVES) or MAX_LEAVES,
-            free_leaves=chosen(self.max_leaf_nodes, n_free) or MAX_LEAVES,
+            learning_rate=_chosen(self.learning_rate, _by_size(n_rows, *rates)),
+            max_leaves=_chosen(self.max_leaf_nodes, _AUTO_LEAVES) or MAX_LEAVES,
+            free_leaves=_chosen(self.max_leaf_nodes, n_free) or MAX_LEAVES,
             max_depth=min(self.max_depth or MAX_LEAVES, MAX_LEAVES),
             min_leaf=self.min_samples_leaf,
             l2=self.l2_regularization,
-            row_share=chosen(self.subsample, float(np.clip(25 / n_rows**0.5, 0.15, 0.7))),
+            row_share=_chosen(self.subsample, float(np.clip(25 / n_rows**0.5, 0.15, 0.7))),
             column_share=self._column_count(n_columns) / n_columns,
             group_penalty=0.7,
             noise_gain=0.0 if rows.classes is None else 2.0,
@@ -211,11 +206,12 @@ class Boosting(TreeModel):
         if not len(held_out):
             booster.advance(max_rounds, self.n_jobs)
             return max_rounds, np.empty(0)
-        # The more rows are held out, the smaller the gains that they can show.
-        tol = np.clip(4 / len(held_out), 1e-4, 1e-3) if isinstance(self.tol, str) else self.tol
+        # The loss on few rows is noisy, and the loss on many can show small gains.
+        patience = _chosen(self.n_iter_no_change, int(np.clip(3000 / len(held_out), 10, 25)))
+        tol = _chosen(self.tol, float(np.clip(4 / len(held_out), 1e-4, 1e-3)))
         checks, losses, best = [0], [booster.loss_on(held_out, weights)], 0
-        while checks[-1] < min(max_rounds, checks[best] + self.n_iter_no_change):
-            step = min(_ROUNDS_A_CHECK, self.n_iter_no_change, max_rounds - checks[-1])
+        while checks[-1] < min(max_rounds, checks[best] + patience):
+            step = min(_ROUNDS_A_CHECK, patience, max_rounds - checks[-1])
             booster.advance(step, self.n_jobs)
             checks.append(booster.n_rounds)
             losses.append(booster.loss_on(held_out, weights))
@@ -224,6 +220,15 @@ class Boosting(TreeModel):
                 best = len(checks) - 1
         n_kept = max(checks[int(np.nanargmin(losses))], 1)
         return n_kept, np.interp(np.arange(n_kept + 1), checks, losses)
+
+
+def _chosen(value: Any, automatic: float) -> Any:
+    return automatic if isinstance(value, str) else value
+
+
+def _by_size(n_rows: int, small: float, large: float) -> float:
+    """Go from `small` at 1,000 rows to `large` at 20,000."""
+    return float(np.interp(np.log(n_rows), np.log([1_000, 20_000]), [small, large]))
 
 
 def _weights_of(rows: TreeInput) -> Array:
@@ -275,8 +280,8 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
         warm_start: bool = False,
         early_stopping: bool | str = True,
         scoring: str = "loss",
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
         tol: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -337,8 +342,8 @@ class BoostingRegressor(TreeModelRegressor, Boosting):
         warm_start: bool = False,
         early_stopping: bool | str = True,
         scoring: str = "loss",
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
         tol: float | str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,

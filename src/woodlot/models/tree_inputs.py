@@ -108,10 +108,13 @@ _BOOSTING_RULES: dict[str, _Rule] = {
     "early_stopping": (lambda x: _is_flag(x) or _is_one_of(x, "auto"), "True, False or 'auto'"),
     "scoring": (lambda x: _is_one_of(x, "loss"), "'loss', since early stopping watches the loss"),
     "validation_fraction": (
-        lambda x: _is_count(x, 1) or (_is_share(x) and x < 1),
-        "a share of the rows, or a whole number from 1",
+        lambda x: _is_one_of(x, "auto") or _is_count(x, 1) or (_is_share(x) and x < 1),
+        "'auto', a share of the rows, or a whole number from 1",
     ),
-    "n_iter_no_change": (lambda x: _is_count(x, 1), "a whole number from 1"),
+    "n_iter_no_change": (
+        lambda x: _is_one_of(x, "auto") or _is_count(x, 1),
+        "'auto' or a whole number from 1",
+    ),
     "tol": (lambda x: _is_one_of(x, "auto") or _is_amount(x), "'auto', or 0 or more"),
 }
 
