@@ -274,6 +274,7 @@ def test_awkward_tables_are_backtested_and_plotted(make_sales, change):
     ("options", "message"),
     [
         ({"horizon": None}, "Say how far ahead"),
+        ({"horizon": "90 years"}, "says nothing of a horizon"),
         ({"time_column": None}, "needs its time"),
         ({"series": ["shopp"]}, "Did you mean 'shop'"),
         ({"series": ["units"]}, "is the target"),

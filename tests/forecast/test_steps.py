@@ -9,7 +9,7 @@ from woodlot.forecast.holidays import MATCHING_DAY, NEAREST, choose_country, hol
 from woodlot.forecast.origins import backtests
 from woodlot.forecast.planning import find_series
 from woodlot.forecast.seasons import Seasons
-from woodlot.forecast.steps import infer_clock, steps_in
+from woodlot.forecast.steps import checked_clock, steps_in
 
 
 def every(interval, count=40, start=datetime(2019, 1, 1)):
@@ -20,7 +20,7 @@ def every(interval, count=40, start=datetime(2019, 1, 1)):
 
 
 def clock_of(times):
-    return infer_clock(times, np.zeros(len(times), np.intp))
+    return checked_clock(times, np.zeros(len(times), np.intp))
 
 
 @pytest.mark.parametrize(
@@ -80,6 +80,21 @@ def test_horizons(interval, horizon, steps):
 def test_a_bad_horizon_is_refused(horizon):
     with pytest.raises(WoodlotError, match="The horizon is a number of steps"):
         steps_in(horizon, clock_of(every("1 d")))
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (every("1mo").dt.strftime("%Y%m").cast(pl.Int64), "dates written as numbers"),
+        (every("1 d").dt.strftime("%Y%m%d").cast(pl.Int64), "dates written as numbers"),
+        (every("1 w").scatter(3, datetime(9999, 12, 31)), "to 9999-12-31"),
+        (every("1 w").scatter(3, datetime(1900, 1, 1)), "jumps from 1900-01-01"),
+        (pl.Series("t", ["spring", "summer"]), "needs dates or numbers"),
+    ],
+)
+def test_times_that_would_mislead_are_refused(times, message):
+    with pytest.raises(WoodlotError, match=message):
+        clock_of(times)
 
 
 @pytest.mark.parametrize("cycle", [0, 4, 12, 30])

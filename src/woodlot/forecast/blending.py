@@ -85,13 +85,18 @@ def fit_blend(
 def choose_weights(problem: Problem, stacked: Floats, prior: Floats) -> Floats:
     """Weight each member by a power of its error, not by a fit: a few backtests mislead.
 
-    The error is the geometric mean of the backtests' MAE, so that no one shock decides.
+    The error is a geometric mean over the backtests, so that no one shock decides. It is of MAE,
+    which is steadier, and of RMSE, since MAE alone favours zeros in sparse counts.
     """
-    tested = problem.tested
-    errors = np.abs(stacked[:, :, 0] - problem.rows.y[tested]) * problem.rows.weights[tested]
-    errors += 1e-9 * errors.mean() + 1e-300
+    errors = np.abs(stacked[:, :, 0] - problem.rows.y[problem.tested])
+    errors = errors / (errors.mean() or 1.0) + 1e-9
     ends = np.cumsum([len(test) for _, test in problem.folds])[:-1]
-    logs = np.mean([np.log(part.mean(axis=1)) for part in np.split(errors, ends, axis=1)], axis=0)
+    sizes = [
+        np.average(part**power, axis=1, weights=problem.rows.weights[test]) ** (1 / power)
+        for part, (_, test) in zip(np.split(errors, ends, axis=1), problem.folds, strict=True)
+        for power in ((1,) if problem.absolute_error else (1, 2))
+    ]
+    logs = np.log(sizes).mean(axis=0)
     weights = prior * np.exp(_SHARPNESS * (logs.min() - logs))
     weights[weights < _MIN_WEIGHT * weights.sum()] = 0
     return weights / weights.sum()

@@ -18,6 +18,7 @@ from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.losses import Loss
 
 _MIX_ROWS = 15_000
+_MAX_SPREADS = 8.0
 _MIN_SEASONED = 0.05
 _ROUNDS_A_CHECK = 25
 # A fallback's weight is lost in rounding while the forecast before it is present.
@@ -93,13 +94,15 @@ def mixed_naive(training: Training) -> Mix:
     errors, shares = errors.astype(np.float32), rows.weights / rows.weights.sum()
     way = way_to_horizon(rows.matrix[:, layout.ahead], layout.horizon)
     ends = np.column_stack([1 - way, way]).astype(np.float32)
+    # Pseudo-Huber loss. Under absolute error, sparse counts would be forecast as zero.
+    knee = 0.01 if training.problem.absolute_error else 2.0
     pull = 1e-4 + 0.1 / len(rows.y)
 
     def loss_and_slope(logits: Floats) -> tuple[float, Floats]:
         weights = np.exp(ends @ logits.reshape(2, -1).astype(np.float32)) * is_present
         weights /= weights.sum(axis=1, keepdims=True) + 1e-30
         mixed = (weights * errors).sum(axis=1)
-        softened = np.sqrt(0.1 + mixed**2)
+        softened = np.sqrt(knee + mixed**2)
         slopes = (ends.T * (shares * mixed / softened)) @ (weights * (errors - mixed[:, None]))
         return shares @ softened + pull * logits @ logits, slopes.ravel() + 2 * pull * logits
 
@@ -124,7 +127,8 @@ def history_trees(training: Training, start: Mix) -> Predictor:
     layer = _relative(rows, start, scales, [1.0, 0.1], np.array(plain, np.int64), layout.forecasts)
     starts, scale, inputs = layer.prepared(rows.matrix)
     loss = Loss.quantile() if training.problem.absolute_error else Loss()
-    aims = (rows.y - starts[:, 0]) / scale[:, 0]
+    # A series that wakes from zero leaps by any number of its spreads, and teaches nothing by it.
+    aims = ((rows.y - starts[:, 0]) / scale[:, 0]).clip(-_MAX_SPREADS, _MAX_SPREADS)
     settings = Settings(0.08, l2=3.0, column_share=0.4)
     # Series share their shocks, so many rows of few periods are still a small sample.
     n_rounds = int(np.clip(len(np.unique(rows.matrix[:, layout.period])) / 8, 25, 200))

@@ -16,7 +16,7 @@ from woodlot.errors import WoodlotError, counted, notify
 from woodlot.forecast import holidays
 from woodlot.forecast.proposals import Proposals
 from woodlot.forecast.seasons import Seasons
-from woodlot.forecast.steps import infer_clock, steps_in
+from woodlot.forecast.steps import checked_clock, steps_in
 from woodlot.runtime.clock import Clock
 from woodlot.runtime.events import table_needs
 from woodlot.runtime.formulas import call
@@ -26,7 +26,7 @@ from woodlot.tables import Schema
 from woodlot.tables.numbering import Codes
 
 MIN_PERIODS = 6
-_MAX_PERIODS = 20_000_000
+_MAX_SPANS = 10
 _MAX_TRAILING = 10
 _MAX_PAST_ONLY = 20
 # Refunds and corrections make a few amounts negative, which still change by factors.
@@ -51,13 +51,8 @@ class Panel:
         plan = dataset.forecast
         assert plan is not None
         times, series = dataset.table[plan.time], series_codes(dataset.table, plan.series)
-        clock = plan.clock or infer_clock(times, series)
+        clock = plan.clock or checked_clock(times, series)
         periods = clock.periods(times)
-        if np.ptp(periods) > _MAX_PERIODS:
-            raise WoodlotError(
-                f"{plan.time!r} runs from {times.min()!s} to {times.max()!s} in steps of "
-                f"{clock.spell(1)}, which are too many. Look for a stray date, or round the times."
-            )
         return cls(dataset, plan, clock, series, periods, steps_in(plan.horizon, clock))
 
     def check(self) -> None:
@@ -68,7 +63,12 @@ class Panel:
                 f"A forecast needs at least {MIN_PERIODS} different times in {time!r}, and there "
                 f"are {n_periods}."
             )
-        if self.horizon > np.ptp(self.periods) * 2 / 3:
+        if self.horizon > _MAX_SPANS * (span := int(np.ptp(self.periods))):
+            raise WoodlotError(
+                f"A history of {self.clock.spell(span)} says nothing of a horizon of "
+                f"{self.clock.spell(self.horizon)}. Give a shorter one."
+            )
+        if self.horizon > span * 2 / 3:
             notify(
                 f"The horizon of {self.clock.spell(self.horizon)} is long for this history, so "
                 "the backtests, and with them the score and the intervals, stop short of it."

@@ -29,7 +29,7 @@ _AFTER_ORIGIN, _AFTER_ROW = scratch("period after the origin"), scratch("period 
 _ANY_LAST = scratch("periods since any actual")
 _AHEAD = Slot(STEPS_AHEAD)
 _MAX_YEARS = 3
-_MAX_FACTOR = 5.0
+_MAX_FACTOR = 20.0
 _MAX_POOLS = 4
 _MAX_LEVELS = 5
 

@@ -17,10 +17,36 @@ from woodlot.tables.numbering import Codes
 
 # A gap that this share of all gaps have is the step, however many periods are absent.
 _COMMON = 0.1
+_MAX_PERIODS = 20_000_000
+_FEW_TIMES = 5
+# A year, then a month or week, then maybe a day.
+_PACKED_DATE = r"^(19|20)\d\d(0[1-9]|[1-4]\d|5[0-3])(0[1-9]|[12]\d|3[01])?$"
 _ROUND_STEPS = np.array([1, 5, 10, 15, 30, 60, 300, 600, 900, 1800, 3600, 86_400, 604_800]) / 86_400
 _LENGTH = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)")
 _SHORT_UNITS = {"y": "year", "q": "quarter", "mo": "month", "w": "week", "d": "day", "h": "hour"}
 _SHORT_UNITS |= {"min": "minute", "s": "second", "": "step"}
+
+
+def checked_clock(times: pl.Series, series: Codes) -> Clock:
+    """Infer the step, and refuse times on which it would mislead."""
+    clock = infer_clock(times, series)
+    distinct = times.alias("").unique().sort()
+    if times.dtype.is_integer() and distinct.cast(pl.String).str.contains(_PACKED_DATE).all():
+        raise WoodlotError(
+            f"{times.name!r} seems to hold dates written as numbers, such as {distinct[0]}, which "
+            "are not evenly spaced. Write them as dates, such as 2024-03-31 or 2024-03."
+        )
+    gaps = np.diff(clock.periods(distinct))
+    at = int(gaps.argmax())
+    is_stray = (
+        min(at + 1, len(gaps) - at) <= _FEW_TIMES and gaps[at] > 0.8 * gaps.sum() > _FEW_TIMES
+    )
+    if is_stray or gaps.sum() > _MAX_PERIODS:
+        raise WoodlotError(
+            f"{times.name!r} goes in steps of {clock.spell(1)}, and jumps from {distinct[at]} to "
+            f"{distinct[at + 1]}. Remove the rows with a stray time, or round the times."
+        )
+    return clock
 
 
 def infer_clock(times: pl.Series, series: Codes) -> Clock:
