@@ -118,9 +118,16 @@ def _backtests(run: Run, panel: Panel) -> list[_Points]:
 def _forecast(run: Run, panel: Panel) -> _Points | None:
     """Of the test rows or, if the model needs nothing else, of the coming periods."""
     program, keys = run.model.with_related(run.dataset.tables).program_, panel.plan.series
+    # The first rows of a long test table would give a part of the total.
+    is_whole = (
+        run.test is not None
+        and run.predictions is not None
+        and len(run.test) == len(run.predictions)
+    )
+    test = run.test if is_whole else None
     with no_notices():
         try:
-            table = program.conform(coming_rows(program)) if run.test is None else run.test
+            table = program.conform(coming_rows(program)) if test is None else test
         except WoodlotError:
             return None
         columns = program.columns(table)
