@@ -19,6 +19,7 @@ from woodlot.features import (
     TextLength,
     TextShape,
 )
+from woodlot.runtime import text_functions
 
 texts = st.lists(st.none() | st.text("ab Z/,.-é19", max_size=12), min_size=1, max_size=6)
 
@@ -122,3 +123,13 @@ def test_new_arguments_take_effect_at_the_next_fit():
     step = ExtractPrefix("text", 1)
     assert apply(step, ["abc"]) == ["a"]
     assert apply(step.set_params(length=2), ["abc"]) == ["ab"]
+
+
+@pytest.mark.parametrize("pattern", [r"\w", r"\s", r"\d", r"\p{L}", r"\p{N}", r"\p{Sc}", r"\b\S"])
+def test_both_engines_put_each_plain_character_in_the_same_classes(pattern):
+    plain = [chr(code) for code in range(0xA000) if text_functions._PLAIN_TEXT.fullmatch(chr(code))]
+
+    in_a_row = [bool(text_functions.all_matches(one, pattern)) for one in plain[:900]]
+
+    assert in_a_row == pl.Series(plain[:900]).str.contains(pattern).to_list()
+    assert "→" in plain

@@ -95,7 +95,7 @@ STEPS = [
     selection.SelectByImportance(wl.ForestClassifier(10)),
     selection.SelectStepwise(wl.ForestClassifier(10), folds="oob", max_steps=2),
 ]
-PIECES = [*"aA bMr.,:-$€()/\t\n\xa0éßµİ名", *"0123459", "kg", "pm", "h", "m", ".0", "mr", "10:30"]
+PIECES = [*"aA bMr.,:-$€()/\t\n\xa0éßµİ名→’", *"0123459", "kg", "pm", "h", "m", ".0", "mr", "10:30"]
 NUMBERS = st.sampled_from([0.0, -0.0, 1e-5, 1e300]) | st.floats(-20, 20)
 ROWS = st.fixed_dictionaries(
     {

@@ -11,7 +11,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import woodlot as wl
+from woodlot.errors import Notice
 from woodlot.features import EmbeddingOutcome
+from woodlot.mining import propose_text
 from woodlot.runtime import embedding
 from woodlot.runtime.embedding import TextModel
 
@@ -29,11 +31,11 @@ jigsaw chainsaw stapler tweezers tongs shears scraper blowtorch anvil ratchet sc
 spade sickle auger
 """
 TABLE = pl.DataFrame(
-    [(f"a {word}", kind) for kind, words in enumerate((TOOLS, ANIMALS)) for word in words.split()],
+    [(word, kind) for kind, words in enumerate((TOOLS, ANIMALS)) for word in words.split()],
     schema=["thing", "alive"],
     orient="row",
 )
-NEW = pl.DataFrame({"thing": ["an elephant", "a panda", "a nail gun", "a power drill", None]})
+NEW = pl.DataFrame({"thing": ["elephant", "panda", "nail gun", "power drill", None]})
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +88,17 @@ def test_a_run_embeds_each_text_once(folder, monkeypatch):
 
     result = wl.run(pl.concat([TABLE] * 2), "alive", text_model=folder, model="tree", folds=2)
 
-    assert sorted(embedded) == sorted(TABLE["thing"])
+    assert sorted(embedded) == ["", *sorted(TABLE["thing"])]
     assert "--text-model" in result.command
+
+
+def test_a_column_that_there_is_no_time_to_embed_is_skipped(model, monkeypatch):
+    monkeypatch.setattr(propose_text, "_seconds_to_embed", lambda *_: 1e6)
+
+    with pytest.warns(Notice, match="too short to use the text model on 'thing'"):
+        miner = wl.FeatureMiner(text_model=NAME, time_limit=600).fit(TABLE, "alive")
+
+    assert not any("meaning" in name for name in miner.proposed_)
 
 
 def test_a_missing_model_is_told_and_not_fetched(model, no_downloads, tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def reviews(script, n=900):
     is_told = rng.random(n) < 0.7
     told = rng.integers(0, 3, n) + 3 * ~is_good
     drawn[is_told, rng.integers(0, 12, is_told.sum())] = told[is_told]
-    texts = [space.join(words[at] for at in row) for row in drawn]
+    texts = [space.join(words[at] for at in row) + "?" * (row[0] % 2) for row in drawn]
     return pl.DataFrame({"review": texts, "x": rng.normal(size=n)}), is_good, words[:6]
 
 

@@ -30,16 +30,20 @@ _TIMED_TEXTS = 32
 _PROSE_CHARACTERS = 70
 # Two words, a list of four items, or what can only be several words without spaces.
 _PHRASE = (
-    r"\p{L}[\p{L}\p{M}\p{N}]+[\W_]+\p{L}|(?:\w+[ ,;|]+){3}\w|"
+    r"\p{L}\w+[\W_]+\p{L}|\p{L} \p{L}\w|(?:\w+[ ,;|]+){3}\w|"
     rf"{SINGLE_CHARACTER}{{2}}|[\p{{L}}\p{{M}}]{{16}}"
 )
 
 
 def has_phrases(item: Candidate) -> bool:
     """Tell whether a column's many values are often made of several words."""
+    return _holds(item, _PHRASE)
+
+
+def _holds(item: Candidate, pattern: str) -> bool:
     if not item.is_text or item.n_levels <= FEW_LEVELS:
         return False
-    return item.sample.str.contains(_PHRASE).sum() > _COMMON * len(item.sample)
+    return item.sample.str.contains(pattern).sum() > _COMMON * len(item.sample)
 
 
 def is_prose(item: Candidate) -> bool:
@@ -56,11 +60,15 @@ def is_prose(item: Candidate) -> bool:
 
 def text_scores(search: Search, of_prose: bool) -> list[Candidate]:
     """Return the useful scores of the columns of sentences, or else of the other text."""
-    pool, texts = search.pool, [item for item in search.raw if has_phrases(item) and _is_open(item)]
-    texts = sorted(texts, key=lambda item: -item.n_levels)[:MAX_SCORED_COLUMNS]
-    chosen = [item for item in texts if is_prose(item) == of_prose]
-    steps = [*(NgramOutcome(item.name) for item in chosen), *_embedding_scores(search, chosen)]
-    scores = pool.add_all(step for step in steps if search.budget.left)
+    varied = sorted(filter(_is_open, search.raw), key=lambda item: -item.n_levels)
+    texts = list(filter(has_phrases, varied))[:MAX_SCORED_COLUMNS]
+    steps: list[MinedStep] = [NgramOutcome(one.name) for one in texts if is_prose(one) == of_prose]
+    if search.text_model is not None:
+        # A sentence model knows single words too.
+        worded = [one for one in varied if has_phrases(one) or _holds(one, r"^\p{L}{3,}$")]
+        worded = [one for one in worded[:MAX_SCORED_COLUMNS] if is_prose(one) == of_prose]
+        steps += _embedding_scores(search.text_model, worded, search)
+    scores = search.pool.add_all(step for step in steps if search.budget.left)
     useful = _useful(search, scores)
     if of_prose or not (useful or any(map(is_prose, texts))):
         return useful
@@ -102,31 +110,26 @@ def _useful(search: Search, scores: list[Candidate]) -> list[Candidate]:
 
 def _is_open(item: Candidate) -> bool:
     """Tell whether a column has too few rows a level for a model to learn each by itself."""
-    return item.n_levels > MAX_PLAIN_LEVELS or item.n_levels > len(item.values) / 20
+    return item.is_text and item.n_levels > min(MAX_PLAIN_LEVELS, len(item.values) / 20)
 
 
-def _embedding_scores(search: Search, items: list[Candidate]) -> list[MinedStep]:
+def _embedding_scores(
+    model: TextModel, items: list[Candidate], search: Search
+) -> Iterator[MinedStep]:
     """Propose a score by the user's text model for each column that there is time to embed."""
-    if search.text_model is None:
-        return []
-    steps: list[MinedStep] = []
     seconds = search.budget.left
     for item in items:
-        if search.budget.is_limited:
-            needed = _seconds_to_embed(search.text_model, item, search)
-            if needed > seconds:
-                notify(f"The time limit is too short to use the text model on {item.name!r}.")
-                continue
+        needed = _seconds_to_embed(model, item, search) if search.budget.is_limited else 0.0
+        if needed > seconds:
+            notify(f"The time limit is too short to use the text model on {item.name!r}.")
+        else:
             seconds -= needed
-        steps.append(EmbeddingOutcome(item.name, search.text_model.name))
-    return steps
+            yield EmbeddingOutcome(item.name, model.name)
 
 
 def word_flags(item: Candidate) -> Iterator[BinnedStep]:
     """Propose a flag for each frequent word or list item."""
-    if not (item.is_text and item.n_levels > FEW_LEVELS) or is_prose(item):
-        return
-    if item.sample.str.contains(r"[^\W_][\W_]+[^\W_]").sum() <= _COMMON * len(item.sample):
+    if not _holds(item, r"[^\W_][\W_]+[^\W_]") or is_prose(item):
         return
     terms = Terms.of(column_of(words_in("text", SPACED_WORD), {"text": item.values}), pairs=False)
     counts = np.bincount(terms.codes, minlength=len(terms.distinct))
@@ -140,7 +143,6 @@ def word_flags(item: Candidate) -> Iterator[BinnedStep]:
 
 
 def _seconds_to_embed(model: TextModel, item: Candidate, search: Search) -> float:
-    model.embed([""])
     texts, started = item.sample.unique(maintain_order=True).head(_TIMED_TEXTS), time.monotonic()
     model.embed(texts.to_list(), search.pool.training.n_jobs)
     n_texts = item.n_levels * search.n_rows / len(item.values)

@@ -63,7 +63,9 @@ class TextModel:
             revision = folder.name
         else:
             raise WoodlotError(f"The text model {name!r} is neither a folder nor a name on a hub.")
-        return cls(name, revision, network, _encoder(folder, network).digest)
+        encoder = _encoder(folder, network)
+        encoder.embed([""], 1)  # A model that cannot run is refused before any work.
+        return cls(name, revision, network, encoder.digest)
 
     def embed(self, texts: list[str | None], n_jobs: int | None = None) -> Vectors:
         """Return a vector of length 1 for each text. A missing text is an empty one."""

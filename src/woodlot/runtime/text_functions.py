@@ -1,8 +1,8 @@
 """The functions of text that a formula may call. Patterns have the syntax of Polars, that is Rust.
 
-A single row is matched by the `regex` package, but only where the two engines agree: on
-printable Latin-1 text, and on patterns that keep to their common syntax. A pattern that
-spells out its characters agrees on any text.
+A single row is matched by the `regex` package, but only where the two engines agree: on patterns
+that keep to their common syntax, and on text of Latin-1, common signs and ideographs. A pattern
+that spells out its characters agrees on any text.
 """
 
 import math
@@ -16,7 +16,7 @@ import regex
 from woodlot.runtime.functions import Function
 from woodlot.runtime.slots import NeedsBatch, finite
 
-_PLAIN_TEXT = re.compile("[ -~¡-ÿ]{0,1000}")
+_PLAIN_TEXT = re.compile("[ -~¡-ÿ‐-‧€₹™←-⋿一-龥]{0,1000}")
 _ESCAPE = r"\\(?:[sSwWdDb]|p\{(?:L|N|Sc)\}|[^\w<>])"
 _COMMON_SYNTAX = re.compile(
     rf"(?:{_ESCAPE}|\[\^?(?:{_ESCAPE}|(?!&&|--|~~)[^\[\]\\])+\]|\(\?(?:i?:|i\))|(?!\(\?)[^\[\\])*+"
