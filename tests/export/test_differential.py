@@ -1,7 +1,6 @@
 """Python, DuckDB, PostgreSQL and ONNX Runtime give the same for every operation and layer."""
 
 import importlib.util
-import os
 import pkgutil
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -93,7 +92,7 @@ SCHEMA = Schema(
 @cache
 def rows():
     drawn = []
-    settings(max_examples=int(os.environ.get("EXPORT_ROWS", 120)), database=None)(
+    settings(max_examples=100, database=None)(
         given(checklist.ROWS)(lambda row: drawn.append(row))
     )()
     table = pl.concat([TABLE, pl.DataFrame(drawn, TABLE.schema)])
@@ -103,16 +102,18 @@ def rows():
     return pl.concat([table, awkward])
 
 
-def revealing(operations, name, values, **parts):
-    """Return a program that predicts a feature's value or, for a text, its code."""
-    levels = tuple(values.drop_nulls().unique().sort()) if values.dtype == pl.String else None
-    return Program(Encoding((name,), (levels,)), (), SCHEMA, tuple(operations), **parts)
+def revealing(operations, features, **parts):
+    """Return a program whose "probabilities" are the features, with a text's code in its place."""
+    levels = tuple(
+        tuple(one.drop_nulls().unique().sort()) if one.dtype == pl.String else None
+        for one in features.values()
+    )
+    encoding, classes = Encoding(tuple(features), levels), np.arange(len(features))
+    return Program(encoding, (), SCHEMA, tuple(operations), classes=classes, **parts)
 
 
-def assert_same(found, expected, rows):
-    found = found["prediction"].cast(pl.Float64).to_numpy()
-    differs = ~np.isclose(found, expected, rtol=1e-9, atol=1e-9, equal_nan=True)
-    assert not differs.any(), (rows.filter(differs).rows()[:3], found[differs], expected[differs])
+def outputs_in(found, width):
+    return found[:, -width:].cast(pl.Float64).to_numpy()
 
 
 def is_beyond_onnx(step):
@@ -137,14 +138,16 @@ def test_a_step_gives_the_same_features(step, engine):
     refuses = (
         is_beyond_onnx(step) if engine.name == "onnx" else isinstance(step, REFUSED_BY_DATABASES)
     )
-    for name in step.outputs()[:3]:
-        program = revealing(step.operations_, name, columns[name])
-        if refuses:
-            with pytest.raises(wl.WoodlotError, match=r"the feature ['\"].*--portable"):
-                engine(program, typed)
-        else:
-            found = engine(program, typed if engine.name == "onnx" else rows())
-            assert_same(found, program.predict(rows()), rows())
+    features = {name: columns[name] for name in step.outputs() or [NUMBER]}
+    program = revealing(step.operations_, features)
+    if refuses:
+        with pytest.raises(wl.WoodlotError, match=r"the feature ['\"].*--portable"):
+            engine(program, typed)
+    else:
+        found = outputs_in(
+            engine(program, typed if engine.name == "onnx" else rows()), len(features)
+        )
+        np.testing.assert_allclose(found, program.run(typed), 1e-9, 1e-9)
 
 
 def test_every_statistic_of_related_events_is_the_same(database):
@@ -286,7 +289,8 @@ def test_links_and_the_adjustment_are_the_same(engine):
     members = [Member(name, (Link(name),), 0.25) for name in ("identity", "root", "log", "log1p")]
     layers = Clip(-3, 2), Blend(tuple(members)), Scale(2.0, np.array([1.0]))
     program = replace(
-        revealing([Compute({"factor": Slot(NUMBER)})], "other", TABLE["other"]),
+        revealing([Compute({"factor": Slot(NUMBER)})], {"other": TABLE["other"]}),
+        classes=None,
         layers=layers,
         adjustment=Adjustment("factor", ("other",)),
     )

@@ -70,6 +70,7 @@ CELLS = {
         Column("x", "category", levels=LEVELS),
         [*LEVELS, " male\t", "MALE.", "it’s", "7", "7.0", "1", "STRASSE", "a\xa0 B", "e\u0301"],
     ),
+    "other forms": (Column("x", "category", levels=LEVELS), ["1.5", "01.500", "1.55", "ｍａｌｅ"]),
     "blank and unseen levels": (
         Column("x", "category", levels=LEVELS),
         [None, "", " ", "?", "NA", "null", "#N/A", "new", " new "],

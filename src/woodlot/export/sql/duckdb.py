@@ -34,7 +34,7 @@ class DuckDB(Script):
     def double(self, digits: str) -> str:
         return digits if "e" in digits else f"{digits}e0"
 
-    def indexing(self, table: str, columns: Sequence[str]) -> str:
+    def indexing(self, table: str, key: str, order: str) -> str:
         return ""
 
     def input_number(self, column: str) -> Value:
@@ -83,7 +83,7 @@ class DuckDB(Script):
         return f"list_transform({items}, lambda item: {function('item')})"
 
     def distinct_items(self, items: Value) -> str:
-        return f"unnest(list_distinct({items})) AS items(item)"
+        return f"unnest({self.let(f'list_distinct({items})', 'texts')}) AS items(item)"
 
     def counting(self, last: str) -> str:
         return f"generate_series(1, {last})"
@@ -157,13 +157,21 @@ class DuckDB(Script):
         )
 
     def _stages(self, outputs: Iterable[Value]) -> list[list[Step]]:
-        """Put each step in the first stage that has all that it reads."""
+        """Put each step in the first stage that has all that it reads.
+
+        A stage with a query is stored whole, so what no query needs waits until after the last.
+        """
         stages: dict[int, list[Step]] = defaultdict(list)
         ready: dict[int, int] = defaultdict(int)
-        for step in self.needed(outputs):
-            depth = max((ready[number] for number in step.reads()), default=0)
-            stages[depth].append(step)
-            ready.update(dict.fromkeys((value.number for value in step.values), depth + 1))
+        steps = self.needed(outputs)
+        early = self.needed(value for step in steps if step.query for value in step.values)
+        for group in (early, steps):
+            first = max(ready.values(), default=0)
+            for step in group:
+                if numbers := [one.number for one in step.values if not ready[one.number]]:
+                    depth = max([first, *(ready[number] for number in step.reads())])
+                    stages[depth].append(step)
+                    ready.update(dict.fromkeys(numbers, depth + 1))
         return [stages[depth] for depth in sorted(stages)]
 
 

@@ -143,7 +143,7 @@ def _kernel(sql: Sql, layer: Kernel, cells: Cells) -> Cells:
         nearest = f"CASE least({', '.join(map(str, squares))}) {branches} END"
         points = points.with_columns(run=np.arange(len(points)) * len(squares) // len(points))
         conditions.append(f"run = {script.let(nearest, 'integer')}")
-    table = script.table("points", points, ["run"] * len(conditions))
+    table = script.table("points", points, "run" * len(conditions))
     distance = f"sqrt({_squared_distance(script, space, places, axes)})"
     ratio = f"({distance} * {script.constant(1 / space.bandwidth)})"
     near = _exp(f"-{ratio}")

@@ -64,7 +64,9 @@ def _found(
         for one in values
     ]
     frame = pl.DataFrame([*keys, *(one.alias(f"value{at}") for at, one in enumerate(stored))])
-    table = script.table(purpose, frame, [key.name for key in keys])
+    equal = keys[: len(conditions)]
+    most_varied = max(equal, key=pl.Series.n_unique).name if equal else ""
+    table = script.table(purpose, frame, most_varied, latest[0] if latest else "")
     columns = [(f"CAST(value{at} AS {script.types[kind]})", kind) for at, kind in enumerate(kinds)]
     is_found, *found = script.select(
         [("TRUE", "truth"), *columns], Query(table, tuple(conditions), latest=latest)
@@ -91,7 +93,7 @@ def _token_sum(sql: Sql, operation: TokenSum, slots: Slots) -> Slots:
         words = script.let(f"{words} || {pairs}", "texts")
     terms = script.distinct_items(words)
     weights = {f"weight{at}": column for at, column in enumerate(operation.weights.T)}
-    table = script.table("tokens", pl.DataFrame({"token": operation.tokens} | weights), ["token"])
+    table = script.table("tokens", pl.DataFrame({"token": operation.tokens} | weights), "token")
     queries = [Query(f"{terms}, {table}", ("token = item",), is_aggregate=True)]
     if length := operation.subwords:
         starts = f"unnest({script.counting(f'length(item) + 3 - {length}')}) AS starts(place)"

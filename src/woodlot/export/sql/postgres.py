@@ -56,12 +56,12 @@ END $$;"""
     def double(self, digits: str) -> str:
         return f"{digits}::float8"
 
-    def indexing(self, table: str, columns: Sequence[str]) -> str:
-        if not columns:
+    def indexing(self, table: str, key: str, order: str) -> str:
+        if not (columns := ", ".join(filter(None, (key, order)))):
             return ""
         # Only a hash index takes keys of any length.
-        method = "hash" if len(columns) == 1 and columns[0] != "start" else "btree"
-        return f"\nCREATE INDEX ON {table} USING {method} ({', '.join(columns)});\nANALYZE {table};"
+        method = "btree" if order else "hash"
+        return f"\nCREATE INDEX ON {table} USING {method} ({columns});\nANALYZE {table};"
 
     def input_number(self, column: str) -> Value:
         text = self.given(f"CAST({column} AS TEXT)", "text")

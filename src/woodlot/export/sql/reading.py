@@ -89,7 +89,7 @@ def position(script: Script, text: Value, texts: list[str]) -> Value:
         found = f"array_position({script.array(texts, 'texts')}, {text}) - 1"
         return script.let(f"CAST({found} AS DOUBLE PRECISION)")
     frame = pl.DataFrame({"level": texts, "code": pl.Series(range(len(texts)), dtype=pl.Float64)})
-    table = script.table("levels", frame, ["level"])
+    table = script.table("levels", frame, "level")
     return script.select([("code", "number")], Query(table, (f"level = {text}",)))[0]
 
 
@@ -167,6 +167,11 @@ def _conformed_levels(script: Script, column: Column, text: Value) -> Value:
     index = {key: level for key, level in column.level_index.items() if isinstance(key, str)}
     place = position(script, _level_key(script, tidy), list(index))
     respelled = chosen(script, script.array(index.values(), "texts"), place)
+    if decimals := {key: one for key, one in column.level_index.items() if key not in index}:
+        is_decimal = script.matches(tidy, script.text(f"^{levels.DECIMAL.pattern}$"))
+        number = f"CASE WHEN {is_decimal} THEN CAST({tidy} AS DOUBLE PRECISION) END"
+        same = f"array_position({script.array(decimals)}, {number}) - 1"
+        respelled += f", {chosen(script, script.array(decimals.values(), 'texts'), same)}"
     unseen = str(tidy)
     if not column.complete:
         is_blank = script.matches(tidy, spelled(script, BLANK_VALUE.pattern, any_match=True))
@@ -180,7 +185,9 @@ def _conformed_levels(script: Script, column: Column, text: Value) -> Value:
 
 
 def _level_key(script: Script, text: Value) -> Value:
-    """Restate `level_keys`, but for its compatibility forms such as ﬁ and full-width letters."""
+    """Restate `level_keys`, but for compatibility characters such as ﬁ and ²."""
+    plain, wide = ("".join(map(chr, range(start, start + 94))) for start in (0x21, 0xFF01))
+    text = script.let(f"translate({text}, {script.text(wide)}, {script.text(plain)})", "text")
     key = f"replace(replace({script.simple_lower(text)}, 'ß', 'ss'), 'ς', 'σ')"
     for old, new in levels.STRAIGHT.items():
         key = f"replace({key}, {script.text(old)}, {script.text(new)})"

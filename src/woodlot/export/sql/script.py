@@ -120,12 +120,12 @@ class Script:
         """Name the table or view that the next statement makes."""
         return f"{VIEW}_{purpose}_{len(self.statements) + 1}"
 
-    def table(self, purpose: str, frame: pl.DataFrame, index: Sequence[str] = ()) -> str:
-        """Store constants, and return the table's name."""
+    def table(self, purpose: str, frame: pl.DataFrame, key: str = "", order: str = "") -> str:
+        """Store constants that are found by `key` or in `order`, and return the table's name."""
         name = self.unused_name(purpose)
         columns = ",\n  ".join(f"{self._unnested(one)} AS {one.name}" for one in frame)
         creation = f"DROP TABLE IF EXISTS {name};\nCREATE TABLE {name} AS SELECT\n  {columns};"
-        self.statements.append(creation + self.indexing(name, index))
+        self.statements.append(creation + self.indexing(name, key, order))
         return name
 
     def constant(self, value: Any) -> str:
@@ -201,7 +201,7 @@ class Script:
         """Make a finite number's digits a double."""
         raise NotImplementedError
 
-    def indexing(self, table: str, columns: Sequence[str]) -> str:
+    def indexing(self, table: str, key: str, order: str) -> str:
         """Return the statements that make a new table quick to search."""
         raise NotImplementedError
 

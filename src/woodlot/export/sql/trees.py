@@ -85,7 +85,7 @@ def _walked(script: Script, trees: list[Tree], cells: list[Value]) -> list[Value
         frames.append(_nodes(tree, ids))
         first += tree.n_nodes - 1
     nodes = pl.concat(frames)
-    table = script.table("nodes", nodes, ["id"])
+    table = script.table("nodes", nodes, "id")
     is_listed = script.is_among("CAST(cell AS INTEGER)", "left_levels")
     child = (
         "CASE WHEN CASE WHEN cell IS NULL THEN missing_left "

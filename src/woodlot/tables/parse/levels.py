@@ -18,7 +18,7 @@ _TIDIED = _VISIBLE.str.strip_chars().str.normalize("NFC")
 STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
 _STRAIGHTEN = str.maketrans(STRAIGHT)
 _CURLY = re.compile(f"[{''.join(STRAIGHT)}]")
-_DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
+DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
 _HUMP = re.compile("[a-z][A-Z]")
 _DIGITS = re.compile(r"^[0-9]+$")
 _NOT_DIGITS = re.compile(r"[^0-9]")
@@ -107,7 +107,7 @@ def index_levels(levels: Sequence[str]) -> dict[str | float, str]:
     index: dict[str | float, str] = {}
     for key, level in zip(level_keys(levels), levels, strict=True):
         index.setdefault(key, level)
-        if _DECIMAL.fullmatch(level):
+        if DECIMAL.fullmatch(level):
             index.setdefault(float(level), level)
     return index
 
@@ -116,7 +116,7 @@ def find_level(text: str, index: dict[str | float, str]) -> str | None:
     """Return the known level that `text` spells in another way, or None."""
     level = index.get(level_keys([text])[0])
     # Whoever parsed the code 1.50 as a number has handed it on as 1.5.
-    return index.get(float(text)) if level is None and _DECIMAL.fullmatch(text) else level
+    return index.get(float(text)) if level is None and DECIMAL.fullmatch(text) else level
 
 
 def code_width(text: pl.Series) -> int:
@@ -136,7 +136,7 @@ def _are_two_codes(first: str, other: str) -> bool:
     """Return whether case or padding may be all that tells these apart: a and A, 01 and 001."""
     if first.isdigit() and other.isdigit():
         return first.isascii() and other.isascii()
-    if _DECIMAL.fullmatch(first) and _DECIMAL.fullmatch(other):
+    if DECIMAL.fullmatch(first) and DECIMAL.fullmatch(other):
         return True
     if first.lower() != other.lower():
         return False
