@@ -45,6 +45,7 @@ def in_duckdb(model, rows, **related):
 
 def in_postgres(model, rows, url):
     """Work in a schema of its own, which is dropped afterwards."""
+    rows = rows.with_row_index("position").cast({"position": pl.Int64})
     columns = ", ".join(f'"{one.name}" {TYPES[type(one.dtype)]}' for one in rows)
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("CREATE SCHEMA woodlot_benchmark; SET search_path = woodlot_benchmark")
@@ -54,7 +55,7 @@ def in_postgres(model, rows, url):
                 for row in rows.rows():
                     copy.write_row(row)
             connection.execute(exported(model, "postgres").decode())
-            found = connection.execute("SELECT * FROM predictions").fetchall()
+            found = connection.execute("SELECT * FROM predictions ORDER BY position").fetchall()
         finally:
             connection.execute("ROLLBACK; DROP SCHEMA woodlot_benchmark CASCADE")
     return pl.DataFrame(found, orient="row", infer_schema_length=None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from woodlot.export.sql.script import Script, Value, total
+from woodlot.export.sql.script import Query, Script, Value, total
 from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.tree import Tree
 
@@ -29,19 +29,21 @@ def ensemble_outputs(script: Script, ensemble: Ensemble, cells: list[Value]) -> 
 
 
 def _nested(script: Script, trees: list[Tree], cells: list[Value]) -> list[Value]:
-    terms: list[list[str]] = [[] for _ in range(trees[0].value.shape[1])]
+    if trees[0].value.shape[1] == 1:
+        cases = [
+            _case(script, one, cells, list(map(script.constant, one.value[:, 0]))) for one in trees
+        ]
+        return [script.let(total(cases))]
+    cases, first = [], 0
     for tree in trees:
-        values = tree.value[tree.is_leaf]
-        used = np.flatnonzero(values.any(axis=0))
-        if len(used) == 1:
-            leaves = [script.constant(value) for value in tree.value[:, used[0]]]
-            terms[used[0]].append(_case(script, tree, cells, leaves))
-        elif len(used):
-            places = list(map(str, tree.is_leaf.cumsum()))
-            leaf = script.let(_case(script, tree, cells, places), "integer")
-            for output in used:
-                terms[output].append(f"({script.array(values[:, output])})[{leaf}]")
-    return [script.let(total(own or [script.constant(0)])) for own in terms]
+        cases.append(_case(script, tree, cells, list(map(str, first + tree.is_leaf.cumsum() - 1))))
+        first += tree.is_leaf.sum()
+    values = np.concatenate([tree.value[tree.is_leaf] for tree in trees])
+    columns = {f"value{at}": one for at, one in enumerate(values.T)}
+    table = script.table("leaves", pl.DataFrame({"id": np.arange(first)} | columns), "id")
+    leaves = script.let(f"ARRAY[{', '.join(cases)}]", "integers")
+    query = Query(f"unnest({leaves}) AS leaves(leaf), {table}", ("id = leaf",), is_aggregate=True)
+    return script.select([(f"sum({one})", "number") for one in columns], query)
 
 
 def _case(script: Script, tree: Tree, cells: list[Value], leaves: list[str], node: int = 0) -> str:
