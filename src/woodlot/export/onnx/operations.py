@@ -12,6 +12,7 @@ from woodlot.runtime.embedding import EmbeddingScore
 from woodlot.runtime.events import History
 from woodlot.runtime.lookups import AsOf, Lookup, TokenSum
 from woodlot.runtime.operations import Compute, Fill, Python, Watch
+from woodlot.runtime.past import Past
 from woodlot.runtime.slots import is_date
 
 Slots = Mapping[str, Tensor]
@@ -76,5 +77,6 @@ OPERATIONS: dict[type, Exporter] = {
     TokenSum: "ONNX cannot find the words of a text",
     History: "an ONNX graph cannot read a related table",
     EmbeddingScore: "it runs a pretrained text model",
+    Past: "it reads the history of a series",
     Python: "it runs Python code",
 }

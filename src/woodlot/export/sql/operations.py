@@ -12,6 +12,7 @@ from woodlot.runtime.embedding import EmbeddingScore
 from woodlot.runtime.events import History
 from woodlot.runtime.lookups import AsOf, Lookup, TokenSum
 from woodlot.runtime.operations import Compute, Fill, Python, Watch
+from woodlot.runtime.past import Past
 from woodlot.runtime.slots import is_date
 
 Slots = Mapping[str, Value]
@@ -126,5 +127,6 @@ OPERATIONS: dict[type, Exporter] = {
     Fill: filling,
     History: history,
     EmbeddingScore: "it runs a pretrained text model",
+    Past: "it reads the history of a series",
     Python: "it runs Python code",
 }
