@@ -12,6 +12,7 @@ from woodlot.export.onnx.graph import Onnx, Tensor, last_passing
 from woodlot.export.onnx.trees import ensemble_outputs
 from woodlot.runtime.dense import Dense, Networks, Standardise
 from woodlot.runtime.external import External
+from woodlot.runtime.forecasts import Mix, Relative
 from woodlot.runtime.layers import Blend, Clip, Link, Scale, Temperature, Trees
 from woodlot.runtime.neighbours import Kernel, Neighbours, Space
 from woodlot.runtime.piecewise import Curves, Piecewise
@@ -130,6 +131,7 @@ LAYERS: dict[type, Exporter] = {
     Standardise: _standardise,
     Dense: _dense,
     Networks: _networks,
+    **dict.fromkeys([Mix, Relative], "it is a forecast"),
     External: "one of its extra_members is not woodlot's own",
     Neighbours: "ONNX would choose other rows among equally near ones; use ImputeByModel",
 }

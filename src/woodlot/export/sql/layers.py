@@ -1,6 +1,6 @@
 """A program's layers in SQL. A matrix is a list of values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +13,7 @@ from woodlot.export.sql.script import Query, Script, Sql, Value, total
 from woodlot.export.sql.trees import ensemble_outputs
 from woodlot.runtime.dense import Dense, Networks, Standardise
 from woodlot.runtime.external import External
+from woodlot.runtime.forecasts import Mix, Relative
 from woodlot.runtime.layers import Blend, Clip, Link, Scale, Temperature, Trees
 from woodlot.runtime.neighbours import Kernel, Neighbours, Space
 from woodlot.runtime.piecewise import Curves, Piecewise
@@ -81,24 +82,12 @@ def _blend(sql: Sql, layer: Blend, cells: Cells) -> Cells:
 
 
 def _piecewise(sql: Sql, layer: Piecewise, cells: Cells) -> Cells:
-    curves = layer.curves
-    return _curve_sums(sql.target, curves, range(len(curves.columns)), cells, layer.intercept)
-
-
-def _curve_sums(
-    script: Script, curves: Curves, which: Iterable[int], cells: Cells, start: Floats
-) -> Cells:
     """A number's curve is a sum of ramps, which all outputs share. A category's is a list."""
+    script, curves, start = sql.target, layer.curves, layer.intercept
     ramps: Cells = []
     slopes: list[Floats] = []
     terms: list[list[str]] = [[] for _ in start]
-    for curve in which:
-        span, cell = slice(*curves.starts[curve : curve + 2]), cells[curves.columns[curve]]
-        knots, values, if_missing = (
-            curves.knots[span],
-            curves.values[span],
-            curves.if_missing[curve],
-        )
+    for cell, knots, values, if_missing in _each(curves, cells):
         if cell.n_levels:
             for own, column, missing in zip(terms, values.T, if_missing, strict=True):
                 at_codes = script.array(np.interp(np.arange(cell.n_levels), knots, column))
@@ -119,6 +108,28 @@ def _curve_sums(
     return [script.let(total([*own, constant])) for own, constant in pairs]
 
 
+def _each(curves: Curves, cells: Cells) -> Iterator[tuple[Value, Floats, Floats, Floats]]:
+    """Yield each curve's cell, its knots, its values there, and its value if missing."""
+    for column, ends, missing in zip(
+        curves.columns, pairwise(curves.starts), curves.if_missing, strict=True
+    ):
+        yield cells[column], curves.knots[slice(*ends)], curves.values[slice(*ends)], missing
+
+
+def _place(script: Script, x: Value, knots: Floats, values: Floats, if_missing: Floats) -> Value:
+    """Follow Python to the last bit: a distance's root would make 1e-16 into 1e-8."""
+    at, own = list(map(script.constant, knots)), list(map(script.constant, values[:, 0]))
+    segments = " ".join(
+        f"WHEN {x} < {high} THEN {start} + ({x} - {low}) / ({high} - {low}) * ({end} - {start})"
+        for (low, high), (start, end) in zip(pairwise(at), pairwise(own), strict=True)
+        if low != high
+    )
+    return script.let(
+        f"CASE WHEN {x} IS NULL THEN {script.constant(if_missing[0])} "
+        f"WHEN {x} < {at[0]} THEN {own[0]} {segments} ELSE {own[-1]} END"
+    )
+
+
 def _ramp(x: Value, low: str, high: str) -> str:
     """Without a width, it is a step. Either is 0 for NULL."""
     if low == high:
@@ -129,8 +140,8 @@ def _ramp(x: Value, low: str, high: str) -> str:
 
 
 def _kernel(sql: Sql, layer: Kernel, cells: Cells) -> Cells:
-    script, space, n_axes = sql.target, layer.space, len(layer.points)
-    places = [_curve_sums(script, space.axes, [at], cells, np.zeros(1))[0] for at in range(n_axes)]
+    script, space = sql.target, layer.space
+    places = [_place(script, *curve) for curve in _each(space.axes, cells)]
     weights = {f"weight{at}": one for at, one in enumerate(layer.coefficients.T)}
     axes = {f"axis{at}": one for at, one in enumerate(layer.points)}
     points, conditions = pl.DataFrame(axes | weights), []
@@ -218,6 +229,7 @@ LAYERS: dict[type, Exporter] = {
     Standardise: _standardise,
     Dense: _dense,
     Networks: _networks,
+    **dict.fromkeys([Mix, Relative], "it is a forecast"),
     External: "one of its extra_members is not woodlot's own",
     Neighbours: "a database would choose other rows among equally near ones; use ImputeByModel",
 }
