@@ -215,6 +215,8 @@ def test_windows_of_a_known_column_run_through_the_rows_to_forecast():
     assert model.features_[0].name == "mean heat over the last 24 hours"
     test = table.tail(100)
     assert rmse(model.predict(test.drop("units")), test["units"]) < 0.3 * test["units"].std()
+    alone = wl.workflow.explain_row(model, test, 60).prediction
+    assert alone == pytest.approx(model.predict(test)[59])
     with pytest.raises(WoodlotError, match="--past-only heat"):
         wl.workflow.forecast(model)
 

@@ -37,6 +37,7 @@ class Past(Operation):
         rows: The history, with the slot `PERIOD` in place of the keys and the time.
         outputs: Each feature with the column that it comes from.
         horizon: The most steps ahead that the model was trained and scored for.
+        among: All the rows to forecast, where only some of them are given at a time.
     """
 
     clock: Clock
@@ -49,6 +50,7 @@ class Past(Operation):
     operations: tuple[Operation, ...]
     outputs: dict[str, str]
     horizon: int
+    among: pl.DataFrame | None = None
 
     def sources(self) -> dict[str, list[str]]:
         return {name: [source] for name, source in self.outputs.items()}
@@ -65,15 +67,12 @@ class Past(Operation):
 
     def made(self, columns: Columns) -> Columns:
         """Return every slot that the inner operations write, and tell nothing."""
-        periods = self._periods(columns, "A row to forecast")
-        columns = {CUTOFF: periods} | columns | {PERIOD: periods}
-        for name in self.keys:
-            columns[key_slot(name)] = self._key_codes(name, columns[name])[self.series.height :]
-        tables = self._tables
+        columns, tables = self._placed(columns), self._tables
         if needed := table_needs(self.operations).get(KNOWN):
-            given = pl.DataFrame({name: columns[name] for name in needed})
-            known = _replaced(self._tables[ACTUALS], given, (*map(key_slot, self.keys), PERIOD))
-            tables = Tables({ACTUALS: self._tables[ACTUALS], KNOWN: known})
+            rows = columns if self.among is None else self._placed(self.among.to_dict())
+            given = pl.DataFrame({name: rows[name] for name in needed})
+            known = _replaced(tables[ACTUALS], given, (*map(key_slot, self.keys), PERIOD))
+            tables = Tables({ACTUALS: tables[ACTUALS], KNOWN: known})
         return run(self.operations, columns, tables)
 
     @property
@@ -130,6 +129,18 @@ class Past(Operation):
     def _tables(self) -> Tables:
         keys = {key_slot(name): self._key_codes(name)[self.codes] for name in self.keys}
         return Tables({ACTUALS: pl.DataFrame(keys | self.rows.to_dict())})
+
+    def _placed(self, columns: Columns) -> Columns:
+        periods = self._periods(columns, "A row to forecast")
+        # A new series must get the same code in `among` as in `columns`.
+        others = [] if self.among is None else [self.among]
+        keys = {
+            key_slot(name): self._key_codes(
+                name, *(one[name] for one in others), columns[name]
+            ).tail(len(periods))
+            for name in self.keys
+        }
+        return {CUTOFF: periods} | columns | keys | {PERIOD: periods}
 
     def _key_codes(self, name: str, *given: pl.Series) -> pl.Series:
         """Number a key's values in `series` and then in `given`. Missing is a value too."""

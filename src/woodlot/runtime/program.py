@@ -96,8 +96,14 @@ class Program:
             return self
         if self.past is None:
             raise WoodlotError("Only a model that was fitted with a horizon takes a history.")
-        newer = self.past.extended(history, self.reading(options))
-        operations = (newer if one is self.past else one for one in self.operations)
+        return self._with_past(self.past.extended(history, self.reading(options)))
+
+    def among(self, table: pl.DataFrame) -> Self:
+        """Return the program that gives some rows of a typed table what it gives them in it."""
+        return self if self.past is None else self._with_past(replace(self.past, among=table))
+
+    def _with_past(self, past: Past) -> Self:
+        operations = (past if one is self.past else one for one in self.operations)
         return replace(self, operations=tuple(operations))
 
     @property

@@ -34,11 +34,15 @@ def explain_row(
     model: AutoModel, source: Any, row: int, *, options: ReadOptions | None = None
 ) -> Explanation:
     """Explain the prediction for one row of a path or frame, counted from 1."""
-    n_rows, found = 0, None
+    n_rows, found, program = 0, None, model.program_
+    tables = []
     for _, table in iter_tables(source, model.schema_, model.program_.reading(options)):
         if 0 < row - n_rows <= table.height:
             found = table[row - n_rows - 1]
+        if program.past is not None and program.past.reads_other_rows:
+            tables.append(table)
         n_rows += table.height
     if found is None:
         raise WoodlotError(f"There is no row {row}: rows count from 1 to {n_rows:,}.")
-    return explain(model.program_, found, n_jobs=model.n_jobs)
+    program = program.among(pl.concat(tables, how="vertical_relaxed")) if tables else program
+    return explain(program, found, n_jobs=model.n_jobs)

@@ -166,6 +166,7 @@ class PredictionLayout:
             whole_table = source.compute() if is_dask_frame(source) else source
             parts = zip(*iter_tables(whole_table, self.schema, options), strict=True)
             cells, table = (pl.concat(one, how="vertical_relaxed") for one in parts)
+            self.program = self.program.among(table)
             yield self._predict(cells, table, 0)
             return
         is_spread = active_client() is not None or is_dask_frame(source)
