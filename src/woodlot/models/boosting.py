@@ -28,7 +28,6 @@ from woodlot.trees.routing import MAX_LEAVES
 
 _MIN_VALIDATION_ROWS = 10
 _ROUNDS_A_CHECK = 5
-_AUTO_LEAVES = 63
 
 
 class Boosting(TreeModel):
@@ -140,7 +139,7 @@ class Boosting(TreeModel):
         if not self.early_stopping:
             return np.arange(0)
         order = np.random.default_rng(seed).permutation(np.flatnonzero(_weights_of(rows)))
-        share = _chosen(self.validation_fraction, _by_size(len(order), 0.15, 0.1))
+        share = _chosen(self.validation_fraction, _by_size(len(order), {1_000: 0.15, 20_000: 0.1}))
         share = share / len(order) if isinstance(share, int | np.integer) else share
         if share >= 1:
             raise WoodlotError("validation_fraction leaves no rows to learn from.")
@@ -180,14 +179,14 @@ class Boosting(TreeModel):
         return int(np.clip(np.ceil(count), 1, n_columns))
 
     def _tree_settings(self, n_rows: int, rows: TreeInput) -> Settings:
-        """Resolve "auto" by the table's shape: sampling grows sparser as the table grows."""
-
+        """Resolve "auto". A longer table is sampled more sparsely, and bears larger trees."""
         n_columns = rows.matrix.shape[1]
-        rates = (0.12, 0.2) if rows.classes is None else (0.1, 0.17)
-        n_free = int(np.clip(n_rows**0.5 * 0.35, 4, _AUTO_LEAVES))
+        small, middle = (0.12, 0.2) if rows.classes is None else (0.1, 0.17)
+        rate = _by_size(n_rows, {1_000: small, 20_000: middle, 50_000: middle, 1_000_000: 0.1})
+        n_free = int(np.clip(n_rows**0.5 * 0.35, 4, 127))
         return Settings(
-            learning_rate=_chosen(self.learning_rate, _by_size(n_rows, *rates)),
-            max_leaves=_chosen(self.max_leaf_nodes, _AUTO_LEAVES) or MAX_LEAVES,
+            learning_rate=_chosen(self.learning_rate, rate),
+            max_leaves=_chosen(self.max_leaf_nodes, max(n_free, 63)) or MAX_LEAVES,
             free_leaves=_chosen(self.max_leaf_nodes, n_free) or MAX_LEAVES,
             max_depth=min(self.max_depth or MAX_LEAVES, MAX_LEAVES),
             min_leaf=self.min_samples_leaf,
@@ -226,9 +225,9 @@ def _chosen(value: Any, automatic: float) -> Any:
     return automatic if isinstance(value, str) else value
 
 
-def _by_size(n_rows: int, small: float, large: float) -> float:
-    """Go from `small` at 1,000 rows to `large` at 20,000."""
-    return float(np.interp(np.log(n_rows), np.log([1_000, 20_000]), [small, large]))
+def _by_size(n_rows: int, values: dict[int, float]) -> float:
+    """Interpolate between the values for some numbers of rows."""
+    return float(np.interp(np.log(n_rows), np.log(list(values)), list(values.values())))
 
 
 def _weights_of(rows: TreeInput) -> Array:
@@ -241,10 +240,10 @@ class BoostingClassifier(TreeModelClassifier, Boosting):
     Parameters have the names of scikit-learn's `HistGradientBoostingClassifier`. These differ:
 
     Args:
-        learning_rate: "auto" rises from about 0.1 to 0.2 with the number of rows.
+        learning_rate: "auto" is from 0.1 to 0.2, by the number of rows.
         max_iter: The most trees; by default 1,000 with early stopping and 100 without. Each round
             grows one tree, whose leaves have a score for every class.
-        max_leaf_nodes: Up to 256; "auto" is up to 63, and fewer in a small or noisy table.
+        max_leaf_nodes: Up to 256; "auto" is up to 127, and fewer in a small or noisy table.
         min_samples_leaf: Estimated from a leaf's share of the hessian.
         max_features: The share of the columns that each tree may use.
         subsample: The share of the rows that each tree's splits are chosen on.
