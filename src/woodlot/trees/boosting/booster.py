@@ -1,12 +1,15 @@
 """A boosting run, which its caller advances some rounds at a time."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from woodlot.parallel import map_threads, thread_count
+from woodlot.parallel import thread_count
 from woodlot.trees.boosting import state
 from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.loop import GROW, N_STAGES, SET_VALUES, boost
@@ -122,10 +125,26 @@ class Booster:
         if n_threads <= 1:
             run((start, stop), (0, n_blocks))
             return
-        shares = list(pairwise(n_blocks * i // n_threads for i in range(n_threads + 1)))
-        for step in range(start, stop):
-            blocks = [(0, 0)] if step % N_STAGES in (GROW, SET_VALUES) else shares
-            map_threads(partial(run, (step, step + 1)), blocks, n_threads)
+
+        def work(step: int, shares: Iterator[tuple[int, int]]) -> None:
+            for blocks in shares:
+                run((step, step + 1), blocks)
+
+        # A stage takes a millisecond or so. This thread joins in and helpers take what is left, so
+        # that it never waits for one that a busy machine has yet to start.
+        bounds = [*range(0, n_blocks, _BLOCKS_WORTH_A_THREAD), n_blocks]
+        with ThreadPoolExecutor(n_threads - 1) as pool:
+            for step in range(start, stop):
+                is_shared = step % N_STAGES not in (GROW, SET_VALUES)
+                task = partial(work, step, iter(list(pairwise(bounds)) if is_shared else [(0, 0)]))
+                helpers = [
+                    pool.submit(copy_context().run, task)
+                    for _ in range(is_shared * (n_threads - 1))
+                ]
+                task()
+                for helper in helpers:
+                    if not helper.cancel():
+                        helper.result()
 
     def scores(self, rows: Array | slice) -> Array:
         """Return the (n_outputs, n_rows) scores of some rows, to about six digits."""
