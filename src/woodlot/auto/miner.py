@@ -234,7 +234,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = self.recipe_.fit_with(raw, training, y)
         if self.portable is not None:
             searched = self.recipe_.mined if given.origin is None else ()
-            make_portable(self.recipe_, table, self.portable, searched)
+            make_portable(self.recipe_, raw, table, self.portable, searched)
         self.sources_ = {name: tuple(sources) for name, sources in self.recipe_.sources_.items()}
         self._require_columns()
         table = self._finished(table.to_dict())

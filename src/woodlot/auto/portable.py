@@ -11,9 +11,10 @@ from woodlot.features.recipe import Recipe
 
 
 def make_portable(
-    recipe: Recipe, table: pl.DataFrame, to: Portable, searched: Collection[str]
+    recipe: Recipe, raw: pl.DataFrame, made: pl.DataFrame, to: Portable, searched: Collection[str]
 ) -> None:
-    """Rewrite the steps that made `table`, or refuse one. The search has allowed the `searched`."""
+    """Rewrite the steps that led from `raw` to `made`, or refuse one that is not `searched`."""
+    table = pl.DataFrame(raw.to_dict() | made.to_dict())
     for position, step in enumerate(recipe.steps_):
         with recipe.blaming(position):
             try:

@@ -52,25 +52,22 @@ def portable_form(
         if to == "sql" or others or is_date(table[first]):
             raise refusal
         operations = tabulated(operations, table[first])
-        listed, levels = (
-            cast(Lookup, operations[0]).keys["0"],
-            Slot(first, "level").column(table.to_dict()),
-        )
-        n_lone = (levels.is_unique() & levels.is_in(listed.implode())).sum()
+        levels = Slot(first, "level").column(table.to_dict())
+        listed = cast(Lookup, operations[0]).keys.to_series().implode()
+        n_lone = (levels.is_unique() & levels.is_in(listed)).sum()
         if not is_allowed and n_lone > _MAX_UNSEEN_SHARE * table.height:
             raise refusal
         return operations
     portable: list[Operation] = []
     for one in operations:
-        is_wide = isinstance(one, Lookup) and len(one.by) >= _MIN_KEYS_FOR_CHECKSUM
-        portable += by_checksum(cast(Lookup, one), table) if is_wide else [one]
-    sizes = [
-        one.keys.height
-        for one in portable
-        if isinstance(one, Lookup) and isinstance(one.by[0], Slot)
-    ]
-    if not is_allowed and max(sizes, default=0) * _MIN_ROWS_A_KEY > table.height:
-        raise Unsupported("its groups are so small that it would list the training rows")
+        if not isinstance(one, Lookup):
+            portable.append(one)
+        elif len(one.by) >= _MIN_KEYS_FOR_CHECKSUM:
+            portable += by_checksum(one, table)
+        elif is_allowed or one.keys.height * _MIN_ROWS_A_KEY <= table.height:
+            portable.append(one)
+        else:
+            raise Unsupported("its groups are so small that it would list the training rows")
     return portable
 
 
