@@ -6,11 +6,14 @@ import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime.nrt import rtsys
 from numba.cpython.unsafe import numbers
 from numpy.typing import DTypeLike, NDArray
@@ -49,7 +52,8 @@ def subkernel(function: Function) -> Function:
     Without Numba's runtime, array arguments carry no atomic reference counts.
     """
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, _njit(function, error_model="numpy", forceinline=True, **options))
+    inlined = {"forceinline": True, "pipeline_class": _SubkernelCompiler}
+    return cast(Function, _njit(function, error_model="numpy", **inlined, **options))
 
 
 def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
@@ -71,6 +75,27 @@ def new_record(dtype: np.dtype[np.void], **fields: float) -> Record:
     for name, value in fields.items():
         record[name] = value
     return record
+
+
+class _SubkernelCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _SubkernelLibrary(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+class _SubkernelLibrary(JITCodeLibrary):
+    """Code that is only ever inlined, so only its kernel is optimised and made machine code.
+
+    Numba would do both again at each level of nesting, which is half of the time to compile.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 class _SourceCache(FunctionCache):
