@@ -1,5 +1,6 @@
 """The `woodlot` program: its list of commands, and how it ends."""
 
+import gc
 import sys
 from functools import partial
 from typing import Annotated, Any
@@ -21,6 +22,8 @@ from woodlot.cli.commands.predict import predict
 from woodlot.cli.process import cleanup_on_signals, guarded_output
 from woodlot.errors import WoodlotError, notices_to
 from woodlot.tables.formats.databases import without_password
+
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def _without_passwords(message: str) -> str:
@@ -57,6 +60,8 @@ app.command()(demo)
 
 def main() -> None:
     """Run the command line. A user's mistake exits with 2 and one message."""
+    # Imports and compiling make many lasting objects, which the collector would keep walking.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         with guarded_output(), cleanup_on_signals(), notices_to(partial(terminal.tell, "Notice")):
             app(prog_name="woodlot")

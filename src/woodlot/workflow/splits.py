@@ -1,6 +1,9 @@
 """Which rows are held out for the score: at random, or so that none has a relative in training."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from woodlot.audit.checks import audit
 from woodlot.audit.dependence import Dependence, find_dependence
@@ -11,6 +14,10 @@ from woodlot.errors import WoodlotError, counted
 
 _N_FOLDS = 5
 _MAX_HOLDOUT_ROWS = 100_000
+# Folds stop once they have tested this many independent rows, and this many outside the commonest
+# class. An accuracy or AUC is then known to about a point either way.
+_ENOUGH_ROWS = 4_000
+_ENOUGH_RARER_ROWS = 400
 
 
 @dataclass(frozen=True)
@@ -19,26 +26,46 @@ class Split:
 
     dataset: Dataset
     folds: list[Fold]
+    n_parts: int
+    """The parts that the rows were dealt into, of which `folds` may test only the first."""
 
     @classmethod
     def of(cls, dataset: Dataset, n_folds: int | None, seed: int) -> "Split":
-        """Make the folds asked for or, by default, five on a small table and one on a large one."""
-        only_one = n_folds == 1 or (n_folds is None and len(dataset) > learning.HOLDOUT_FROM_ROWS)
+        """Make the folds asked for or, by default, as many of five as the interval needs."""
+        is_default = n_folds is None
+        only_one = n_folds == 1 or (is_default and len(dataset) > learning.HOLDOUT_FROM_ROWS)
         if only_one or n_folds is None:
             wanted = max(_N_FOLDS, len(dataset) // _MAX_HOLDOUT_ROWS)
             n_folds = max(min(wanted, dataset.most_folds()), 2)
-        return cls(dataset, dataset.folds(n_folds, seed, only_one=only_one))
+        folds = dataset.folds(n_folds, seed, only_one=only_one)
+        if is_default and dataset.times is None:
+            folds = folds[: math.ceil(n_folds * _share_to_test(dataset))]
+        return cls(dataset, folds, n_folds)
 
     @property
     def method(self) -> str:
         """Such as "5-fold cross-validation, by patient"."""
-        held_out = f"a holdout of {counted(len(self.folds[0][1]), 'row')}"
-        parts = [f"{len(self.folds)}-fold cross-validation" if len(self.folds) > 1 else held_out]
+        n_folds = len(self.folds)
+        if n_folds == 1:
+            parts = [f"a holdout of {counted(len(self.folds[0][1]), 'row')}"]
+        elif n_folds < self.n_parts and self.dataset.times is None:
+            parts = [f"{n_folds} folds of {self.n_parts}-fold cross-validation"]
+        else:
+            parts = [f"{n_folds}-fold cross-validation"]
         if self.dataset.groups is not None:
             parts.append(f"by {self.dataset.groups.name}")
         if self.dataset.times is not None:
             parts.append(f"forward in {self.dataset.times.name}")
         return ", ".join(parts)
+
+
+def _share_to_test(dataset: Dataset) -> float:
+    n_units = len(dataset) if dataset.groups is None else dataset.groups.n_unique()
+    share = _ENOUGH_ROWS / n_units
+    if dataset.target.classes is not None:
+        n_rarer = n_units * (1 - np.bincount(dataset.target.values).max() / len(dataset))
+        share = max(share, _ENOUGH_RARER_ROWS / max(n_rarer, 1))
+    return share
 
 
 @dataclass(frozen=True)
