@@ -141,11 +141,16 @@ class _Shuffler:
         return self._rises(np.where(is_moved, matrix[donors], matrix[rows]), rows) @ weights
 
     def _sample(self, n_rows: int) -> tuple[Positions, Positions, Floats]:
-        """Return rows, a donor for each, and weights that undo the favour shown to rare classes."""
+        """Return rows, a donor for each, and weights that undo the favour shown to some rows.
+
+        Those are the rare classes and the extreme predictions, where most of the rise lies.
+        """
         tested, known = self._problem.tested, self._problem.rows
-        chances = np.ones(len(tested))
         if self._problem.n_classes:
-            chances /= np.sqrt(np.bincount(known.y[tested]))[known.y[tested]]
+            chances = 1 / np.sqrt(np.bincount(known.y[tested]))[known.y[tested]]
+        else:
+            predicted = self._learned.held_out[:, 0]
+            chances = 1 + (predicted - predicted.mean()) ** 2 / (predicted.var() or 1.0)
         # Evenly spaced draws repeat no row before they must.
         order = self._rng.permutation(len(tested))
         ends = np.cumsum(chances[order])
