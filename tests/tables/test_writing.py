@@ -2,7 +2,9 @@ import os
 import stat
 import subprocess
 import sys
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
 import polars as pl
 import pytest
@@ -154,3 +156,16 @@ def test_durations_and_float32_read_back_the_same(tmp_path, ending):
     write_table(table, tmp_path / f"t{ending}")
 
     assert read_table(tmp_path / f"t{ending}").rows() == [(5_400, 0.1), (-172_800, 2.7)]
+
+
+def test_a_workbook_has_a_frozen_header_with_filters_and_columns_that_fit(tmp_path):
+    reason = "a reason that is rather longer than its heading"
+    table = pl.DataFrame({"rank": [1, 2], "reason": [reason, None], "day": [date(2024, 5, 1)] * 2})
+    write_table([table, table], tmp_path / "list.xlsx")
+    with ZipFile(tmp_path / "list.xlsx") as parts:
+        sheet = ElementTree.fromstring(parts.read("xl/worksheets/sheet1.xml"))
+        assert b'formatCode="yyyy-mm-dd"' in parts.read("xl/styles.xml")
+    assert sheet.find(".//{*}pane").get("topLeftCell") == "A2"
+    assert sheet.find("{*}autoFilter").get("ref") == "A1:C5"
+    widths = [float(column.get("width")) for column in sheet.iterfind(".//{*}col")]
+    assert widths[0] < len(reason) < widths[1]

@@ -1,11 +1,9 @@
 """Writing tables as CSV, TSV, Parquet, JSON Lines or xlsx. Users' text stays text."""
 
 import gzip
-import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,16 +14,16 @@ import polars as pl
 from woodlot.display import printable
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.tables.atomic import PathLike, atomic_path
-from woodlot.tables.frames import to_frame
+from woodlot.tables.frames import frame_of, to_frame
 from woodlot.tables.layout.grid import cut
 from woodlot.tables.names import nameless
 from woodlot.tables.parse.cells import first_match
+from woodlot.tables.workbook_writing import write_workbook
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _TIME_FORMAT = "%Y-%m-%d %H:%M:%S%.f"
 _FORMULA = re.compile(r"^\s*[=+\-@]")
 _HARMLESS = r"^\s*(?:[=+\-@]|[+-][0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?%?)\s*$"
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
 
 
 def write_table(table: Any, path: PathLike | None = None, *, verbatim: bool = False) -> None:
@@ -150,62 +148,10 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import XlsxFileError
-
-    with TemporaryDirectory(prefix="woodlot-") as scratch:
-        settings = {"constant_memory": True, "tmpdir": scratch}
-        settings["default_date_format"] = "yyyy-mm-dd hh:mm:ss"
-        try:
-            with Workbook(path, settings) as book:
-                _fill_sheet(book.add_worksheet(), frames)
-        except XlsxFileError as error:
-            raise OSError(str(error)) from error
-
-
-def _fill_sheet(sheet: Any, frames: Iterable[pl.DataFrame]) -> None:
-    n_rows = 0
-    for frame in frames:
-        if max(n_rows, 1) + len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
-            raise WoodlotError(
-                f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. "
-                "Write this table as .csv or .parquet."
-            )
-        rows = zip(*map(_sheet_values, frame.get_columns()), strict=True)
-        for row in chain([] if n_rows else [frame.columns], rows):
-            for position, value in enumerate(row):
-                _write_cell(sheet, n_rows, position, value)
-            n_rows += 1
-
-
-def _sheet_values(column: pl.Series) -> pl.Series:
-    column = _spell_times(nameless(column))
-    if column.dtype == pl.Float32:  # By its shortest spelling, so that 0.1 stays 0.1.
-        column = column.cast(pl.String).cast(pl.Float64)
-    return column.fill_nan(None) if column.dtype.is_float() else column
-
-
-def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
-    if value is None:
-        return
-    if isinstance(value, bool):
-        sheet.write_boolean(row, column, value)
-    elif isinstance(value, int | float) and _fits_a_sheet(value):
-        sheet.write_number(row, column, value)
-    elif isinstance(value, date) and value.year > 1900:
-        sheet.write_datetime(row, column, value)
-    elif len(text := str(value)) <= _SHEET_CHARACTERS:
-        # Also long ids and old dates, which a sheet would round or cannot show.
-        sheet.write_string(row, column, text)
-    else:
-        raise WoodlotError(
-            f"Row {row:,} has a text of {len(text):,} characters, and a sheet's cell holds "
-            f"{_SHEET_CHARACTERS:,}. Write this table as .csv or .parquet."
-        )
-
-
-def _fits_a_sheet(number: float) -> bool:
-    return abs(number) < 10**_SHEET_DIGITS if isinstance(number, int) else math.isfinite(number)
+    spelled = (
+        frame_of([_spell_times(nameless(one)).alias(one.name) for one in frame]) for frame in frames
+    )
+    write_workbook(spelled, path)
 
 
 _WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], Path], None]] = {
