@@ -18,7 +18,7 @@ from woodlot.display import html_summary
 from woodlot.errors import counted, notify
 from woodlot.features.base import without
 from woodlot.tables import nameless
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 # Every column is screened on a few rows; a finding must then hold on many.
 SCREENED_ROWS = 3_000

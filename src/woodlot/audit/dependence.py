@@ -32,7 +32,7 @@ from woodlot.data.dataset import Dataset
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target
 from woodlot.tables import nameless
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 Kind = Literal["subject", "copies", "time", "category", "date"]
 """A "date" is an attribute, such as a birth date, as a "category" is a brand and not a person."""

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from woodlot.arrays import Floats
-from woodlot.tables.keys import Codes
-from woodlot.tables.numbering import number_rows
+from woodlot.tables.numbering import Codes, number_rows
 
 # A value this much commoner than the next, such as "guest", names nobody.
 _PLACEHOLDER_EXCESS = 5

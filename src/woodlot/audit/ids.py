@@ -7,7 +7,7 @@ import polars as pl
 
 from woodlot.audit.strength import association
 from woodlot.data.target import Target
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 MIN_ROWS = 20
 _SHORT_RUN = 4

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from woodlot.data.tabulation import rank_codes
 from woodlot.data.target import Target
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 # Evidence is in nats: a pattern worth 16 turns up by chance about once in ten million columns.
 STRONG_EVIDENCE = 16.0

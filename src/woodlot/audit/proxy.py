@@ -9,7 +9,7 @@ from woodlot.arrays import Floats
 from woodlot.data.tabulation import rank_codes
 from woodlot.data.target import Target
 from woodlot.models.forest import ForestRegressor
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 N_FOLDS = 3
 PROXY_ROWS = 6_000

@@ -9,7 +9,7 @@ import polars as pl
 from woodlot.arrays import Floats
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target, Task
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 N_BINS = 16
 

@@ -15,7 +15,8 @@ from woodlot.runtime.lookups import Lookup, number_frame
 from woodlot.runtime.program import Adjustment, Program
 from woodlot.runtime.slots import Slot
 from woodlot.tables import Schema, nameless
-from woodlot.tables.keys import Codes, KeyIndex, key_frame, number_keys
+from woodlot.tables.keys import KeyIndex, key_frame, number_keys
+from woodlot.tables.numbering import Codes
 
 _FIXES = (
     "It all but fixes the target, so the model is trained for new values and looks up known ones."

@@ -12,7 +12,7 @@ from woodlot.features.groups import CrossFitted
 from woodlot.features.proxy import BinnedColumn
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.tables import nameless
-from woodlot.tables.keys import Codes, level_codes
+from woodlot.tables.numbering import Codes, level_codes
 
 MinedStep = Feature | CrossFitted
 BinnedStep = tuple[MinedStep, list[BinnedColumn]]

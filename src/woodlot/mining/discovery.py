@@ -22,7 +22,7 @@ from woodlot.mining.search import Search
 from woodlot.mining.trial import Trial
 from woodlot.runtime.embedding import TextModel
 from woodlot.runtime.slots import typed
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 MIN_ROWS = 30
 # A larger table can afford, and make use of, a larger sample: a tenth of it, within these bounds.

@@ -20,7 +20,7 @@ from woodlot.mining.pool import Pool
 from woodlot.mining.readability import DISCOUNT
 from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.trial import Trial
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 THRESHOLD = 3.0
 SMOOTHINGS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)

@@ -23,7 +23,7 @@ from woodlot.mining.candidate import FEW_LEVELS, MAX_PLAIN_LEVELS, Candidate, Mi
 from woodlot.mining.pool import Pool
 from woodlot.mining.propose_places import coordinates_in
 from woodlot.mining.propose_text import is_prose
-from woodlot.tables.keys import Codes
+from woodlot.tables.numbering import Codes
 
 # A step, and whether it is evident: one that a person would make at first sight.
 Proposal = tuple[MinedStep, bool]

@@ -8,10 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.tables import frame_of, require_column
-from woodlot.tables.numbering import Codes as Codes
-from woodlot.tables.numbering import hashes_of, number_rows
-from woodlot.tables.numbering import level_codes as level_codes
-from woodlot.tables.numbering import stable_order as stable_order
+from woodlot.tables.numbering import Codes, hashes_of, number_rows
 from woodlot.tables.objects import without_nan
 
 
