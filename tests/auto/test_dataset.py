@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import woodlot as wl
-from woodlot.auto.estimators import AutoModel
+from woodlot.auto.base import AutoModel
 from woodlot.data.sampling import sampling_keys
 
 RNG = np.random.default_rng(0)

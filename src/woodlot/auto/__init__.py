@@ -1,4 +1,4 @@
-"""The audit, the miner, the blend and the estimators that join them."""
+"""The estimators that join the audit, the miner and the blend."""
 
 import lazy_loader
 

@@ -12,7 +12,7 @@ from woodlot.data.tabulation import commonest_first, sample_rows
 from woodlot.tables import nameless
 
 if TYPE_CHECKING:
-    from woodlot.auto.estimators import AutoModel
+    from woodlot.auto.base import AutoModel
 
 N_ROWS = 150
 N_POINTS = 12

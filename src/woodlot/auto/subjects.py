@@ -28,19 +28,17 @@ _WORD = r"[^\x00-\u0dff]|[!-\u0dff]+"
 
 
 def audit_with_keys(
-    dataset: Dataset, keep: list[str], like_these: bool
+    dataset: Dataset, keep: list[str], like_these: bool, audited: Audit | None = None
 ) -> tuple[Audit, Dependence | None]:
     """Audit a dataset, also set aside such keys, and return the subject that fixes the target."""
-    found = audit(dataset.table, dataset.target, keep)
+    found = audited or audit(dataset.table, dataset.target, keep)
     usable, subject = dataset.without([each.column for each in found.excluded]), None
     keys, reason = passing_keys(usable), _PASSES
     if not like_these and dataset.groups is None and dataset.times is None:
         subject = find_fixing_subject(usable)
     if subject is not None and len(subject.columns) == 1:
-        keys, reason = (
-            [name for name in subject.columns if not _is_prose(usable.table[name])],
-            _FIXES,
-        )
+        keys = [name for name in subject.columns if not _is_prose(usable.table[name])]
+        reason = _FIXES
     keys = [name for name in keys if name not in keep and len(keys) < usable.table.width]
     excluded = [Exclusion(name, reason, minable=True, repeats=True) for name in keys]
     suspects = [name for name in found.suspects if name not in keys]

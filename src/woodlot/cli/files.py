@@ -6,12 +6,12 @@ import woodlot
 from woodlot.errors import WoodlotError
 
 if TYPE_CHECKING:
-    from woodlot.auto.estimators import AutoModel
+    from woodlot.auto.base import AutoModel
 
 
 def load_model(path: str, related: Any = None, options: Any = None) -> "AutoModel":
     """Load a model of the kind that the commands take, with its related tables."""
-    from woodlot.auto.estimators import AutoModel
+    from woodlot.auto.base import AutoModel
 
     model = woodlot.load(path)
     if not isinstance(model, AutoModel):

@@ -17,7 +17,7 @@ from woodlot.report.score_plots import metric_label
 from woodlot.tables import find_column
 
 if TYPE_CHECKING:
-    from woodlot.auto.estimators import AutoModel
+    from woodlot.auto.base import AutoModel
     from woodlot.models.networks import ReconstructionErrors
     from woodlot.runtime.explanation import Explanation
     from woodlot.selection.importance import Importances

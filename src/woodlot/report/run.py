@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.audit.checks import Exclusion
-from woodlot.auto.estimators import AutoModel
+from woodlot.auto.base import AutoModel
 from woodlot.data.dataset import Dataset
 from woodlot.data.privacy import MIN_ROWS, is_common, masked
 from woodlot.data.tabulation import sample_rows

@@ -138,11 +138,12 @@ class Program:
         options: ReadOptions | None = None,
         related: Any = None,
         history: Any = None,
+        n_jobs: int | None = None,
     ) -> Floats:
         """Return each row's low and high end; about `coverage` of new values lie between."""
         program = self.with_related(related, options).with_history(history, options)
         columns = program.columns(program.conform(rows, options))
-        return self.around(program.outputs_of(columns)[:, 0], coverage, columns)
+        return self.around(program.outputs_of(columns, n_jobs)[:, 0], coverage, columns)
 
     def around(self, predicted: Floats, coverage: float, columns: Columns) -> Floats:
         """Return the intervals of values that are already predicted from `columns`."""
@@ -170,9 +171,8 @@ class Program:
 
     def reading(self, options: ReadOptions | None) -> ReadOptions:
         """Return `options`, with the program's own where they say nothing."""
-        given = {
-            name: one for name, one in asdict(options or ReadOptions()).items() if one is not None
-        }
+        given = asdict(options or ReadOptions())
+        given = {name: one for name, one in given.items() if one is not None}
         return ReadOptions(**cast(Any, self.read_options | given))
 
     def conform(self, rows: Any, options: ReadOptions | None = None) -> pl.DataFrame:
@@ -180,9 +180,8 @@ class Program:
         options = self.reading(options)
         if self.schema is not None:
             return self.schema.conform(rows, options)
-        return (
-            Schema.settle(rows, options)[1] if isinstance(rows, str | PathLike) else to_frame(rows)
-        )
+        is_path = isinstance(rows, str | PathLike)
+        return Schema.settle(rows, options)[1] if is_path else to_frame(rows)
 
     def run(self, table: pl.DataFrame, n_jobs: int | None = None) -> Floats:
         """Return the outputs for a table that is already conformed."""
@@ -201,11 +200,10 @@ class Program:
     def matrix(self, columns: Mapping[str, pl.Series], n_jobs: int | None = None) -> Floats:
         """Encode the features among `columns`."""
         features = [columns[name] for name in self.encoding.names]
-        # A user's own step may give any type, and the encoding was learned on typed features.
-        is_typed = self.schema is not None
-        return self.encoding.on_columns(
-            list(map(typed, features)) if is_typed else features, n_jobs
-        )
+        if self.schema is not None:
+            # A user's own step may give any type, and the encoding was learned on typed features.
+            features = list(map(typed, features))
+        return self.encoding.on_columns(features, n_jobs)
 
     def apply(self, matrix: Floats, n_jobs: int | None = None) -> Floats:
         """Send a matrix through the layers."""
@@ -279,7 +277,9 @@ class Program:
 
 
 def program_of(model: Any) -> Program | None:
-    """Return the program of a fitted estimator or pipeline, if it has one."""
+    """Return the program of a fitted estimator or pipeline, if it has or is one."""
+    if isinstance(model, Program):
+        return model
     if not hasattr(model, "named_steps"):
         return getattr(model, "program_", None)
     *steps, last = model.named_steps.values()

@@ -28,7 +28,7 @@ def save(model: Any, path: PathLike) -> None:
     The file holds values from the training data, such as category levels and group keys.
     """
     encoder, documents = Encoder(), {}
-    program = model if isinstance(model, Program) else program_of(model)
+    program = program_of(model)
     if names := list(getattr(model, "extra_members", None) or external_members(program)):
         raise WoodlotError(
             f"Cannot save the extra member {names[0]!r}. A model file holds only data, so that "

@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
-from woodlot.auto.estimators import AutoClassifier, AutoModel
+from woodlot.auto.base import AutoModel
+from woodlot.auto.estimators import AutoClassifier
 from woodlot.blend.problem import MIN_PROBABILITY
 from woodlot.data.target import class_position
 from woodlot.errors import WoodlotError, counted, notify

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from woodlot.auto.estimators import AutoModel
+from woodlot.auto.base import AutoModel
 from woodlot.errors import WoodlotError, no_notices
 from woodlot.runtime.explanation import Explanation, explain
 from woodlot.tables import ReadOptions, iter_tables, nameless

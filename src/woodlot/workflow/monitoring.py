@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from woodlot.arrays import Floats
-from woodlot.auto.estimators import AutoModel
+from woodlot.auto.base import AutoModel
 from woodlot.auto.reference import Reference
 from woodlot.display import format_label, format_value, html_summary, percent, printable
 from woodlot.errors import WoodlotError, counted
