@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Literal, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -26,10 +26,10 @@ from woodlot.export.portable import Portable, check_portable
 from woodlot.features.base import as_names, require_choice, without
 from woodlot.features.recipe import Recipe, named_columns
 from woodlot.features.training import Training
-from woodlot.mining.evidence import MinedFeature, describe
+from woodlot.mining import output
+from woodlot.mining.evidence import MinedFeature, describe_recipe
 from woodlot.mining.training_rows import Restorer, TrainingRows
-from woodlot.models.dense import DenseEncoder
-from woodlot.models.matrix import MatrixEncoder, require_positions
+from woodlot.models.matrix import require_positions
 from woodlot.related.linked import Related
 from woodlot.related.links import Link
 from woodlot.related.table import Table
@@ -61,38 +61,29 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     It returns a Polars frame of the usable raw columns and the features that it kept. Train on
     the result of `fit_transform`, in which no row's features have seen that row's target.
 
-    Parameters
-    ----------
-    task : "classification", "regression" or None
-        By default, inferred from `y`.
-    mine : bool
-        If False, only infer the columns' kinds, audit them and apply `recipe`.
-    recipe : Recipe or path
-        Features to make first. A recipe that came from mining is used in place of a new search.
-    keep : names
-        Columns that the model gets whatever the audit finds.
-    time_limit : seconds
-        The search stops early to keep it.
-    encode : "ordinal", "one-hot" or None
-        Return only numbers: with a code per level and missing values kept, for trees; or with
-        a column per level, scaled and imputed, for any model.
-    decimal, date_order
-        As in `ReadOptions`, for numbers and dates that could be read in two ways.
-    text_model : name on the Hugging Face hub, or folder
-        A pretrained sentence model for free text, which is downloaded if need be.
-    portable : "sql", "onnx" or None
-        Keep to features that can be exported in that form, and that copy no training rows.
+    Args:
+        task: "classification" or "regression"; by default inferred from `y`.
+        mine: If False, only infer the columns' kinds, audit them and apply `recipe`.
+        recipe: A `Recipe`, or the path of one, with features to make first. A recipe that came
+            from mining is used in place of a new search.
+        keep: Columns that the model gets whatever the audit finds.
+        time_limit: Seconds. The search stops early to keep it.
+        encode: Return only numbers. "ordinal" has a code per level and keeps missing values, for
+            trees; "one-hot" has a column per level, scaled and imputed, for any model.
+        decimal, date_order: As in `ReadOptions`, for values that could be read in two ways.
+        text_model: A pretrained sentence model for free text, by its folder or its name on the
+            Hugging Face hub, from which it is downloaded if need be.
+        portable: "sql" or "onnx" keeps to features that export so and copy no training rows.
 
-    Attributes
-    ----------
-    features_ : the kept features with their evidence, the largest gain first
-    proposed_ : the names of all that were considered
-    recipe_ : the fitted `Recipe`
-    audit_ : the excluded columns and other findings
-    set_aside_ : for each column that the model does not get as it is, though it may, the reason
-    sources_ : for each output column, the raw columns that it comes from
-    schema_ : the raw columns that `transform` needs
-    related_ : the related tables that it needs, each with the schema of its columns in use
+    Attributes:
+        features_: The kept features with their evidence, the largest gain first.
+        proposed_: The names of all that were considered.
+        recipe_: The fitted `Recipe`.
+        audit_: The excluded columns and other findings.
+        set_aside_: For each usable column that the model does not get as it is, the reason.
+        sources_: For each output column, the raw columns that it comes from.
+        schema_: The raw columns that `transform` needs.
+        related_: The related tables that it needs, each with the schema of its columns in use.
     """
 
     features_: Listing[MinedFeature]
@@ -104,7 +95,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     schema_: Schema
     related_: dict[str, Schema] = {}  # noqa: RUF012
     n_features_in_: int
-    encoder_: MatrixEncoder | DenseEncoder | None
+    encoder_: output.Encoder | None
     training_rows_: TrainingRows | None
 
     def __init__(
@@ -116,7 +107,7 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
-        encode: Literal["ordinal", "one-hot"] | None = None,
+        encode: output.EncodeChoice | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
         text_model: str | PathLike[str] | None = None,
@@ -178,13 +169,13 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         # A transformer returns every row, so it cannot leave any out as a `Dataset` does.
         target = None if y is None else Target.of(to_series(y), self.task)
         training = Training.of(raw.height, target, sample_weight, groups, times)
-        given = related, links, self.recipe, reading, [X]
-        linked = link_tables(Table("", schema, raw), training.times, *given)
+        main = Table("", schema, raw)
+        linked = link_tables(main, training.times, related, links, self.recipe, reading, [X])
         training = replace(training, related=linked)
         self.audit_ = audit(raw, target, self.kept_names(raw, linked))
         table = self._fit(schema, raw, training, y, budget)
         self.audit_.announce()
-        return self._handed_over(table, X)
+        return self._as_requested(table, X)
 
     def fit_dataset(self, dataset: Dataset, found: Audit) -> pl.DataFrame:
         """Like `fit_transform`, on rows that are already typed, checked and audited."""
@@ -192,63 +183,12 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             None if column is None else nameless(column)
             for column in (dataset.groups, dataset.times)
         )
-        training = Training(len(dataset), dataset.target, dataset.weights, groups, times)
-        training = replace(training, related=cast(Related | None, dataset.related))
-        budget = Budget.of(self.time_limit)
+        related, budget = cast(Related | None, dataset.related), Budget.of(self.time_limit)
+        training = Training(
+            len(dataset), dataset.target, dataset.weights, groups, times, related=related
+        )
         self.audit_ = found
         return self._fit(dataset.schema, dataset.table, training, dataset.labels, budget)
-
-    def _fit(
-        self, schema: Schema, raw: pl.DataFrame, training: Training, y: Any, budget: Budget
-    ) -> pl.DataFrame:
-        budget = budget.share(_SEARCH_SHARE)
-        check_portable(self.portable, training.related is not None, self.text_model is not None)
-        text_model = None if self.text_model is None else TextModel.find(self.text_model, True)
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        training = replace(
-            training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
-        )
-        related, features, self.n_features_in_ = training.related, raw, raw.width
-        keep = self.kept_names(raw, related)
-        given = self._given_recipe(raw, training.target)
-        if related is not None:
-            self.audit_ = with_related_findings(self.audit_, raw, related, training.target, keep)
-            unusable = (one.column for one in self.audit_.excluded if not one.minable)
-            hidden = {*given.drop, *unusable}.difference(keep)
-            # A key that is no feature, such as the group, is still needed to find a row's events.
-            keys = [column for column in related.schema if column.name not in schema]
-            hidden.update(column.name for column in keys)
-            training = replace(training, related=related.hiding(hidden))
-            given.links, given.drop = related.links, [*given.drop, *(one.name for one in keys)]
-            schema, raw = Schema((*schema, *keys)), related.with_keys(raw)
-        excluded = [item.column for item in self.audit_.excluded]
-        given.drop = [name for name in dict.fromkeys([*given.drop, *excluded]) if name not in keep]
-        findings = None
-        if training.target is not None and (self.mine or given.steps):
-            ids = [item.column for item in self.audit_.excluded if item.minable]
-            findings = mining.find_features(
-                given, raw, training, ids, keep, self.mine, budget, text_model, self.portable
-            )
-
-        self.recipe_ = given if findings is None else findings.recipe
-        table = self.recipe_.fit_with(raw, training, y)
-        if self.portable is not None:
-            searched = self.recipe_.mined if given.origin is None else ()
-            make_portable(self.recipe_, raw, table, self.portable, searched)
-        self.sources_ = {name: tuple(sources) for name, sources in self.recipe_.sources_.items()}
-        self._require_columns()
-        table = self._finished(table.to_dict())
-        needed = {*self.recipe_.inputs_, *self.sources_}
-        self.schema_ = schema.select(name for name in schema.names if name in needed)
-        self.related_ = related.schemas(self.recipe_.operations_) if related else {}
-        if related is not None:
-            tell_of_use(related, self.sources_, self.audit_)
-        self.proposed_ = [] if findings is None else findings.proposed
-        self._record(features, table, {} if findings is None else findings.gains)
-        self._remember(raw, table, training)
-        self._suspect_features(table, training.target)
-        self.encoder_ = None if self.encode is None else mining.fit_encoder(table, self.encode)
-        return table
 
     def transform(
         self, X: Any, options: ReadOptions | None = None, related: Any = None
@@ -258,7 +198,11 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         require_positions(X, self.n_features_in_, type(self).__name__)
         options = options or self._read_options()
         tables = None if related is None else conform_tables(self.related_, related, options)
-        return self._handed_over(self.features_of(self.schema_.conform(X, options), tables), X)
+        return self._as_requested(self.features_of(self.schema_.conform(X, options), tables), X)
+
+    def features_of(self, raw: pl.DataFrame, tables: Tables | None = None) -> pl.DataFrame:
+        """Like `transform`, for a table that already conforms to `schema_`."""
+        return self._typed_outputs(run(self.recipe_.operations_, raw.to_dict(), tables))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose "pandas" frames, with text as categories, or "polars" ones, the "default"."""
@@ -287,12 +231,8 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns of the model's table."""
         check_is_fitted(self)
-        names = self.sources_ if self.encoder_ is None else mining.encoded_names(self.encoder_)
+        names = self.sources_ if self.encoder_ is None else output.encoded_names(self.encoder_)
         return np.array(list(names), dtype=object)
-
-    def _read_options(self, **options: Any) -> ReadOptions:
-        options = {"decimal": self.decimal, "date_order": self.date_order} | options
-        return ReadOptions(**options)
 
     def check_loaded(self) -> None:
         """Refuse a recipe that does not fit the schema."""
@@ -303,6 +243,71 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """Return `keep` as the table, or a related one, spells it."""
         names = [*raw.columns, *(related.labels if related else ())]
         return [find_column(names, name) for name in as_names(self.keep)]
+
+    def _fit(
+        self, schema: Schema, raw: pl.DataFrame, training: Training, y: Any, budget: Budget
+    ) -> pl.DataFrame:
+        """Fit behind `audit_`, and return the training table."""
+        budget, related = budget.share(_SEARCH_SHARE), training.related
+        check_portable(self.portable, related is not None, self.text_model is not None)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        training = replace(
+            training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
+        )
+        self.n_features_in_, keep = raw.width, self.kept_names(raw, related)
+        given, inputs = self._given_recipe(raw, training.target), raw
+        if related is not None:
+            self.audit_ = with_related_findings(self.audit_, raw, related, training.target, keep)
+            unusable = (one.column for one in self.audit_.excluded if not one.minable)
+            hidden = {*given.drop, *unusable}.difference(keep)
+            # A key that is no feature, such as the group, is still needed to find a row's events.
+            keys = [column for column in related.schema if column.name not in schema]
+            hidden.update(column.name for column in keys)
+            training = replace(training, related=related.hiding(hidden))
+            given.links, given.drop = related.links, [*given.drop, *(one.name for one in keys)]
+            schema, inputs = Schema((*schema, *keys)), related.with_keys(raw)
+
+        gains = self._search(given, inputs, training, keep, budget)
+        table = self.recipe_.fit_with(inputs, training, y)
+        if self.portable is not None:
+            searched = self.recipe_.mined if given.origin is None else ()
+            make_portable(self.recipe_, inputs, table, self.portable, searched)
+        self.sources_ = {name: tuple(sources) for name, sources in self.recipe_.sources_.items()}
+        self._require_columns()
+        table = self._typed_outputs(table.to_dict())
+        needed = {*self.recipe_.inputs_, *self.sources_}
+        self.schema_ = schema.select(name for name in schema.names if name in needed)
+        self.related_ = related.schemas(self.recipe_.operations_) if related else {}
+        if related is not None:
+            tell_of_use(related, self.sources_, self.audit_)
+
+        self.features_, self.recipe_.notes = describe_recipe(self.recipe_, raw, table, gains)
+        self._explain_dropped(raw)
+        self._add_suspects(table, training.target)
+        self.training_rows_ = self._training_rows(inputs, table, training)
+        self.encoder_ = None if self.encode is None else output.fit_encoder(table, self.encode)
+        return table
+
+    def _search(
+        self, given: Recipe, raw: pl.DataFrame, training: Training, keep: list[str], budget: Budget
+    ) -> dict[str, float]:
+        """Choose the unfitted `recipe_`, and return the gain of each column that it makes."""
+        text_model = None if self.text_model is None else TextModel.find(self.text_model, True)
+        excluded = [one.column for one in self.audit_.excluded]
+        given.drop = [name for name in dict.fromkeys([*given.drop, *excluded]) if name not in keep]
+        if training.target is None or not (self.mine or given.steps):
+            self.recipe_, self.proposed_ = given, []
+            return {}
+        ids = [one.column for one in self.audit_.excluded if one.minable]
+        mined = mining.find_features(
+            given, raw, training, ids, keep, self.mine, budget, text_model, self.portable
+        )
+        self.recipe_, self.proposed_ = mined.recipe, mined.proposed
+        return mined.gains
+
+    def _read_options(self, **options: Any) -> ReadOptions:
+        options = {"decimal": self.decimal, "date_order": self.date_order} | options
+        return ReadOptions(**options)
 
     def _given_recipe(self, raw: pl.DataFrame, target: Target | None) -> Recipe:
         if self.recipe is None:
@@ -325,18 +330,15 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 "To use a column anyway, name it in keep (--keep)."
             )
 
-    def features_of(self, raw: pl.DataFrame, tables: Tables | None = None) -> pl.DataFrame:
-        """Like `transform`, for a table that already conforms to `schema_`."""
-        return self._finished(run(self.recipe_.operations_, raw.to_dict(), tables))
-
-    def _handed_over(self, table: pl.DataFrame, X: Any) -> pl.DataFrame:
+    def _as_requested(self, table: pl.DataFrame, X: Any) -> pl.DataFrame:
+        """Apply `encode` and `set_output`."""
         if self.encoder_ is not None:
-            table = mining.encoded(table, self.encoder_)
+            table = output.encoded(table, self.encoder_)
         if getattr(self, "_sklearn_output_config", {}).get("transform") == "pandas":
-            return mining.as_pandas(table, X)
+            return output.as_pandas(table, X)
         return table
 
-    def _suspect_features(self, table: pl.DataFrame, target: Target | None) -> None:
+    def _add_suspects(self, table: pl.DataFrame, target: Target | None) -> None:
         """Columns are as suspect as a feature of them that alone predicts almost perfectly."""
         names = [
             feature.name
@@ -351,44 +353,31 @@ class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                     suspects += self.sources_[name]
             self.audit_ = replace(self.audit_, suspects=suspects)
 
-    def _finished(self, columns: Columns) -> pl.DataFrame:
+    def _typed_outputs(self, columns: Columns) -> pl.DataFrame:
         return pl.DataFrame({name: typed(columns[name]) for name in self.sources_})
 
-    def _record(self, raw: pl.DataFrame, table: pl.DataFrame, gains: dict[str, float]) -> None:
-        """Gather the evidence, and leave in the recipe only what its reader needs."""
-        recipe = self.recipe_
-        found: dict[str, MinedFeature] = {}
-        recipe.notes = notes = {}
-        for step in recipe.steps_:
-            name = getattr(step, "name", None)
-            made = [
-                describe(table[column], sources, raw, gains.get(column, 0.0), name in recipe.mined)
-                for column in step.outputs()
-                # A step that rewrites a feature, as an imputer does, makes no second one.
-                if (sources := self.sources_.get(column)) is not None and column not in found
-            ]
-            found |= {feature.name: feature for feature in made}
-            if made and name:
-                notes[name] = max(made, key=lambda feature: feature.gain).note()
-        self.features_ = Listing(sorted(found.values(), key=lambda feature: -feature.gain))
-        excluded = {item.column for item in self.audit_.excluded}
-        recipe.drop = [name for name in recipe.drop if name not in excluded]
+    def _explain_dropped(self, raw: pl.DataFrame) -> None:
+        """Give the reasons in `set_aside_`. The audit's exclusions leave the recipe's `drop`."""
+        excluded = {one.column for one in self.audit_.excluded}
+        self.recipe_.drop = [name for name in self.recipe_.drop if name not in excluded]
         used = {source for sources in self.sources_.values() for source in sources}
         self.set_aside_ = {
             name: "The model gets the features made from it, and not the column itself."
             if name in used
             else "Its values are too varied to learn from, and nothing made from it helped."
-            for name in recipe.drop
+            for name in self.recipe_.drop
             if name in raw.columns
         }
 
-    def _remember(self, raw: pl.DataFrame, table: pl.DataFrame, training: Training) -> None:
-        self.training_rows_ = None
-        if names := [name for name in self.recipe_.cross_fitted_ if name in self.sources_]:
-            known = without(raw, [name for name in raw.columns if name not in self.schema_])
-            values = pl.DataFrame([table[name] for name in dict.fromkeys(names)])
-            rows = training.reference
-            self.training_rows_ = TrainingRows.of(known[rows], values[rows])
+    def _training_rows(
+        self, raw: pl.DataFrame, table: pl.DataFrame, training: Training
+    ) -> TrainingRows | None:
+        """Keep the cross-fitted values, which `exporter` gives back to their rows."""
+        if not (names := [name for name in self.recipe_.cross_fitted_ if name in self.sources_]):
+            return None
+        known = without(raw, [name for name in raw.columns if name not in self.schema_])
+        values = pl.DataFrame([table[name] for name in dict.fromkeys(names)])
+        return TrainingRows.of(known[training.reference], values[training.reference])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,6 +16,8 @@ from woodlot.data.privacy import (
     masked,
 )
 from woodlot.display import format_label, format_value
+from woodlot.features.recipe import Recipe
+from woodlot.results import Listing
 
 _EXAMPLE_QUANTILES = (0.1, 0.5, 0.9)
 _N_EXAMPLES = len(_EXAMPLE_QUANTILES)
@@ -52,10 +54,30 @@ class MinedFeature:
         return f"Gain {self.gain:.1%}, covers {self.coverage:.0%} of rows. {shown}"
 
 
-def describe(
-    values: pl.Series, sources: tuple[str, ...], raw: pl.DataFrame, gain: float, mined: bool
+def describe_recipe(
+    recipe: Recipe, raw: pl.DataFrame, table: pl.DataFrame, gains: dict[str, float]
+) -> tuple[Listing[MinedFeature], dict[str, str]]:
+    """Return a fitted recipe's features, the largest gain first, and a note for each named step."""
+    found: dict[str, MinedFeature] = {}
+    notes = {}
+    for step in recipe.steps_:
+        name = getattr(step, "name", None)
+        is_mined = name in recipe.mined
+        made = [
+            _describe(table[column], recipe.sources_[column], raw, gains.get(column, 0.0), is_mined)
+            for column in step.outputs()
+            # A step that rewrites a feature, as an imputer does, makes no second one.
+            if column in recipe.sources_ and column not in found
+        ]
+        found |= {feature.name: feature for feature in made}
+        if made and name:
+            notes[name] = max(made, key=lambda feature: feature.gain).note()
+    return Listing(sorted(found.values(), key=lambda feature: -feature.gain)), notes
+
+
+def _describe(
+    values: pl.Series, sources: list[str], raw: pl.DataFrame, gain: float, mined: bool
 ) -> MinedFeature:
-    """Gather the evidence for one column of the training table."""
     seen = values.head(_SEEN_ROWS)
     cells = [raw[name].head(_SEEN_ROWS) for name in sources[:_MAX_SHOWN_SOURCES] if name in raw]
     examples = []
@@ -64,10 +86,11 @@ def describe(
         if not is_common(value, seen):
             [value] = [RARE] if seen.dtype == pl.String else generalised([value], seen)
         shown = [_spelled(column, row, values.name, value) for column in cells]
-        examples.append(
-            (", ".join(shown + ["..."] * (len(sources) > len(cells))) if shown else "a row", value)
-        )
-    return MinedFeature(values.name, sources, examples, values.count() / len(values), gain, mined)
+        if shown and len(sources) > len(cells):
+            shown.append("...")
+        examples.append((", ".join(shown) if shown else "a row", value))
+    coverage = values.count() / len(values)
+    return MinedFeature(values.name, tuple(sources), examples, coverage, gain, mined)
 
 
 def _example_rows(values: pl.Series, cells: list[pl.Series]) -> list[int]:
@@ -76,8 +99,9 @@ def _example_rows(values: pl.Series, cells: list[pl.Series]) -> list[int]:
     seen = values.to_frame("value").with_row_index("row").with_columns(n_shown=n_shown).drop_nulls()
     first = pl.col("row").get(pl.col("n_shown").arg_max())
     distinct = seen.group_by("value", maintain_order=True).agg(first, pl.max("n_shown"), n=pl.len())
-    for wish in (pl.col("n") >= MIN_ROWS, pl.col("n_shown") == pl.max("n_shown")):
-        distinct = kept if (kept := distinct.filter(wish)).height >= _N_EXAMPLES else distinct
+    for preference in (pl.col("n") >= MIN_ROWS, pl.col("n_shown") == pl.max("n_shown")):
+        if (kept := distinct.filter(preference)).height >= _N_EXAMPLES:
+            distinct = kept
     if values.dtype == pl.String or distinct.height <= _N_EXAMPLES:
         shown = distinct.sort("n", descending=True, maintain_order=True).head(_N_EXAMPLES)
     else:

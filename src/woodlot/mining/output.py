@@ -9,11 +9,11 @@ from woodlot.features.base import require_choice
 from woodlot.models.dense import DenseEncoder
 from woodlot.models.matrix import MatrixEncoder
 
-Encoding = Literal["ordinal", "one-hot"]
+EncodeChoice = Literal["ordinal", "one-hot"]
 Encoder = MatrixEncoder | DenseEncoder
 
 
-def fit_encoder(table: pl.DataFrame, encoding: Encoding) -> Encoder:
+def fit_encoder(table: pl.DataFrame, encoding: EncodeChoice) -> Encoder:
     """Learn to turn `table` into plain numbers."""
     require_choice("encode", encoding, ("ordinal", "one-hot"))
     return (MatrixEncoder() if encoding == "ordinal" else DenseEncoder()).fit(table)
