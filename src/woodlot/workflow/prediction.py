@@ -14,6 +14,7 @@ from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.parallel import active_client
 from woodlot.parallel.partitions import map_partitions
 from woodlot.runtime.program import Program, program_of
+from woodlot.runtime.slots import Columns
 from woodlot.tables import Column, ReadOptions, Schema, find_column, frame_of, iter_tables
 from woodlot.tables.frames import is_pandas
 from woodlot.tables.names import optional_column
@@ -29,8 +30,12 @@ class _Batch(NamedTuple):
     """The typed table. On a cluster it is sent back only where it is needed."""
     ids: pl.Series | None
     columns: list[pl.Series]
-    merit: Floats
-    """What the rows are ranked by."""
+    scores: Floats
+    """What the rows are ranked by: a value, or the positive or likeliest class's probability."""
+
+
+_Numbered = tuple[_Batch, Positions, pl.DataFrame]
+"""A batch, its rows' positions in the whole table, and its part of the file."""
 
 
 def predictions(
@@ -60,11 +65,7 @@ def predictions(
 
 
 def prediction_table(
-    model: Any,
-    source: Any,
-    *,
-    options: ReadOptions | None = None,
-    **settings: Any,
+    model: Any, source: Any, *, options: ReadOptions | None = None, **settings: Any
 ) -> Any:
     """Return `predictions` as one frame. A pandas frame gives a pandas one, with its index."""
     layout = PredictionLayout.of(model, **settings)
@@ -93,15 +94,14 @@ class PredictionLayout:
     @classmethod
     def of(cls, model: Any, **settings: Any) -> Self:
         """Lay out the predictions of an Auto estimator or its program."""
-        program = model if isinstance(model, Program) else program_of(model)
+        program = program_of(model)
         if program is None or program.schema is None or program.target is None:
             raise WoodlotError(
                 "This takes a model from 'woodlot fit', or a fitted AutoClassifier or "
                 "AutoRegressor. For another, call its predict method in Python."
             )
-        return cls(
-            program, program.schema, program.target, getattr(model, "n_jobs", None), **settings
-        )
+        n_jobs = getattr(model, "n_jobs", None)
+        return cls(program, program.schema, program.target, n_jobs, **settings)
 
     def __post_init__(self) -> None:
         if self.proba and self.program.classes is None:
@@ -120,24 +120,8 @@ class PredictionLayout:
         numbered = self._numbered(source, options)
         if self.top is None:
             yield from ((positions, frame) for _, positions, frame in numbered)
-            return
-        positions, merit = np.empty(0, np.intp), np.empty(0)
-        frames: list[pl.DataFrame] = []
-        tables: list[pl.DataFrame] = []
-        for batch, more_positions, frame in numbered:
-            # Equal rows differ in their last bits from batch to batch, and must still tie.
-            mantissa, exponent = np.frexp(batch.merit)
-            merit = np.append(merit, np.ldexp(mantissa.round(11), exponent))
-            best = np.argsort(-merit, kind="stable")[: self.top]
-            positions, merit = np.append(positions, more_positions)[best], merit[best]
-            frames = [pl.concat([*frames, frame], how="vertical_relaxed")[best]]
-            if self.reasons and batch.table is not None:
-                tables = [pl.concat([*tables, batch.table], how="vertical_relaxed")[best]]
-        reasons = self._reasons(tables[0]) if self.reasons else []
-        yield (
-            positions,
-            _frame([pl.Series("rank", np.arange(len(merit)) + 1)], [*frames[0], *reasons]),
-        )
+        else:
+            yield self._top_rows(numbered)
 
     def batches(
         self, source: Any, options: ReadOptions | None
@@ -145,9 +129,25 @@ class PredictionLayout:
         """Yield each batch's predictions after its typed table, which only the first must have."""
         return ((batch.table, frame) for batch, _, frame in self._numbered(source, options))
 
-    def _numbered(
-        self, source: Any, options: ReadOptions | None
-    ) -> Iterator[tuple[_Batch, Positions, pl.DataFrame]]:
+    def _top_rows(self, numbered: Iterator[_Numbered]) -> tuple[Positions, pl.DataFrame]:
+        """Only the best rows so far are held, and only those that remain get reasons."""
+        positions, scores = np.empty(0, np.intp), np.empty(0)
+        frames: list[pl.DataFrame] = []
+        tables: list[pl.DataFrame] = []
+        for batch, more_positions, frame in numbered:
+            # Equal rows differ in their last bits from batch to batch, and must still tie.
+            mantissa, exponent = np.frexp(batch.scores)
+            scores = np.append(scores, np.ldexp(mantissa.round(11), exponent))
+            best = np.argsort(-scores, kind="stable")[: self.top]
+            positions, scores = np.append(positions, more_positions)[best], scores[best]
+            frames = [pl.concat([*frames, frame], how="vertical_relaxed")[best]]
+            if self.reasons and batch.table is not None:
+                tables = [pl.concat([*tables, batch.table], how="vertical_relaxed")[best]]
+        reasons = self._reasons(tables[0]) if self.reasons else []
+        ranks = pl.Series("rank", np.arange(len(scores)) + 1)
+        return positions, _frame([ranks], [*frames[0], *reasons])
+
+    def _numbered(self, source: Any, options: ReadOptions | None) -> Iterator[_Numbered]:
         n_done = 0
         for batch in self._predict_all(source, self.program.reading(options)):
             if batch.ids is None and self.program.id_column is not None and not n_done:
@@ -155,7 +155,7 @@ class PredictionLayout:
                     f"The table has no id column {self.program.id_column!r}, so its rows are "
                     "numbered from 1."
                 )
-            positions = np.arange(len(batch.merit)) + n_done
+            positions = np.arange(len(batch.scores)) + n_done
             n_done += len(positions)
             ids = pl.Series("row", positions + 1) if batch.ids is None else batch.ids
             yield batch, positions, _frame([ids], batch.columns)
@@ -169,8 +169,8 @@ class PredictionLayout:
             self.program = self.program.among(table)
             yield self._predict(cells, table, 0)
             return
-        is_spread = active_client() is not None or is_dask_frame(source)
-        partitions = Partitions.of(source) if is_spread else None
+        is_distributed = active_client() is not None or is_dask_frame(source)
+        partitions = Partitions.of(source) if is_distributed else None
         if partitions is None:
             tables = iter_tables(source, self.schema, options)
             yield from (self._predict(*pair, position) for position, pair in enumerate(tables))
@@ -198,33 +198,47 @@ class PredictionLayout:
         return batch if is_needed else batch._replace(table=None), conformer.findings
 
     def _predict(self, cells: pl.DataFrame, table: pl.DataFrame, position: int) -> _Batch:
-        program, name = self.program, self.target.name
+        program = self.program
         ids = optional_column(cells, program.id_column)
-        labels = [self.carry] if isinstance(self.carry, str) else self.carry
-        if program.past is not None:
-            labels = [*program.past.keys, program.past.clock.column, *labels]
-        headers = dict.fromkeys(find_column(cells.columns, label) for label in labels)
-        carried = [cells[header] for header in headers if ids is None or header != ids.name]
+        carried = [one for one in self._carried(cells) if ids is None or one.name != ids.name]
         slots = program.columns(table)
         outputs = program.outputs_of(slots, self.n_jobs)
-        merit = outputs.max(axis=1) if program.positive is None else outputs[:, program.positive]
+        scores = outputs.max(axis=1) if program.positive is None else outputs[:, program.positive]
         if program.classes is None:
-            columns = [pl.Series(name, merit)]
-            if self.interval is not None:
-                low, high = program.around(merit, self.interval, slots).T
-                columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
+            columns = self._value_columns(scores, slots)
         else:
-            classes = self.target.spell(pl.Series(program.classes.tolist()))
-            columns = [classes.gather(program.decide(outputs)).alias(name)]
-            if self.proba:
-                pairs = zip(classes, outputs.T, strict=True)
-                columns += [pl.Series(f"p_{label}", own) for label, own in pairs]
-            elif self.top is not None:
-                ranked = "predicted" if program.positive is None else classes[program.positive]
-                columns.append(pl.Series(f"p_{ranked}", merit))
+            columns = self._class_columns(program.classes, outputs, scores)
         if self.reasons and self.top is None:
             columns += self._reasons(table, is_later=position > 0)
-        return _Batch(table, ids, _frame(carried, columns, "_given").get_columns(), merit)
+        return _Batch(table, ids, _frame(carried, columns, "_given").get_columns(), scores)
+
+    def _carried(self, cells: pl.DataFrame) -> list[pl.Series]:
+        labels = [self.carry] if isinstance(self.carry, str) else self.carry
+        if (past := self.program.past) is not None:
+            labels = [*past.keys, past.clock.column, *labels]
+        headers = dict.fromkeys(find_column(cells.columns, label) for label in labels)
+        return [cells[header] for header in headers]
+
+    def _value_columns(self, values: Floats, slots: Columns) -> list[pl.Series]:
+        name = self.target.name
+        columns = [pl.Series(name, values)]
+        if self.interval is not None:
+            low, high = self.program.around(values, self.interval, slots).T
+            columns += [pl.Series(f"{name}_low", low), pl.Series(f"{name}_high", high)]
+        return columns
+
+    def _class_columns(
+        self, classes: NDArray[Any], proba: Floats, scores: Floats
+    ) -> list[pl.Series]:
+        labels, positive = self.target.spell(pl.Series(classes.tolist())), self.program.positive
+        columns = [labels.gather(self.program.decide(proba)).alias(self.target.name)]
+        if self.proba:
+            pairs = zip(labels, proba.T, strict=True)
+            columns += [pl.Series(f"p_{label}", own) for label, own in pairs]
+        elif self.top is not None:
+            ranked = "predicted" if positive is None else labels[positive]
+            columns.append(pl.Series(f"p_{ranked}", scores))
+        return columns
 
     def _reasons(self, table: pl.DataFrame, is_later: bool = False) -> list[pl.Series]:
         is_long = is_later or table.height > EXACT_ROWS
