@@ -1,42 +1,38 @@
 """`run`: everything that `woodlot fit` does."""
 
-import shlex
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from woodlot.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
+from woodlot.auto.base import AutoModel
+from woodlot.auto.estimators import AutoClassifier, AutoRegressor
 from woodlot.blend.lineup import Effort, ModelChoice
 from woodlot.budget import Budget, check_time_limit
+from woodlot.data.dataset import Dataset
 from woodlot.data.forecast_plan import Horizon
 from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.export.portable import Portable
 from woodlot.features.base import as_names
-from woodlot.forecast.panel import Panel
 from woodlot.related.links import Link
 from woodlot.tables import ReadOptions
-from woodlot.tables.formats.databases import split_address, without_password
-from woodlot.workflow.backtest import plan_backtests, score_backtests
+from woodlot.tables.formats.databases import split_address
 from woodlot.workflow.cluster import connected
+from woodlot.workflow.command_line import command_for
 from woodlot.workflow.forecast_run import plan_forecast
 from woodlot.workflow.linking import read_linked
-from woodlot.workflow.outer import score_holdout, score_outside
 from woodlot.workflow.outputs import check_folder, write_outputs
 from woodlot.workflow.prediction import PredictionLayout
 from woodlot.workflow.result import RunResult
-from woodlot.workflow.splits import Plan, Split, plan_score
+from woodlot.workflow.scoring import Progress, plan_scoring
 from woodlot.workflow.training_file import Roles, TrainingFile, source_name
 
-Progress = Callable[[str, int, int], None]
-"""Takes the name of a stage, and how many of how many steps of it are done."""
-
 _REPORT_SECONDS = 3.0
-_NO_BEARING = ("out", "n_jobs", "scheduler", "report", "verbatim", "progress", "started")
+_FITTING_TIME_SHARE = 0.95
+_ABOUT_CLASSES = {"positive": "positive class", "cost": "cost", "threshold": "threshold"}
 
 
 def run(
@@ -105,48 +101,21 @@ def run(
         task = task or ("regression" if is_forecast else None)
         file = read_linked([train, test], roles, task, options, seed, related, links, recipe)
         file, test = plan_forecast(file, test, options, series, horizon, past_only, holidays)
-        panel = Panel.of(file.dataset) if is_forecast else None
-        backtests = plan_backtests(panel, folds) if panel else []
-        plan = None if panel else plan_score(file.dataset, folds, seed, file.keep, like_these)
-        spared = _spared_holdout(file, plan)
-        fitted = _estimator(file, positive=positive, cost=cost, threshold=threshold).set_params(
-            model=model,
-            like_these=like_these,
-            mine=mine,
-            recipe=recipe,
-            metric=metric,
-            n_jobs=n_jobs,
-            random_state=seed,
-            text_model=text_model,
-            portable=portable,
-            effort=effort,
-            extra_members=extra_members,
-        )
+        scoring = plan_scoring(file, folds, seed, like_these)
+        fitted = _estimator(file, arguments)
         if time_limit is not None:
             if report and out is not None:
                 budget = budget.less(min(_REPORT_SECONDS, time_limit / 2))
-            n_refits = plan.n_fits if plan and not spared else len(backtests)
             # Equal shares, so that the folds score the kind of model that is returned.
-            fitted.time_limit = max(0.95 * budget.left / (1 + n_refits), 1e-3)
+            seconds = _FITTING_TIME_SHARE * budget.left / (1 + scoring.n_refits)
+            fitted.time_limit = max(seconds, 1e-3)
         progress("Mining and training", 0, 1)
-        learned = fitted.fit_dataset(
-            file.dataset.take(spared.folds[0][0]) if spared else file.dataset
-        )
-        mined, features = learned.distinct()
-        del learned
-        test_table, predicted = None, None
-        if test is not None:
-            test_table, predicted = _predict(
-                fitted.with_related(file.dataset.tables), test, options
-            )
-        outer = None if spared is None else score_holdout(fitted, spared)
-        if plan and not spared:
-            outer = score_outside(fitted, file.dataset, plan, budget, progress)
-        elif panel and backtests:
-            outer = score_backtests(fitted, panel, backtests, progress)
+        mined, features = fitted.fit_dataset(scoring.training_part(file.dataset)).distinct()
+        test_table, predicted = _predict(fitted, file.dataset, test, options)
+        outer = scoring.score(fitted, budget, progress)
     if past := fitted.program_.past:
         arguments |= {"series": past.keys, "horizon": past.horizon}
-    command = _command(arguments)
+    command = command_for(arguments, run.__kwdefaults__ or {})
     fitted.audit_.announce()
     result = RunResult(
         fitted, file, mined, features, outer, test_table, predicted, seed, command, notices
@@ -155,12 +124,6 @@ def run(
         progress("Writing", 0, 1)
         result.files = write_outputs(result, Path(out).expanduser(), report, verbatim)
     return result
-
-
-def _spared_holdout(file: TrainingFile, plan: Plan | None) -> Split | None:
-    """A long table's model can spare a holdout, unless that is its latest rows or one of two."""
-    is_spared = plan and plan.n_fits == 1 and file.is_long and file.dataset.times is None
-    return plan.headline if plan and is_spared else None
 
 
 def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
@@ -173,56 +136,26 @@ def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
         check_folder(Path(out).expanduser(), [train, test], has_test=test is not None)
 
 
-def _estimator(file: TrainingFile, **for_classes: Any) -> AutoModel:
-    if file.dataset.target.task != "regression":
-        return AutoClassifier(keep=file.keep, **for_classes)
-    if given := [name for name, value in for_classes.items() if value is not None]:
-        name = given[0].replace("positive", "positive class")
-        raise WoodlotError(f"The task is regression, which has no {name}.")
-    return AutoRegressor(keep=file.keep)
+def _estimator(file: TrainingFile, arguments: dict[str, Any]) -> AutoModel:
+    """Return the task's estimator, with each argument of `run` that it shares."""
+    is_regression = file.dataset.target.task == "regression"
+    for name, noun in _ABOUT_CLASSES.items():
+        if is_regression and arguments[name] is not None:
+            raise WoodlotError(f"The task is regression, which has no {noun}.")
+    model = AutoRegressor() if is_regression else AutoClassifier()
+    shared = {name: arguments[name] for name in model.get_params() if name in arguments}
+    return model.set_params(**shared | {"keep": file.keep, "random_state": arguments["seed"]})
 
 
 def _predict(
-    model: AutoModel, test: Any, options: ReadOptions | None
-) -> tuple[pl.DataFrame | None, pl.DataFrame]:
+    model: AutoModel, train: Dataset, test: Any, options: ReadOptions | None
+) -> tuple[pl.DataFrame | None, pl.DataFrame | None]:
     """Return the test table's first batch, for the report, and all its predictions."""
+    if test is None:
+        return None, None
+    layout = PredictionLayout.of(model.with_related(train.tables))
     first, batches = None, []
-    for table, predicted in PredictionLayout.of(model).batches(test, options):
+    for table, predicted in layout.batches(test, options):
         first = table if first is None else first
         batches.append(predicted)
     return first, pl.concat(batches, how="vertical_relaxed")
-
-
-def _command(arguments: dict[str, Any]) -> str:
-    """Write the command line that makes the same model and scores."""
-
-    def word(value: Any) -> str:
-        if isinstance(value, tuple | list):
-            return ",".join(map(word, value))
-        is_plain = isinstance(value, str | int | float | PathLike)
-        return without_password(str(value)) if is_plain else "FILE"
-
-    defaults = run.__kwdefaults__ or {}
-    words = ["woodlot", "fit", word(arguments.pop("train"))]
-    words += ["--no-mine"] * (not arguments.pop("mine"))
-    remark = "  # Extra members can only be given in Python." * bool(arguments.pop("extra_members"))
-    related = arguments.pop("related")
-    if isinstance(related, Mapping):
-        related = [f"{name}={word(source)}" for name, source in related.items()]
-    for source in related if isinstance(related, list | tuple) else [related]:
-        words += [] if source is None else ["--related", word(source)]
-    # The command line takes links from a recipe, such as the one that this run writes.
-    if arguments.pop("links") and arguments["recipe"] is None:
-        arguments["recipe"] = "recipe.toml"
-    words += ["--like-these"] * bool(arguments.pop("like_these"))
-    arguments |= asdict(arguments.pop("options") or ReadOptions())
-    for name, given in arguments.items():
-        if name in _NO_BEARING or given is None:
-            continue
-        if name in ("model", "effort", "seed") and given == defaults[name]:
-            continue
-        for value in (
-            as_names(given) if name in ("drop", "keep", "series", "past_only") else [given]
-        ):
-            words += [f"--{name.replace('_', '-')}", word(value)]
-    return shlex.join(words) + remark
