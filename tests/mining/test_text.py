@@ -65,6 +65,18 @@ def test_columns_are_scored_together_and_each_names_its_words():
     assert named == {"start": [[words[0]]], "end": [[words[1]]]}
 
 
+def test_a_text_of_one_word_is_shown_as_it_is():
+    table, y, words = reviews("Latin")
+    recipe = wl.features.Recipe([NgramOutcome("review")], drop=["review"])
+    model = wl.AutoClassifier("tree", mine=False, recipe=recipe).fit(table[:700], y[:700])
+    rows = pl.DataFrame({"review": [words[0].title(), f"zz {words[0]}"], "x": 0.0})
+
+    [reasons] = reason_columns(model.program_, rows, 1, False, 1)
+
+    assert reasons[0].startswith(f"review is {words[0].title()}, which")
+    assert reasons[1].startswith(f"review has {words[0]!r}, which")
+
+
 def test_shuffled_labels_find_nothing_in_text():
     table, y, _ = reviews("Latin")
     shuffles = [np.random.default_rng(seed).permutation(y) for seed in range(6)]

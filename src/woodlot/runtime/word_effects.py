@@ -57,7 +57,7 @@ def driving_words(
     """Name, by text column and row, the words that did most to move its score the way it went.
 
     `contributions` are the features'. Of a score for each class, the one that contributes most
-    to the row is taken.
+    to the row is taken. A text that is all one term, as a category's level is, needs no words.
     """
     found = {}
     for scorer, features in word_scorers(operations).items():
@@ -73,5 +73,9 @@ def driving_words(
         held = held.filter(pl.col("push") > _MIN_SHARE * pl.col("push").max().over("row").clip(0))
         best = held.sort("push", descending=True, maintain_order=True).group_by("row")
         words = dict(best.agg(pl.col("word").head(N_WORDS)).rows())
-        found[scorer.reads()[0]] = [words.get(row, []) for row in range(len(moves))]
+        column = scorer.reads()[0]
+        found[column] = [
+            [] if str(text).lower() in (own := words.get(row, [])) else own
+            for row, text in enumerate(columns[column])
+        ]
     return found
