@@ -13,13 +13,18 @@ def text_option(metavar: str, help: str, panel: str | None = None) -> Any:
     return Option(metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
+def flag(names: str, help: str, panel: str | None = None) -> Any:
+    """Declare an option that takes no value."""
+    return Option(names, metavar="", help=help, rich_help_panel=panel, show_default=False)
+
+
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model file from 'woodlot fit'.")]
 TableFile = Annotated[str, Argument(metavar="FILE", help="A table, or - for standard input.")]
 Output = Annotated[
     str | None, text_option("FILE", "A .csv, .parquet or .xlsx file, in place of standard output.")
 ]
 Verbatim = Annotated[
-    bool, Option("--verbatim", help="In CSV, do not put ' before text that looks like a formula.")
+    bool, flag("--verbatim", "In CSV, do not put ' before text that looks like a formula.")
 ]
 Task = Annotated[
     Literal["classification", "binary", "multiclass", "regression"] | None,

@@ -20,8 +20,7 @@ def connected(scheduler: str | None) -> Iterator[None]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise WoodlotError(
-            "A scheduler needs Dask. Install woodlot with the extra 'dask', as woodlot[dask], here "
-            "and on the cluster."
+            'A scheduler needs Dask, here and on the cluster: pip install "woodlot[dask]"'
         ) from None
     try:
         # On a thread of its own, since a notebook's has an event loop already.

@@ -19,12 +19,12 @@ def evaluate(
         str | None, text_option("MODEL", "Also compare with another model on the same rows.")
     ] = None,
     group: Annotated[
-        str | None, text_option("COLUMN", "Rows that share this are not independent.")
+        str | None, text_option("COLUMN", "Count rows with the same value as one in intervals.")
     ] = None,
     related: Related = None,
     options: Any = None,
 ) -> None:
-    """Score a model on a table that holds the answers."""
+    """Score a model on a table that holds the target."""
     other = None if against is None else load_model(against, related, options)
     assessment = woodlot.workflow.evaluate(
         load_model(model, related, options),

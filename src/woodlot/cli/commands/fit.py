@@ -12,12 +12,14 @@ from woodlot.cli.options import (
     Scheduler,
     Task,
     Verbatim,
+    flag,
     reads_tables,
     text_option,
 )
 from woodlot.errors import notices_to
 
 _STARTED = time.monotonic()
+_AIM, _MODEL, _RUN = "Metric and decisions", "Features and model", "Scoring and resources"
 
 
 def _column(help: str) -> Any:
@@ -26,6 +28,10 @@ def _column(help: str) -> Any:
 
 def _forecast(metavar: str, help: str) -> Any:
     return text_option(metavar, help, "Forecasts")
+
+
+def _choice(metavar: str, help: str) -> Any:
+    return Option(case_sensitive=False, metavar=metavar, help=help, rich_help_panel=_MODEL)
 
 
 def _costs(text: str) -> Any:
@@ -50,19 +56,19 @@ def fit(
     out: Annotated[str, Option(metavar="DIR", help="The folder for the outputs.")] = "run",
     model: Annotated[
         Literal["auto", "forest", "tree"],
-        Option(case_sensitive=False, metavar="KIND", help="auto (a blend), forest or tree."),
+        _choice("KIND", "auto (a blend), forest or tree."),
     ] = "auto",
     task: Task = None,
     drop: Annotated[list[str] | None, _column("Leave a column out. Repeat for more.")] = None,
     keep: Annotated[list[str] | None, _column("Use a column that the audit excludes.")] = None,
-    id: Annotated[str | None, _column("Names each row in the predictions.")] = None,
+    id: Annotated[str | None, _column("Identifies each row in the predictions.")] = None,
     weight: Annotated[str | None, _column("Each row's weight.")] = None,
-    group: Annotated[str | None, _column("Rows that share it stay in one fold.")] = None,
+    group: Annotated[str | None, _column("Keep rows with the same value in one fold.")] = None,
     time_column: Annotated[
         str | None, _column("Score on later rows than those trained on.")
     ] = None,
     like_these: Annotated[
-        bool, Option("--like-these", help="New rows will share these rows' subjects and period.")
+        bool, flag("--like-these", "New rows will be of the same subjects and period.", _RUN)
     ] = False,
     series: Annotated[
         list[str] | None, _forecast("COLUMN", "Tells one series from another. Repeat for more.")
@@ -71,45 +77,62 @@ def fit(
         str | None, _forecast("13", "How far ahead: steps, or a length such as '91 days'.")
     ] = None,
     past_only: Annotated[
-        list[str] | None, _forecast("COLUMN", "Is not known in advance. Repeat for more.")
+        list[str] | None,
+        _forecast("COLUMN", "A column that is not known in advance. Repeat for more."),
     ] = None,
     holidays: Annotated[
         str | None, _forecast("COUNTRY", "Such as US or DE-BY, or none; else inferred.")
     ] = None,
     related: Related = None,
     metric: Annotated[
-        str | None, text_option("NAME", "log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.")
+        str | None,
+        text_option(
+            "NAME", "What to optimise: log_loss, accuracy, f1, mcc, auc; rmse, mae, rmsle.", _AIM
+        ),
     ] = None,
-    positive: Annotated[str | None, text_option("CLASS", "The class that F1 is about.")] = None,
+    positive: Annotated[
+        str | None,
+        text_option("CLASS", "The class to detect; by default the yes, or the rarer.", _AIM),
+    ] = None,
     cost: Annotated[
-        str | None, text_option("1,5", "The costs of a false alarm and of a miss.")
+        str | None, text_option("1,5", "The costs of a false alarm and of a miss.", _AIM)
     ] = None,
     threshold: Annotated[
-        float | None, text_option("P", "Predict the positive class above this probability.")
+        float | None, text_option("P", "Predict the positive class above this probability.", _AIM)
     ] = None,
-    mine: Annotated[bool, Option(help="Search for features.")] = True,
-    recipe: Annotated[str | None, text_option("FILE", "A recipe.toml to start from.")] = None,
+    mine: Annotated[
+        bool, flag("--mine/--no-mine", "Search for features, as by default.", _MODEL)
+    ] = True,
+    recipe: Annotated[
+        str | None, text_option("FILE", "A recipe.toml to start from.", _MODEL)
+    ] = None,
     text_model: Annotated[
-        str | None, text_option("NAME", "A sentence model for free text: hub name or folder.")
+        str | None,
+        text_option("NAME", "A sentence model for free text: hub name or folder.", _MODEL),
     ] = None,
     effort: Annotated[
         Literal["normal", "high"],
-        Option(case_sensitive=False, metavar="LEVEL", help="normal, or high for a larger blend."),
+        _choice("LEVEL", "normal, or high for a larger blend."),
     ] = "normal",
     portable: Annotated[
         Literal["sql", "onnx"] | None,
-        Option(
-            case_sensitive=False, metavar="FORM", help="sql or onnx: keep to what exports well."
-        ),
+        _choice("FORM", "sql or onnx: keep to what exports compactly."),
     ] = None,
     folds: Annotated[
-        int | None, text_option("N", "Folds to score on; 1 holds out, 0 skips.")
+        int | None,
+        text_option("N", "Cross-validation folds; 1 is a holdout, 0 skips the score.", _RUN),
     ] = None,
-    time_limit: Annotated[float | None, text_option("S", "Seconds for the whole run.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Fixes the model and the folds.")] = 0,
-    jobs: Annotated[int | None, text_option("N", "Threads; by default all cores.")] = None,
+    time_limit: Annotated[
+        float | None, text_option("S", "Seconds for the whole run.", _RUN)
+    ] = None,
+    seed: Annotated[
+        int, Option(metavar="N", help="Fixes the model and the folds.", rich_help_panel=_RUN)
+    ] = 0,
+    jobs: Annotated[int | None, text_option("N", "Threads; by default all cores.", _RUN)] = None,
     scheduler: Scheduler = None,
-    report: Annotated[bool, Option(help="Write report.html.")] = True,
+    report: Annotated[
+        bool, flag("--report/--no-report", "Write report.html, as by default.")
+    ] = True,
     verbatim: Verbatim = False,
     options: Any = None,
 ) -> None:

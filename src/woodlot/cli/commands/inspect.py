@@ -10,7 +10,7 @@ from woodlot.cli.options import Keep, Related, TableFile, Task, reads_tables, te
 @reads_tables
 def inspect(
     file: TableFile,
-    target: Annotated[str | None, text_option("COLUMN", "Also look for leaks of this.")] = None,
+    target: Annotated[str | None, text_option("COLUMN", "The target, to look for leaks.")] = None,
     task: Task = None,
     keep: Keep = None,
     time_column: Annotated[

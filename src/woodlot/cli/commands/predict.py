@@ -2,8 +2,6 @@
 
 from typing import Annotated, Any
 
-from typer import Option
-
 import woodlot
 from woodlot.cli.files import check_output
 from woodlot.cli.options import (
@@ -14,6 +12,7 @@ from woodlot.cli.options import (
     Scheduler,
     TableFile,
     Verbatim,
+    flag,
     reads_tables,
     text_option,
 )
@@ -24,9 +23,9 @@ def predict(
     model: ModelFile,
     file: TableFile,
     output: Output = None,
-    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    proba: Annotated[bool, flag("--proba", "Add each class's probability.")] = False,
     interval: Annotated[
-        float | None, text_option("0.9", "Add an interval that covers this share of values.")
+        float | None, text_option("0.9", "For regression, add an interval of this coverage.")
     ] = None,
     top: Annotated[int | None, text_option("N", "Keep the N rows that rank highest.")] = None,
     reasons: Annotated[int, text_option("N", "Add each row's N main reasons.")] = 0,
