@@ -59,7 +59,7 @@ def driving_words(
     `contributions` are the features'. Of a score for each class, the one that contributes most
     to the row is taken. A text that is all one term, as a category's level is, needs no words.
     """
-    found = {}
+    found: dict[str, list[list[str]]] = {}
     for scorer, features in word_scorers(operations).items():
         if not set(features) <= set(contributions):
             continue
