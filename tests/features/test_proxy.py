@@ -12,9 +12,9 @@ from woodlot.features.proxy import BinnedColumn, ProxyModel
 from woodlot.features.training import Training
 
 
-def judge(table, y):
+def cross_validate(table, y):
     proxy = ProxyModel(Training(len(y), Target.of(pl.Series(y))))
-    return proxy.judge([BinnedColumn.of(column) for column in table])
+    return proxy.cross_validate([BinnedColumn.of(column) for column in table])
 
 
 def test_it_is_as_good_as_scikit_learns_boosting_and_credits_the_right_columns():
@@ -26,7 +26,9 @@ def test_it_is_as_good_as_scikit_learns_boosting_and_credits_the_right_columns()
     peer = HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=12, categorical_features=[3])
     expected = cross_val_predict(peer, np.c_[x, level], y, cv=4, method="predict_proba")
 
-    verdict = judge(pl.DataFrame(x).with_columns(level=pl.Series(level).cast(pl.String)), y)
+    verdict = cross_validate(
+        pl.DataFrame(x).with_columns(level=pl.Series(level).cast(pl.String)), y
+    )
 
     assert verdict.losses.mean() < 1.02 * log_loss(y, expected)
     gains = verdict.contributions.mean(axis=0)
@@ -36,7 +38,7 @@ def test_it_is_as_good_as_scikit_learns_boosting_and_credits_the_right_columns()
 def test_it_learns_next_to_nothing_from_noise():
     rng = np.random.default_rng(0)
 
-    verdict = judge(pl.DataFrame(rng.normal(size=(2_000, 10))), rng.integers(0, 2, 2_000))
+    verdict = cross_validate(pl.DataFrame(rng.normal(size=(2_000, 10))), rng.integers(0, 2, 2_000))
 
     assert verdict.losses.mean() == pytest.approx(np.log(2), abs=0.01)
 

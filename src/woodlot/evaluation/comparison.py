@@ -45,8 +45,8 @@ class Comparison(Result):
         if df < 1:
             return score
         widening = stdtrit(df, 1 - 0.025 / (len(self.names) - 1)) / stdtrit(df, 0.975)
-        reach = float((score.high - score.mean) * widening)
-        return replace(score, low=score.mean - reach, high=score.mean + reach)
+        half_width = float((score.high - score.mean) * widening)
+        return replace(score, low=score.mean - half_width, high=score.mean + half_width)
 
     @property
     def verdicts(self) -> dict[str, str]:

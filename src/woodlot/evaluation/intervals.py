@@ -19,7 +19,7 @@ from scipy.special import ndtri, stdtrit
 from woodlot.arrays import Floats
 from woodlot.data.target import Task
 from woodlot.evaluation.metrics import Metric, Scored, concatenate, metrics_for
-from woodlot.tables.numbering import number_groups
+from woodlot.tables.numbering import Codes, number_groups
 
 _N_DRAWS = 1_000
 # More units than this share weights, and close scores share a rank, so a draw's cost is bounded.
@@ -33,8 +33,6 @@ _TAIL_STEPS = 1.5
 # At full weight, a dozen positives were covered 99% of the time; the cautious end is unchanged.
 _LUCKY_WEIGHT = 0.7
 _UNBOUNDED = (-np.inf, np.inf)
-
-Codes = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Replicates:
     def gain(self, scored: Scored, other: Scored, metric: Metric) -> Score | None:
         """Return how much better `scored` is than `other` on the same rows."""
         ours = self._measure(scored, [metric])[0]
-        theirs = self._measure(other, [metric], is_rival=True)[0]
+        theirs = self._measure(other, [metric], is_other=True)[0]
         return self._summarise(ours - theirs if metric.greater_is_better else theirs - ours)
 
     @cached_property
@@ -126,11 +124,11 @@ class Replicates:
         return draws
 
     def _measure(
-        self, scored: Scored, metrics: Sequence[Metric], is_rival: bool = False
+        self, scored: Scored, metrics: Sequence[Metric], is_other: bool = False
     ) -> list[Floats]:
         """Return each metric on each fold, on all rows, and in each draw."""
         parts = [scored.take(rows) for rows in self._folds] if len(self._folds) > 1 else [scored]
-        resampled = _Resampled.of(scored, self._blocks, self._draws, is_rival)
+        resampled = _Resampled.of(scored, self._blocks, self._draws, is_other)
         return [
             np.hstack(
                 [
@@ -164,11 +162,11 @@ class _Resampled(Scored):
     draws: Floats = field(kw_only=True)
 
     @classmethod
-    def of(cls, scored: Scored, blocks: Codes, draws: Floats, is_rival: bool) -> Self:
+    def of(cls, scored: Scored, blocks: Codes, draws: Floats, is_other: bool) -> Self:
         if scored.truth.dtype.kind == "f":
             pseudo = _pseudo_errors(scored, blocks)
         else:
-            pseudo = _pseudo_classes(scored, blocks, is_rival)
+            pseudo = _pseudo_classes(scored, blocks, is_other)
         rows = concatenate([replace(scored, weights=scored.weighted()), pseudo])
         blocks = np.append(blocks, blocks.max() + 1 + np.arange(4))
         return cls(**vars(rows), blocks=blocks, draws=draws)
@@ -187,10 +185,11 @@ class _Resampled(Scored):
         return 2 * below + (edges[below] == score)
 
 
-def _pseudo_classes(scored: Scored, blocks: Codes, is_rival: bool) -> Scored:
+def _pseudo_classes(scored: Scored, blocks: Codes, is_other: bool) -> Scored:
     """Two hits and two errors, between the positive or rarest class and the commonest other.
 
-    A rival's hits come in the draws of the other model's errors, as in McNemar's test.
+    In a comparison, the other model's hits come in the draws of the first's errors, as in
+    McNemar's test.
     """
     n_classes = 2 if scored.proba is None else scored.proba.shape[1]
     counts = np.bincount(scored.truth, minlength=max(n_classes, (scored.positive or 0) + 1))
@@ -207,7 +206,7 @@ def _pseudo_classes(scored: Scored, blocks: Codes, is_rival: bool) -> Scored:
     typical = np.where(counts, class_weights / counts.clip(1), scored.weighted().mean())
     weights = typical[truth] * _design_effect(scored.truth == rare, blocks)
     weights[:2] *= _LUCKY_WEIGHT
-    return Scored(truth, np.roll(predicted, 2 * is_rival), proba, weights)
+    return Scored(truth, np.roll(predicted, 2 * is_other), proba, weights)
 
 
 def _pseudo_errors(scored: Scored, blocks: Codes) -> Scored:
@@ -252,8 +251,8 @@ def corrected_interval(
         return Score(mean, 0.0, *bounds)
     sd = float(values.std(ddof=1))
     variance_factor = 1 / len(values) + test_share / (1 - test_share)
-    reach = float(stdtrit(len(values) - 1, 0.975) * sd * np.sqrt(variance_factor))
-    return Score(mean, sd, max(mean - reach, bounds[0]), min(mean + reach, bounds[1]))
+    half_width = float(stdtrit(len(values) - 1, 0.975) * sd * np.sqrt(variance_factor))
+    return Score(mean, sd, max(mean - half_width, bounds[0]), min(mean + half_width, bounds[1]))
 
 
 def defined_score(values: Floats, test_share: float) -> Score:

@@ -94,8 +94,8 @@ def constant_scored(scored: Scored, outputs: Floats) -> Scored:
     """Return `scored` with the baseline's `outputs` in place of the model's."""
     if scored.proba is None:
         return Scored(scored.truth, outputs[:, 0], None, scored.weights)
-    stakes = 1.0 if scored.cost is None else _stakes(scored, np.arange(outputs.shape[1]))
-    return replace(scored, predicted=(outputs * stakes).argmax(axis=1), proba=outputs)
+    costs = 1.0 if scored.cost is None else _error_costs(scored, np.arange(outputs.shape[1]))
+    return replace(scored, predicted=(outputs * costs).argmax(axis=1), proba=outputs)
 
 
 @dataclass(frozen=True)
@@ -137,14 +137,14 @@ def _accuracy(scored: Scored) -> Floats:
     return scored.mean(scored.truth == scored.predicted)
 
 
-def _stakes(scored: Scored, classes: NDArray[Any]) -> Floats:
+def _error_costs(scored: Scored, classes: NDArray[Any]) -> Floats:
     """Return what it costs to get a row of each of `classes` wrong."""
     false_alarm, miss = scored.cost or (1.0, 1.0)
     return np.where(classes == scored.positive, miss, false_alarm)
 
 
 def _cost(scored: Scored) -> Floats:
-    return scored.mean(_stakes(scored, scored.truth) * (scored.truth != scored.predicted))
+    return scored.mean(_error_costs(scored, scored.truth) * (scored.truth != scored.predicted))
 
 
 def _log_loss(scored: Scored) -> Floats:
@@ -190,10 +190,10 @@ def _class_totals(scored: Scored) -> tuple[Floats, Floats, Floats]:
 
 def _hit_rate(scored: Scored, true_share: float) -> Floats:
     """Hits over a mix of true and predicted rows: recall at 1, precision at 0, F1 between."""
-    hits, actual, called = _class_totals(scored)
-    rates = _ratio(hits, true_share * actual + (1 - true_share) * called)
+    hits, actual, predicted = _class_totals(scored)
+    rates = _ratio(hits, true_share * actual + (1 - true_share) * predicted)
     if scored.positive is None:
-        return rates.sum(axis=-1) / (actual + called > 0).sum(axis=-1)
+        return rates.sum(axis=-1) / (actual + predicted > 0).sum(axis=-1)
     return rates[..., scored.positive]
 
 
@@ -212,13 +212,13 @@ def _recall(scored: Scored) -> Floats:
 
 
 def _mcc(scored: Scored) -> Floats:
-    hits, actual, called = _class_totals(scored)
+    hits, actual, predicted = _class_totals(scored)
 
     def unlike_pairs(counts: Floats) -> Floats:
         return (counts.sum(axis=-1) ** 2 - (counts**2).sum(axis=-1)).clip(0)
 
-    covariance = hits.sum(axis=-1) * actual.sum(axis=-1) - (actual * called).sum(axis=-1)
-    return _ratio(covariance, np.sqrt(unlike_pairs(actual) * unlike_pairs(called)))
+    covariance = hits.sum(axis=-1) * actual.sum(axis=-1) - (actual * predicted).sum(axis=-1)
+    return _ratio(covariance, np.sqrt(unlike_pairs(actual) * unlike_pairs(predicted)))
 
 
 def _rmse(scored: Scored) -> Floats:

@@ -18,10 +18,10 @@ class FoldAggregates:
     """
 
     def __init__(self, codes: Codes, n_groups: int, training: Training) -> None:
-        self._codes, self._home = codes, training.of_reference(training.fold)
+        self._codes, self._own_fold = codes, training.of_reference(training.fold)
         self._visible, self._shape = training.visible, (N_FOLDS, n_groups + 1)
         # Code -1 lands in the last cell of the fold before, which belongs to no group.
-        self._cells = self._home * (n_groups + 1) + codes
+        self._cells = self._own_fold * (n_groups + 1) + codes
 
     @cached_property
     def counts(self) -> Floats:
@@ -73,11 +73,11 @@ class FoldAggregates:
         """Apply a function of the groups' sorted values, end to end, and of the groups' sizes."""
         rows = np.flatnonzero(self._codes >= 0)
         rows = rows[_by_group_and_value(self._codes[rows], values[rows])]
-        values, home = values[rows], self._home[rows]
+        values, own_fold = values[rows], self._own_fold[rows]
         by_fold = np.full(self.counts.shape, np.nan)
         for sees, sizes, result in zip(self._visible.T, self.counts, by_fold, strict=True):
             groups = np.flatnonzero(sizes)
-            result[groups] = statistic(values[sees.take(home)], sizes[groups].astype(np.intp))
+            result[groups] = statistic(values[sees.take(own_fold)], sizes[groups].astype(np.intp))
         return by_fold
 
 

@@ -72,7 +72,7 @@ class _PredictedImputer(Step):
     columns: str | Sequence[str]
     using: Sequence[str] | None
 
-    def _fit_model(self, clues: pl.DataFrame, values: pl.Series, name: str) -> Any:
+    def _fit_model(self, predictors: pl.DataFrame, values: pl.Series, name: str) -> Any:
         raise NotImplementedError
 
     def learn(self, table: pl.DataFrame, y: Any) -> Operations:
@@ -87,8 +87,10 @@ class _PredictedImputer(Step):
                     "to predict them from. Use Impute instead."
                 )
             value = Slot(name, "number" if values.dtype.is_numeric() else "level")
-            clues = take_rows(select_columns(table, others), np.flatnonzero(values.is_not_null()))
-            model = self._fit_model(clues, read(table, name, value.read_as).drop_nulls(), name)
+            predictors = take_rows(
+                select_columns(table, others), np.flatnonzero(values.is_not_null())
+            )
+            model = self._fit_model(predictors, read(table, name, value.read_as).drop_nulls(), name)
             fills[name] = Fill(scratch(f"filled {name}"), value, tuple(others), model)
         # Only now, so that no model is given a value that another has filled in.
         replacing = Compute({name: Slot(fill.output, "value") for name, fill in fills.items()})
@@ -116,10 +118,10 @@ class ImputeByModel(_PredictedImputer):
         self.models_ = {}
         return super().learn(table, y)
 
-    def _fit_model(self, clues: pl.DataFrame, values: pl.Series, name: str) -> Any:
+    def _fit_model(self, predictors: pl.DataFrame, values: pl.Series, name: str) -> Any:
         forest = models.ForestRegressor if values.dtype.is_numeric() else models.ForestClassifier
         model = forest(min_samples_leaf=5, random_state=0) if self.model is None else self.model
-        self.models_[name] = model = clone(model).fit(clues, values)
+        self.models_[name] = model = clone(model).fit(predictors, values)
         return program_of(model) or model
 
 
@@ -140,14 +142,14 @@ class ImputeByNeighbours(_PredictedImputer):
         self.n_neighbours = n_neighbours
         self.using = using
 
-    def _fit_model(self, clues: pl.DataFrame, values: pl.Series, name: str) -> Program:
+    def _fit_model(self, predictors: pl.DataFrame, values: pl.Series, name: str) -> Program:
         if self.n_neighbours < 1:
             raise WoodlotError(f"n_neighbours is {self.n_neighbours}. Ask for at least one.")
-        encoder, classes, known = DenseEncoder().fit(clues), None, values.to_numpy()
+        encoder, classes, known = DenseEncoder().fit(predictors), None, values.to_numpy()
         if not values.dtype.is_numeric():
             classes, known = np.unique(known, return_inverse=True)
         n_classes = 0 if classes is None else len(classes)
-        nearest = Neighbours(encoder.transform(clues), known, self.n_neighbours, n_classes)
+        nearest = Neighbours(encoder.transform(predictors), known, self.n_neighbours, n_classes)
         return Program(encoder.columns_.encoding, (encoder.layer, nearest), classes=classes)
 
 

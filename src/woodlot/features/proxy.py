@@ -77,14 +77,14 @@ class BinnedColumn:
 class ProxyResult:
     """How the proxy model did on the reference rows, each predicted by a fit that never saw it.
 
-    `residuals` and `curvatures` are (rows, outputs), and 0 where no fit could serve the row.
+    `residuals` and `hessians` are (rows, outputs), and 0 where no fit could serve the row.
     `contributions` (rows, columns) is how much a row's loss rises without the column's part.
     `residuals_by_fold` (rows, by fold, outputs) are those of the fit that serves each fold.
     """
 
     losses: Floats
     residuals: Floats
-    curvatures: Floats
+    hessians: Floats
     contributions: Floats
     residuals_by_fold: Floats
 
@@ -96,7 +96,7 @@ class ProxyModel:
         self.training = training
         self.is_logistic = training.required_target().task != "regression"
         fold = training.of_reference(training.fold)
-        self.home = training.block[fold]
+        self.own_block = training.block[fold]
         self.weights = [
             training.visible[:, :-1][:, training.block == block].min(axis=1)[fold]
             * training.reference_weights
@@ -110,28 +110,28 @@ class ProxyModel:
             self._targets = np.where(scores.any(axis=1), scores.argmax(axis=1), scores.shape[1])
             self._loss = Loss.of_classes(max(int(self._targets.max()) + 1, scores.shape[1], 3))
 
-    def judge(self, columns: Sequence[BinnedColumn]) -> ProxyResult:
+    def cross_validate(self, columns: Sequence[BinnedColumn]) -> ProxyResult:
         """Cross-validate `columns`, which hold the reference rows."""
         training, scores = self.training, self.training.scores
-        held_out = [np.flatnonzero(self.home == block) for block in range(len(self.weights))]
+        held_out = [np.flatnonzero(self.own_block == block) for block in range(len(self.weights))]
         margins, credits_by_block = self._fit_all(columns, held_out)
         expected = self._expected(margins)
         by_block = self._residuals(expected)
 
-        own = np.arange(len(scores)), self.home
-        weights = (training.seen[:, -1] * self._is_served[self.home])[:, None]
+        own = np.arange(len(scores)), self.own_block
+        weights = (training.seen[:, -1] * self._is_served[self.own_block])[:, None]
         if self.is_logistic:
             losses = np.logaddexp(0, margins[own]) - scores * margins[own]
-            curvatures = weights * expected[own] * (1 - expected[own])
+            hessians = weights * expected[own] * (1 - expected[own])
         else:
-            losses, curvatures = by_block[own] ** 2 / 2, weights * np.ones_like(scores)
+            losses, hessians = by_block[own] ** 2 / 2, weights * np.ones_like(scores)
         residuals = weights * by_block[own]
         contributions = np.zeros((len(scores), credits_by_block[0].shape[1]))
         for rows, credits in zip(held_out, credits_by_block, strict=True):
-            rises = credits * (residuals[rows, None] + credits * curvatures[rows, None] / 2)
+            rises = credits * (residuals[rows, None] + credits * hessians[rows, None] / 2)
             contributions[rows] = rises.sum(axis=2)
         losses = (weights * losses).sum(axis=1)
-        return ProxyResult(losses, residuals, curvatures, contributions, self._by_fold(by_block))
+        return ProxyResult(losses, residuals, hessians, contributions, self._by_fold(by_block))
 
     def residuals_by_fold(self, columns: Sequence[BinnedColumn]) -> Floats:
         """Return that part of the result alone, which needs no column to be credited."""
@@ -153,7 +153,7 @@ class ProxyModel:
         self, columns: Sequence[BinnedColumn], credited: list[Codes]
     ) -> tuple[Floats, list[Floats]]:
         """Return the margins (rows, blocks, outputs), and each block's credits for its rows."""
-        columns = columns or [BinnedColumn(np.zeros(len(self.home), dtype=np.uint8))]
+        columns = columns or [BinnedColumn(np.zeros(len(self.own_block), dtype=np.uint8))]
         bins = np.stack([column.codes for column in columns])
         matrix = np.where(bins, bins - 1.0, np.nan).T
         n_levels = bins.max(axis=1) * [column.is_category for column in columns]
@@ -182,7 +182,7 @@ class ProxyModel:
         if n_outputs == 1:
             return margins, credits
         # From softmax scores to each class's log odds against the rest.
-        chances = softmax(margins, axis=1).clip(1e-9, 1 - 1e-9)
-        own = chances[held_out, None]
+        proba = softmax(margins, axis=1).clip(1e-9, 1 - 1e-9)
+        own = proba[held_out, None]
         credits = (credits - (own * credits).sum(axis=2, keepdims=True)) / (1 - own)
-        return logit(chances[:, :n_outputs]), credits[:, :, :n_outputs]
+        return logit(proba[:, :n_outputs]), credits[:, :, :n_outputs]

@@ -27,17 +27,17 @@ def ridge_by_fold(
         )
     )
     tiny = np.finfo(stack.dtype).tiny
-    rest = transposed @ stack[:, :, 1:].reshape(len(stack), -1)
-    weights, direction = np.zeros_like(rest), rest * inverse
-    size = np.einsum("wf,wf->f", rest, direction)
+    residual = transposed @ stack[:, :, 1:].reshape(len(stack), -1)
+    weights, direction = np.zeros_like(residual), residual * inverse
+    norm = np.einsum("wf,wf->f", residual, direction)
     for _ in range(n_iterations):
-        image = transposed @ (seen * (design @ direction))
-        image += penalties * direction
-        step = size / np.maximum(np.einsum("wf,wf->f", direction, image), tiny)
+        product = transposed @ (seen * (design @ direction))
+        product += penalties * direction
+        step = norm / np.maximum(np.einsum("wf,wf->f", direction, product), tiny)
         weights += step * direction
-        rest -= step * image
-        scaled, previous = rest * inverse, size
-        size = np.einsum("wf,wf->f", rest, scaled)
-        direction *= size / np.maximum(previous, tiny)
+        residual -= step * product
+        scaled, previous = residual * inverse, norm
+        norm = np.einsum("wf,wf->f", residual, scaled)
+        direction *= norm / np.maximum(previous, tiny)
         direction += scaled
     return weights.reshape(*diagonal.shape, n_outputs)

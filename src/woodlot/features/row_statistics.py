@@ -20,12 +20,10 @@ def _mean(cells: list[Slot]) -> Formula:
 def _trend(cells: list[Slot]) -> Formula:
     """The least-squares slope. A missing value counts as the mean of the others."""
     steps, mean = 2 * np.arange(len(cells)) - (len(cells) - 1), _mean(cells)
-    terms = [call("multiply", cell, float(step)) for cell, step in zip(cells, steps, strict=True)]
-    gaps = (
-        call("multiply", call("is_missing", cell), float(step))
-        for cell, step in zip(cells, steps, strict=True)
-    )
-    total = call("add", call("sum_known", *terms), call("multiply", mean, call("add", *gaps)))
+    pairs = list(zip(cells, map(float, steps), strict=True))
+    known = call("sum_known", *(call("multiply", cell, step) for cell, step in pairs))
+    missing = call("add", *(call("multiply", call("is_missing", one), step) for one, step in pairs))
+    total = call("add", known, call("multiply", mean, missing))
     return call("divide", total, float(steps @ steps / 2))
 
 

@@ -14,7 +14,7 @@ from woodlot.features.training import N_FOLDS, Training
 from woodlot.runtime.windows import GROUP, Line, window_operations
 from woodlot.tables.numbering import Codes, stable_order
 
-# In wide gaps between training values.
+# How far a row may lie from a training value, in units of the 95th percentile of their spacing.
 _REACH = 2
 
 
@@ -83,12 +83,12 @@ class GroupOutcome(TargetEncoding, Keyed):
         # Group 0 gathers the rows without a key, and is then emptied.
         groups = codes + 1
         n_groups, known = len(keys) + 1, training.of_reference(groups)
-        weights, home = training.reference_weights, training.of_reference(training.fold)
+        weights, own_fold = training.reference_weights, training.of_reference(training.fold)
         sums = np.empty((N_FOLDS + 1, n_groups, 1 + priors.shape[1]))
         sums[:, :, 0] = training.seen_sums(weights, known, n_groups).T
         # One fold at a time, so that no array has a cell for each row and fold.
         for fold, sees in enumerate(training.visible.T):
-            seen = sees.take(home) * weights
+            seen = sees.take(own_fold) * weights
             for output, outcomes in enumerate(training.outcomes.T):
                 deviations = seen * (outcomes - priors[fold, output])
                 sums[fold, :, 1 + output] = np.bincount(known, deviations, n_groups)

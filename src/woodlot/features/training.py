@@ -170,22 +170,22 @@ class Training:
 
     @cached_property
     def outcomes(self) -> Floats:
-        """(reference rows, outputs): the amount, or 0 and 1 for each of `classes`."""
+        """(reference rows, outputs): the target's value, or 0 and 1 for each of `classes`."""
         target = self.required_target()
         values = target.values[self.reference, None]
         return (values if target.task == "regression" else values == self.classes).astype(float)
 
     @cached_property
     def scores(self) -> Floats:
-        """`outcomes` for a model: amounts are standardised, after a root or log if skewed."""
+        """`outcomes` for a model: values are standardised, after a root or log if skewed."""
         if self.required_target().task != "regression":
             return self.outcomes
-        amounts = self.outcomes / max(np.abs(self.outcomes).max(), 1e-300)
-        scales = [amounts]
-        if amounts.min() >= 0:
-            scales.append(np.sqrt(amounts))
-        if amounts.min() > 0:
-            scales.append(np.log(amounts))
+        values = self.outcomes / max(np.abs(self.outcomes).max(), 1e-300)
+        scales = [values]
+        if values.min() >= 0:
+            scales.append(np.sqrt(values))
+        if values.min() > 0:
+            scales.append(np.log(values))
         standardised = [(scale - scale.mean()) / (scale.std() or 1.0) for scale in scales]
         return min(standardised, key=lambda scale: round(abs(float(np.mean(scale**3))), 1))
 
@@ -209,8 +209,10 @@ class Training:
 
     def seen_sums(self, values: Floats, groups: Codes, n_groups: int) -> Floats:
         """Add up the reference rows' `values` that each fold sees, into (groups, by fold)."""
-        by_home = coo_array((values, (groups, self.of_reference(self.fold))), (n_groups, N_FOLDS))
-        return by_home @ self.visible.astype(float)
+        by_own_fold = coo_array(
+            (values, (groups, self.of_reference(self.fold))), (n_groups, N_FOLDS)
+        )
+        return by_own_fold @ self.visible.astype(float)
 
     def weighted(self, values: Floats) -> Floats:
         """Stack the weights on weighted `values` (reference rows, by fold or 1, outputs)."""

@@ -28,7 +28,7 @@ MIN_ROWS = 30
 # A larger table can afford, and make use of, a larger sample: a tenth of it, within these bounds.
 SAMPLE_ROWS = (12_000, 50_000)
 _MAX_SAMPLE_CELLS = 3_000_000
-_MIN_HURRIED_ROWS = 2_000
+_MIN_ROWS_UNDER_TIME_LIMIT = 2_000
 _AMPLE_ROWS_PER_LEVEL = 100
 
 
@@ -138,7 +138,7 @@ def _choose_again(given: Recipe, fitted: Recipe, pool: Pool) -> Mined:
 def _sample(n_columns: int, training: Training, budget: Budget) -> Codes:
     wanted = min(np.clip(training.n_rows // 10, *SAMPLE_ROWS), _MAX_SAMPLE_CELLS // n_columns)
     # In whole seconds, so that a generous limit draws the same rows each time.
-    affordable = max(np.rint(np.floor(budget.left) / Cost.MINED_ROW), _MIN_HURRIED_ROWS)
+    affordable = max(np.rint(np.floor(budget.left) / Cost.MINED_ROW), _MIN_ROWS_UNDER_TIME_LIMIT)
     size, rows = int(min(wanted, affordable)), training.reference
     if size >= len(rows):
         return rows

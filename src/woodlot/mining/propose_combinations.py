@@ -22,8 +22,8 @@ N_CROSSED = 6
 _MAX_FAMILIES = 8
 _MAX_TERMS = 12
 _MAX_SERIES = 60
-_N_TWINS = 40
-_POSITION = re.compile(
+_N_CORRELATED_PAIRS = 40
+_NUMBER_OR_MONTH = re.compile(
     r"[0-9]+|(?i:(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 )
 _OPERATIONS = {"sum": np.add, "difference": np.subtract, "product": np.multiply, "ratio": np.divide}
@@ -33,7 +33,7 @@ _N_SCREEN_BINS = 32
 
 def totals(raw: list[Candidate], target: Floats) -> Iterator[MinedStep]:
     """Propose sums of related numbers, and the time between dates."""
-    for family in _families([item for item in raw if _is_amount(item)])[:_MAX_FAMILIES]:
+    for family in _families([item for item in raw if _is_summable(item)])[:_MAX_FAMILIES]:
         yield Arithmetic([item.name for item in family])
         # Parts that pull the target in opposite directions would cancel in the whole sum.
         rises = [_rises_with(item, target) for item in family]
@@ -58,8 +58,9 @@ def counts(raw: list[Candidate]) -> Iterator[MinedStep]:
     for levels, items in alike.items():
         if len(items) > 2:
             is_common = np.sum([item.counts for item in items], axis=0) >= MIN_ROWS * len(items)
+            common = list(compress(levels, is_common))
             # Of two answers, one count gives the other.
-            for level in list(compress(levels, is_common))[len(levels) == 2 and all(is_common) :]:
+            for level in common[1:] if len(levels) == len(common) == 2 else common:
                 yield CountValue([item.name for item in items], level)
 
 
@@ -67,7 +68,7 @@ def series_statistics(raw: list[Candidate]) -> Iterator[MinedStep]:
     """Propose statistics across columns whose names differ only in a number or a month."""
     series = defaultdict(list)
     for item in raw:
-        if item.is_number and (marks := list(_POSITION.finditer(item.name))):
+        if item.is_number and (marks := list(_NUMBER_OR_MONTH.finditer(item.name))):
             mark = marks[-1]
             stem = item.name[: mark.start()], item.name[mark.end() :]
             series[stem].append((int(mark[0]) if mark[0].isdigit() else 0, item))
@@ -92,16 +93,14 @@ def pairs(ranked: list[Candidate]) -> Iterator[BinnedStep]:
     numbers = [item for item in ranked if is_quantity(item) and item.n_levels > 2]
     scales = {item: _scale(item) for item in numbers}
     chosen: dict[tuple[Candidate, Candidate], tuple[str, ...]]
-    chosen = dict.fromkeys(_twins(numbers), ("difference", "ratio"))
+    chosen = dict.fromkeys(_correlated_pairs(numbers), ("difference", "ratio"))
     chosen |= dict.fromkeys(combinations(numbers[:N_PAIRED], 2), tuple(_OPERATIONS))
     for pair, operations in chosen.items():
         # The larger goes first, as a person would write it.
         first, second = sorted(pair, key=lambda item: -scales[item])
+        share_a_scale = scales[first] < _MAX_SCALE_RATIO * scales[second]
         for operation in operations:
-            if (
-                operation in ("product", "ratio")
-                or scales[first] < _MAX_SCALE_RATIO * scales[second]
-            ):
+            if share_a_scale or operation in ("product", "ratio"):
                 # A part over its whole, such as a bill over a limit, is never undefined.
                 is_part = operation == "ratio" and np.all(first.numbers) > np.all(second.numbers)
                 left, right = (second, first) if is_part else (first, second)
@@ -111,14 +110,14 @@ def pairs(ranked: list[Candidate]) -> Iterator[BinnedStep]:
                 yield step, [BinnedColumn.of_numbers(result, _N_SCREEN_BINS)]
 
 
-def _twins(numbers: list[Candidate]) -> list[tuple[Candidate, Candidate]]:
+def _correlated_pairs(numbers: list[Candidate]) -> list[tuple[Candidate, Candidate]]:
     """Return the most correlated pairs. Trees cannot see how two such numbers differ."""
     numbers = [item for item in numbers if item.n_levels > FEW_LEVELS]
     if len(numbers) <= N_PAIRED:
         return []
     with np.errstate(all="ignore"):
         alike = np.nan_to_num(np.triu(np.corrcoef([item.binned[0].codes for item in numbers]), 1))
-    best = np.argsort(-alike, axis=None, kind="stable")[:_N_TWINS]
+    best = np.argsort(-alike, axis=None, kind="stable")[:_N_CORRELATED_PAIRS]
     places = zip(*np.unravel_index(best, alike.shape), strict=True)
     return [(numbers[one], numbers[other]) for one, other in places if alike[one, other] > 0.5]
 
@@ -139,7 +138,7 @@ def is_quantity(item: Candidate) -> bool:
     return item.is_number and not (is_label or isinstance(item.step, DatePart | TextLength))
 
 
-def _is_amount(item: Candidate) -> bool:
+def _is_summable(item: Candidate) -> bool:
     return is_quantity(item) and item.n_levels > 2 and bool((item.values >= 0).all())
 
 
@@ -151,16 +150,16 @@ def _scale(item: Candidate) -> float:
 
 def _families(amounts: list[Candidate]) -> list[list[Candidate]]:
     """Find amounts of one scale that are often zero side by side, or that share a word."""
-    candidates: list[list[Candidate]] = [[]]
+    often_zero: list[list[Candidate]] = [[]]
     by_word = defaultdict(list)
     for item in amounts:
         if (item.values == 0).sum() < len(item.values) / 5:
-            candidates.append([])
+            often_zero.append([])
         else:
-            candidates[-1].append(item)
+            often_zero[-1].append(item)
         for word in dict.fromkeys(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", item.name)):
             by_word[word.lower()].append(item)
-    runs = [run for group in (*by_word.values(), *candidates) for run in _runs_of_one_scale(group)]
+    runs = [run for group in (*by_word.values(), *often_zero) for run in _runs_of_one_scale(group)]
     families: list[list[Candidate]] = []
     for run in sorted(runs, key=len, reverse=True):
         is_new = all(len(set(run) & set(family)) <= len(run) / 2 for family in families)

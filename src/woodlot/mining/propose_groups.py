@@ -22,7 +22,7 @@ from woodlot.mining.screen import pick_in_turn
 from woodlot.mining.trial import Trial
 from woodlot.tables.numbering import Codes
 
-THRESHOLD = 3.0
+Z_OF_ENCODING = 3.0
 SMOOTHINGS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 RESIDUAL_SMOOTHINGS = (1.0, 4.0, 16.0)
 NEIGHBOURS = (1, 4, 16)
@@ -30,17 +30,17 @@ MAX_KEYS = 40
 N_PARTNERS = 6
 N_PICKS = 6
 N_NEAR_CATEGORIES = 4
-_BEAM = 3
+_BEAM_WIDTH = 3
 _MIN_CODES = 5
 _Z_OF_CODE = 4.0
-_RARELY = 0.02
+_MIN_MISSING_SHARE = 0.02
 _SMALL_GROUP = 5
 _MAX_PARTNER_VALUES = 60
-_MIN_LINE_VALUES = 300
+_MIN_AXIS_VALUES = 300
 _MAX_CROSSED = 3
 _MAX_DUPLICATE_COLUMNS = 30
 # Crossed and numeric keys are many and hard to read, so they must score this much more.
-_HANDICAP = 0.7
+_COMPLEX_KEY_PENALTY = 0.7
 
 Key = tuple[Candidate, ...]
 
@@ -95,7 +95,7 @@ class _Encoding:
     step: TargetEncoding
     values: Floats
     readability: float = 1.0
-    handicap: float = 0.0
+    penalty: float = 0.0
 
 
 class TargetEncodingSearch:
@@ -126,9 +126,9 @@ class TargetEncodingSearch:
         ]
         picked = pick_in_turn(
             encodings,
-            lambda encoding: encoding.readability * self._score(encoding) - encoding.handicap,
+            lambda encoding: encoding.readability * self._score(encoding) - encoding.penalty,
             lambda encoding: self.screen.explain_by_slope(encoding.values),
-            THRESHOLD,
+            Z_OF_ENCODING,
             N_PICKS + sum(item.is_high_cardinality for item in raw[:MAX_KEYS]),
         )
         steps = [encoding.step for encoding in picked]
@@ -147,27 +147,27 @@ class TargetEncodingSearch:
         own = training.scores - training.scores.mean(axis=0)
         errors = [((own - sums[:, 1:] / (sums[:, :1] + rows)) ** 2).sum() for rows in SMOOTHINGS]
         # A model that has hardly seen the feature missing would not know what to do then.
-        fill = bool(np.mean(sums[:, 0] == 0) < _RARELY)
+        fill = bool(np.mean(sums[:, 0] == 0) < _MIN_MISSING_SHARE)
         return step.set_params(smoothing=SMOOTHINGS[np.argmin(errors)], fill=fill)
 
     def _groups(self, keys: list[Candidate], ranked: list[Candidate]) -> Iterable[_Encoding]:
         """Try each key, then cross the best keys with one more column at a time."""
         found = self._by_keys((key,) for key in keys)
-        beam = self._best(found, 2 * _BEAM, -np.inf)
+        beam = self._best(found, 2 * _BEAM_WIDTH, -np.inf)
         texts = [key for (key,) in beam if key.is_text]
         within = self._by_keys(pair for pair in product(texts, self.flags) if _divides(*pair))
         self.refined = {found[key[:1]]: encoding.step for key, encoding in within.items()}
         found |= within
-        beam += self._best(within, _BEAM, -np.inf)
+        beam += self._best(within, _BEAM_WIDTH, -np.inf)
         partners = [item for item in ranked if _is_discrete(item)][:N_PARTNERS]
         trials: list[Key] = [*combinations(partners, 2)]
-        partners += [key[0] for key in beam[:_BEAM] if _is_discrete(key[0])]
+        partners += [key[0] for key in beam[:_BEAM_WIDTH] if _is_discrete(key[0])]
         for _ in range(_MAX_CROSSED - 1):
             beam = [key for key in beam if len(key) < _MAX_CROSSED]
             trials += [(*key, other) for key in beam for other in partners if _is_new(other, key)]
             crossed = self._by_keys(trials)
             found |= crossed
-            beam, trials = self._best(crossed, _BEAM, THRESHOLD), []
+            beam, trials = self._best(crossed, _BEAM_WIDTH, Z_OF_ENCODING), []
         return found.values()
 
     def _subgroups(self, ranked: list[Candidate]) -> list[Candidate]:
@@ -204,25 +204,25 @@ class TargetEncodingSearch:
         self.pool.propose(step)
         readability = DISCOUNT ** self.pool.difficulty_of(step)
         is_plain = len(key) == 1 and _is_discrete(key[0])
-        return _Encoding(step, best, readability, 0.0 if is_plain else _HANDICAP)
+        return _Encoding(step, best, readability, 0.0 if is_plain else _COMPLEX_KEY_PENALTY)
 
     def _neighbours(self, ranked: list[Candidate]) -> Iterator[_Encoding]:
         """Try the closest rows in a fine-grained number or date, also within a category."""
-        lines = [item for item in ranked if not item.is_text and item.n_levels > _MIN_LINE_VALUES]
-        lines = [item for item in lines if not isinstance(item.step, DatePart)]
+        axes = [item for item in ranked if not item.is_text and item.n_levels > _MIN_AXIS_VALUES]
+        axes = [item for item in axes if not isinstance(item.step, DatePart)]
         categories = [item for item in ranked if item.n_levels <= 2 * FEW_LEVELS]
-        for line in lines[:4]:
+        for axis in axes[:4]:
             # The middle width tells whether the others are worth their time.
-            yield (middle := self._encoding(NearbyOutcome(line.name, NEIGHBOURS[1])))
-            if self._score(middle) < THRESHOLD / 2:
+            yield (middle := self._encoding(NearbyOutcome(axis.name, NEIGHBOURS[1])))
+            if self._score(middle) < Z_OF_ENCODING / 2:
                 continue
             encodings = [
-                self._encoding(NearbyOutcome(line.name, count)) for count in NEIGHBOURS[::2]
+                self._encoding(NearbyOutcome(axis.name, count)) for count in NEIGHBOURS[::2]
             ]
             yield from encodings
-            if max(map(self._score, [middle, *encodings])) > THRESHOLD:
+            if max(map(self._score, [middle, *encodings])) > Z_OF_ENCODING:
                 for category in categories[:N_NEAR_CATEGORIES]:
-                    yield self._encoding(NearbyOutcome(line.name, 4, [category.name]))
+                    yield self._encoding(NearbyOutcome(axis.name, 4, [category.name]))
 
     def _encoding(self, step: NearbyOutcome) -> _Encoding:
         self.pool.propose(step)

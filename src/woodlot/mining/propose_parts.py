@@ -38,7 +38,7 @@ _AMOUNTS = r"^[^\w-]?-?[0-9][0-9.,:]*\s?[^\s0-9]*(?:\s?[0-9][0-9.,]*\s?[^\W\d]+)
 _SIGN = re.compile(r"[^\w\s]|_")
 _MINOR_DATE_PARTS = ("minute", "day")
 _METRIC_PREFIXES = {"m": 1e-3, "c": 1e-2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
-# Each unit of time, with its spellings and its worth in seconds.
+# Each unit of time, with its spellings and its length in seconds.
 _DURATIONS = {
     "seconds": ("s|secs?|seconds?", 1),
     "minutes": ("m|mins?|minutes?", 60),
@@ -67,8 +67,8 @@ def parts_of(item: Candidate, pool: Pool, is_id: bool) -> list[Candidate]:
     for part in evident:
         part.is_evident = True
     found = evident + pool.add_all(step for step, is_evident in proposals if not is_evident)
-    if is_id or any(map(_counts_rows, found)):
-        found = [part for part in found if not _tells_place(part)]
+    if is_id or any(map(_is_running_number, found)):
+        found = [part for part in found if not _reveals_row_order(part)]
     distinct: list[Candidate] = []
     for part in found:
         if not any(_repeats(part, other) for other in (item, *distinct)):
@@ -80,14 +80,14 @@ def _suits_prose(step: MinedStep) -> bool:
     return isinstance(step, TextLength | ExtractQuantity) or getattr(step, "unit", None) is not None
 
 
-def _counts_rows(part: Candidate) -> bool:
+def _is_running_number(part: Candidate) -> bool:
     """Tell whether a part is a running number, which makes its column an id under any name."""
     if not (part.is_number and _is_distinct(part)):
         return False
     return bool(np.median(np.diff(np.unique(part.values.drop_nulls().to_numpy()))) == 1)
 
 
-def _tells_place(part: Candidate) -> bool:
+def _reveals_row_order(part: Candidate) -> bool:
     """Tell whether an id's part could give a row's place in a file that was sorted by class."""
     if isinstance(part.step, ExtractPrefix):
         return bool(part.values.str.contains("[0-9]").any())
@@ -152,14 +152,14 @@ def _quantity_steps(column: str, units: Counter[str], decimal: str) -> Iterator[
         families[unit.lower()][unit] = 1
         if unit[0] in _METRIC_PREFIXES and unit not in ("m", "c"):
             families[unit[1:].lower()][unit] = _METRIC_PREFIXES[unit[0]]
-    for base, worths in families.items():
-        if not _dominate(worths, units):
+    for base, factors in families.items():
+        if not _dominate(factors, units):
             continue
         if base == "":
-            yield ExtractQuantity(column, {"": 1} | worths, decimal)
-        elif len(set(worths.values())) > 1:
-            least = min(worths.values())
-            scaled = {unit: worth / least for unit, worth in worths.items()}
+            yield ExtractQuantity(column, {"": 1} | factors, decimal)
+        elif len(set(factors.values())) > 1:
+            least = min(factors.values())
+            scaled = {unit: factor / least for unit, factor in factors.items()}
             yield ExtractQuantity(column, scaled, decimal)
 
 
@@ -176,7 +176,7 @@ def _token_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
         yield letters, False
         return
     # A model can group the levels by itself if each has enough rows.
-    is_open = item.n_levels > MAX_PLAIN_LEVELS or item.n_levels > len(item.values) / 50
+    has_rare_levels = item.n_levels > MAX_PLAIN_LEVELS or item.n_levels > len(item.values) / 50
     n_words = np.array([len(text.split()) for text in texts])
     is_code = bool(np.mean(n_words > 1) < 0.5) and _share(texts, "[0-9]") > _COMMON
     signs = Counter(sign for text in texts for sign in sorted(set(_SIGN.findall(text))))
@@ -184,13 +184,13 @@ def _token_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
     if ":" in common and _share(texts, CLOCK) > _COMMON:
         common.remove(":")
     if np.mean(n_words > 1) > 0.5:
-        yield from ((step, is_open) for step in _marked_words(column, texts, common))
+        yield from ((step, has_rare_levels) for step in _marked_words(column, texts, common))
     for sign in common:
         is_usual = signs[sign] > 0.8 * len(texts) and (sign != "." or is_code)
         steps = _delimited(column, texts, sign, is_only=len(common) == 1)
-        yield from ((step, is_open and is_usual) for step in steps)
+        yield from ((step, has_rare_levels and is_usual) for step in steps)
     if np.mean(n_words > 1) > _COMMON:
-        yield ExtractToken(column), is_open and not is_code
+        yield ExtractToken(column), has_rare_levels and not is_code
         yield from ((ExtractToken(column, position), False) for position in (-1, 2))
         yield TextLength(column, "words"), False
     for count in (2, 3):
@@ -207,8 +207,8 @@ def _token_steps(item: Candidate, texts: list[str]) -> Iterator[Proposal]:
 def _marked_words(column: str, texts: list[str], signs: list[str]) -> Iterator[MinedStep]:
     for side, order in (("before", "{word}{sign}"), ("after", r"{sign}\s*{word}")):
         for sign in signs:
-            sketch = order.format(word=r"[^\W\d]", sign=re.escape(sign))
-            if sign not in "()[]" and _share(texts, sketch) > 0.5:
+            in_python = order.format(word=r"[^\W\d]", sign=re.escape(sign))
+            if sign not in "()[]" and _share(texts, in_python) > 0.5:
                 pattern = order.format(word=r"(\p{L}+)", sign=pl.escape_regex(sign))
                 yield Extract(column, pattern, f"{enclosed(column)}: word {side} '{sign}'")
 
@@ -234,13 +234,13 @@ def _repeats(part: Candidate, other: Candidate) -> bool:
     rows = (part.codes >= 0) | (other.codes >= 0)
     if part.is_text:
         first, second = part.codes[rows], other.codes[rows]
-        return min(_follows(first, second), _follows(second, first)) > _ALMOST_ALL
+        return min(_share_determined(first, second), _share_determined(second, first)) > _ALMOST_ALL
     if np.array_equal(part.codes, other.codes):
         return True
     return other.is_number and (part.values == other.values).sum() > _ALMOST_ALL * rows.sum()
 
 
-def _follows(first: Codes, second: Codes) -> float:
+def _share_determined(first: Codes, second: Codes) -> float:
     """Estimate the share of rows whose code in `second` follows from their code in `first`."""
     partner = np.zeros(first.max() + 2, dtype=np.intp)
     partner[first] = second

@@ -37,10 +37,10 @@ _PHRASE = (
 
 def has_phrases(item: Candidate) -> bool:
     """Tell whether a column's many values are often made of several words."""
-    return _holds(item, _PHRASE)
+    return _often_matches(item, _PHRASE)
 
 
-def _holds(item: Candidate, pattern: str) -> bool:
+def _often_matches(item: Candidate, pattern: str) -> bool:
     if not item.is_text or item.n_levels <= FEW_LEVELS:
         return False
     return item.sample.str.contains(pattern).sum() > _COMMON * len(item.sample)
@@ -60,12 +60,12 @@ def is_prose(item: Candidate) -> bool:
 
 def text_scores(search: Search, of_prose: bool) -> list[Candidate]:
     """Return the useful scores of the columns of sentences, or else of the other text."""
-    varied = sorted(filter(_is_open, search.raw), key=lambda item: -item.n_levels)
+    varied = sorted(filter(_has_rare_levels, search.raw), key=lambda item: -item.n_levels)
     texts = list(filter(has_phrases, varied))[:MAX_SCORED_COLUMNS]
     steps: list[MinedStep] = [NgramOutcome(one.name) for one in texts if is_prose(one) == of_prose]
     if search.text_model is not None:
         # A sentence model knows single words too.
-        worded = [one for one in varied if has_phrases(one) or _holds(one, r"^\p{L}{3,}$")]
+        worded = [one for one in varied if has_phrases(one) or _often_matches(one, r"^\p{L}{3,}$")]
         worded = [one for one in worded[:MAX_SCORED_COLUMNS] if is_prose(one) == of_prose]
         steps += _embedding_scores(search.text_model, worded, search)
     scores = search.pool.add_all(step for step in steps if search.budget.left)
@@ -108,7 +108,7 @@ def _useful(search: Search, scores: list[Candidate]) -> list[Candidate]:
     )
 
 
-def _is_open(item: Candidate) -> bool:
+def _has_rare_levels(item: Candidate) -> bool:
     """Tell whether a column has too few rows a level for a model to learn each by itself."""
     return item.is_text and item.n_levels > min(MAX_PLAIN_LEVELS, len(item.values) / 20)
 
@@ -129,7 +129,7 @@ def _embedding_scores(
 
 def word_flags(item: Candidate) -> Iterator[BinnedStep]:
     """Propose a flag for each frequent word or list item."""
-    if not _holds(item, r"[^\W_][\W_]+[^\W_]") or is_prose(item):
+    if not _often_matches(item, r"[^\W_][\W_]+[^\W_]") or is_prose(item):
         return
     terms = Terms.of(column_of(words_in("text", SPACED_WORD), {"text": item.values}), pairs=False)
     counts = np.bincount(terms.codes, minlength=len(terms.distinct))

@@ -24,7 +24,7 @@ N_COMBINATIONS = 8
 MAX_TRIAL_PARTS = 48
 MAX_TEXT_COLUMNS = 30
 MAX_FLAGGED_COLUMNS = 6
-_FRUITFUL = 0.02
+_GAIN_FOR_SECOND_PASS = 0.02
 
 
 def prose_scores(search: Search) -> Iterator[Shortlist]:
@@ -42,7 +42,7 @@ def evident_parts(search: Search) -> Iterator[Shortlist]:
         if search.budget.left:
             search.parts += propose_parts.parts_of(item, search.pool, item in search.ids)
     evident = [item for item in _usable_parts(search) if item.is_evident]
-    evident += [*_of_codes(search), *_of_families(search), *_of_places(search)]
+    evident += [*_code_features(search), *_family_features(search), *_place_features(search)]
     for item in evident:
         item.is_evident = True
     screened = trial.screened(evident, MAX_TRIAL_PARTS // 2)
@@ -78,7 +78,7 @@ def combinations(search: Search) -> Iterator[Shortlist]:
 
 
 def target_encodings(search: Search) -> Iterator[Shortlist]:
-    """Strong encodings hide weaker ones, so a fruitful pass earns a second.
+    """Strong encodings hide weaker ones, so a pass that lowers the loss earns a second.
 
     Names and titles are scored here, after their parts, which are easier to read.
     """
@@ -89,7 +89,10 @@ def target_encodings(search: Search) -> Iterator[Shortlist]:
         items = search.pool.add_all(encodings.run(_keys(search), search.ranked(), search.raw))
         items, phrases = items + phrases, []
         yield Shortlist(items, items)
-        if not search.budget.left or trial.result.losses.sum() > (1 - _FRUITFUL) * before:
+        if (
+            not search.budget.left
+            or trial.result.losses.sum() > (1 - _GAIN_FOR_SECOND_PASS) * before
+        ):
             break
 
 
@@ -110,7 +113,7 @@ PROPOSERS: list[Proposer] = [
 ]
 
 
-def _of_codes(search: Search) -> list[Candidate]:
+def _code_features(search: Search) -> list[Candidate]:
     """Mark the whole numbers that are codes, which later rounds treat as they do categories."""
     for item in search.raw:
         item.is_code = propose_groups.is_code(item, search.pool.training.scores)
@@ -121,7 +124,7 @@ def _of_codes(search: Search) -> list[Candidate]:
     )
 
 
-def _of_families(search: Search) -> list[Candidate]:
+def _family_features(search: Search) -> list[Candidate]:
     """Totals and statistics across related columns. The statistics may be paired later."""
     pool = search.pool
     totals = pool.add_all(propose_combinations.totals(search.raw, pool.training.scores[:, 0]))
@@ -132,7 +135,7 @@ def _of_families(search: Search) -> list[Candidate]:
     return totals + statistics
 
 
-def _of_places(search: Search) -> list[Candidate]:
+def _place_features(search: Search) -> list[Candidate]:
     """Rotations and distances. The squares of a grid become keys."""
     places = propose_places.find_places([*search.raw, *search.parts])
     for item in search.pool.add_all(propose_places.grid_cells(places)):

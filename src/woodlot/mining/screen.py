@@ -13,7 +13,7 @@ from woodlot.features.proxy import BinnedColumn
 Choice = TypeVar("Choice")
 
 # The best of many cuts scores about this much above one fixed cut.
-_CUT_HANDICAP = 0.8
+_BEST_CUT_PENALTY = 0.8
 _N_COARSE_BINS = 8
 _RIDGE_ROWS = 3
 
@@ -21,13 +21,13 @@ _RIDGE_ROWS = 3
 class Screen:
     """Residuals, against which candidates get a z-score: about standard normal on noise."""
 
-    def __init__(self, residuals: Floats, curvatures: Floats, units: NDArray[np.intp]) -> None:
+    def __init__(self, residuals: Floats, hessians: Floats, units: NDArray[np.intp]) -> None:
         self.residuals = residuals.T.copy()
-        self.curvatures = curvatures.T.copy()
-        total = np.maximum(curvatures.sum(axis=0), 1e-300)
-        self.residuals -= self.curvatures * (residuals.sum(axis=0) / total)[:, None]
+        self.hessians = hessians.T.copy()
+        total = np.maximum(hessians.sum(axis=0), 1e-300)
+        self.residuals -= self.hessians * (residuals.sum(axis=0) / total)[:, None]
         squares = self.residuals**2
-        expected = self.curvatures * (squares.sum(axis=1) / total)[:, None]
+        expected = self.hessians * (squares.sum(axis=1) / total)[:, None]
         # The model's variance fails on heavy tails, and the observed one on rare classes.
         self.variances = (squares + expected) / 2 + 1e-300
         # Rows of one unit that err together count for less.
@@ -44,24 +44,24 @@ class Screen:
         codes = column.codes.astype(np.intp)
         totals, variances = _by_bin(codes, self.residuals), _by_bin(codes, self.variances)
         if column.is_category or totals.shape[1] < 3:
-            return _spread(totals, variances)
+            return _chi_square_score(totals, variances)
         left, left_variance = totals.cumsum(axis=1)[:, :-1], variances.cumsum(axis=1)[:, :-1]
         whole = variances.sum(axis=1, keepdims=True)
         floor = _RIDGE_ROWS * whole / len(codes)
         cuts = left**2 / (left_variance * (1 - left_variance / whole) + floor)
-        best_cut = _normal(cuts.sum(axis=0).max(), len(totals)) - _CUT_HANDICAP
+        best_cut = _normal_score(cuts.sum(axis=0).max(), len(totals)) - _BEST_CUT_PENALTY
         step = -(-totals.shape[1] // _N_COARSE_BINS)
         starts = np.r_[0, 1 : totals.shape[1] : step]
         coarse = (np.add.reduceat(sums, starts, axis=1) for sums in (totals, variances))
-        return max(best_cut, _spread(*coarse))
+        return max(best_cut, _chi_square_score(*coarse))
 
     def explain_by_bins(self, columns: Sequence[BinnedColumn]) -> None:
         """Take out of the residuals what the bins of a feature's columns explain."""
-        floor = _RIDGE_ROWS * self.curvatures.mean(axis=1, keepdims=True) + 1e-300
+        floor = _RIDGE_ROWS * self.hessians.mean(axis=1, keepdims=True) + 1e-300
         for column in columns:
             codes = column.codes.astype(np.intp)
-            steps = _by_bin(codes, self.residuals) / (_by_bin(codes, self.curvatures) + floor)
-            self.residuals -= self.curvatures * steps[:, codes]
+            steps = _by_bin(codes, self.residuals) / (_by_bin(codes, self.hessians) + floor)
+            self.residuals -= self.hessians * steps[:, codes]
 
     def slope_score(self, values: Floats) -> float:
         """Score how well `values` (rows, outputs), as deviations, go with the residuals."""
@@ -72,7 +72,7 @@ class Screen:
 
     def explain_by_slope(self, values: Floats) -> None:
         """Take out of the residuals what a multiple of `values` explains."""
-        effects = self.curvatures * values.T
+        effects = self.hessians * values.T
         slope = np.einsum("ro,or->", values, self.residuals) / np.einsum("ro,or->", values, effects)
         self.residuals -= slope * effects
 
@@ -101,15 +101,15 @@ def _by_bin(codes: NDArray[np.intp], values: Floats) -> Floats:
     return np.array([np.bincount(codes, row) for row in values])
 
 
-def _spread(totals: Floats, variances: Floats) -> float:
+def _chi_square_score(totals: Floats, variances: Floats) -> float:
     used = variances[0] > 0
     if used.sum() < 2:
         return 0.0
     chi_square = (totals[:, used] ** 2 / variances[:, used]).sum()
-    return _normal(chi_square, len(totals) * (used.sum() - 1))
+    return _normal_score(chi_square, len(totals) * (used.sum() - 1))
 
 
-def _normal(chi_square: float, freedom: int) -> float:
+def _normal_score(chi_square: float, df: int) -> float:
     """Wilson and Hilferty's normal score of a chi-square."""
-    variance = 2 / (9 * freedom)
-    return float(((chi_square / freedom) ** (1 / 3) - 1 + variance) / np.sqrt(variance))
+    variance = 2 / (9 * df)
+    return float(((chi_square / df) ** (1 / 3) - 1 + variance) / np.sqrt(variance))

@@ -38,13 +38,13 @@ class Restorer:
         """Return `table` with the remembered values in the rows that are training rows."""
         digests = row_digests(raw)
         first = self.rows.digests.searchsorted(digests)
-        n_twins = self.rows.digests.searchsorted(digests, side="right") - first
-        rows = np.flatnonzero((n_twins > 0) & may_be_known)
-        first, n_twins = first[rows], n_twins[rows]
+        n_equal = self.rows.digests.searchsorted(digests, side="right") - first
+        rows = np.flatnonzero((n_equal > 0) & may_be_known)
+        first, n_equal = first[rows], n_equal[rows]
         earlier = pl.DataFrame({"first": first}).select(pl.int_range(pl.len()).over("first"))
         turn = self.n_used[first] + earlier.to_series().to_numpy()
         np.add.at(self.n_used, first, 1)
-        remembered = self.rows.values[first + turn % n_twins]
+        remembered = self.rows.values[first + turn % n_equal]
         return table.with_columns(
             table[column.name].clone().scatter(rows, column) for column in remembered
         )

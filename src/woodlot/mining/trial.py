@@ -37,13 +37,13 @@ class Trial:
         self._target_screen = Screen(weights * training.scores, weights, training.units)
         if len(items) > MAX_COLUMNS:
             items = sorted(items, key=self.relation, reverse=True)[:MAX_COLUMNS]
-        self.items, self.result = items, self._judge(items)
+        self.items, self.result = items, self._cross_validate(items)
         self.first_loss = self.result.losses.sum() + 1e-300
         self.gains: dict[str, float] = {}
 
     def screen(self) -> Screen:
         """Return a screen on what the model leaves unexplained."""
-        return Screen(self.result.residuals, self.result.curvatures, self.training.units)
+        return Screen(self.result.residuals, self.result.hessians, self.training.units)
 
     def screened(self, items: list[Candidate], limit: int) -> list[Candidate]:
         """Return those that explain residuals, each beyond the better ones."""
@@ -69,7 +69,7 @@ class Trial:
         """Add the candidates that contribute on held-out rows, if together they lower the loss."""
         if not candidates:
             return
-        result = self._judge(self.items + candidates)
+        result = self._cross_validate(self.items + candidates)
         contributions = _by_item(self.items + candidates, result)
         # Features that repeat others take credit from them, and add only what the loss falls by.
         loss, credits = result.losses.sum(), {one: contributions[one].sum() for one in candidates}
@@ -83,36 +83,36 @@ class Trial:
             and self._z_score(contributions[item]) > self._threshold(item, item in screened)
         ]
         if passed and passed != candidates:
-            result = self._judge(self.items + passed)
+            result = self._cross_validate(self.items + passed)
         if len(passed) > 1 and not self._is_better(result):
             # One misleading feature must not sink its family's best.
             passed = passed[:1]
-            result = self._judge(self.items + passed)
+            result = self._cross_validate(self.items + passed)
         if passed and self._is_better(result):
             self.admit(passed, result)
 
     def contributions(self, candidates: list[Candidate]) -> dict[Candidate, float]:
         """Return the share of the held-out loss that each would save, beside all the others."""
-        result = self._judge(self.items + candidates)
+        result = self._cross_validate(self.items + candidates)
         by_item = _by_item(self.items + candidates, result)
         return {item: by_item[item].sum() / (result.losses.sum() + 1e-300) for item in candidates}
 
     def accept_together(self, candidates: list[Candidate]) -> None:
         """Add all of the candidates if they lower the loss, and else none."""
-        if candidates and self._is_better(result := self._judge(self.items + candidates)):
+        if candidates and self._is_better(result := self._cross_validate(self.items + candidates)):
             self.admit(candidates, result)
 
     def admit(self, items: list[Candidate], result: ProxyResult | None = None) -> None:
         """Add `items` without a test, and note what they gain."""
-        result = result or self._judge(self.items + items)
+        result = result or self._cross_validate(self.items + items)
         names = [column.name for item in items for column in item.columns]
         parts = result.contributions[:, -len(names) :].sum(axis=0).clip(1e-12)
         fall = max(self.result.losses.sum() - result.losses.sum(), 0.0) / self.first_loss
         self.gains |= dict(zip(names, (fall * parts / parts.sum()).tolist(), strict=True))
         self.items, self.result = self.items + items, result
 
-    def _judge(self, items: list[Candidate]) -> ProxyResult:
-        return self.proxy.judge([column for item in items for column in item.binned])
+    def _cross_validate(self, items: list[Candidate]) -> ProxyResult:
+        return self.proxy.cross_validate([column for item in items for column in item.binned])
 
     def _is_better(self, result: ProxyResult) -> bool:
         return bool(result.losses.sum() < self.result.losses.sum())

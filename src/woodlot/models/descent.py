@@ -102,9 +102,11 @@ class Adam:
         self._n_steps += 1
         self._mean += (1 - _MEAN_DECAY) * (gradient - self._mean)
         self._square += (1 - _SQUARE_DECAY) * (gradient * gradient - self._square)
-        unbias = math.sqrt(1 - _SQUARE_DECAY**self._n_steps) / (1 - _MEAN_DECAY**self._n_steps)
-        pace = self._learning_rate * rate_share * unbias
-        self._parameters -= pace * self._mean / (np.sqrt(self._square) + _EPSILON)
+        bias_correction = math.sqrt(1 - _SQUARE_DECAY**self._n_steps) / (
+            1 - _MEAN_DECAY**self._n_steps
+        )
+        step_size = self._learning_rate * rate_share * bias_correction
+        self._parameters -= step_size * self._mean / (np.sqrt(self._square) + _EPSILON)
 
     def drop_negligible(self) -> None:
         """Zero what is fading away, as an unused input's weights do: subnormal floats are slow."""

@@ -178,12 +178,12 @@ class Forest(TreeModel):
         truth = training.targets[is_scored]
         if training.classes is None:
             self.oob_prediction_ = outputs[:, 0]
-            guesses = outputs[is_scored, 0]
+            predicted = outputs[is_scored, 0]
         else:
             self.oob_decision_function_ = outputs
-            guesses = outputs[is_scored].argmax(axis=1)
+            predicted = outputs[is_scored].argmax(axis=1)
         metric = self.oob_score if callable(self.oob_score) else self._default_metric
-        self.oob_score_ = float(metric(truth, guesses)) if len(truth) else np.nan
+        self.oob_score_ = float(metric(truth, predicted)) if len(truth) else np.nan
 
     def _permute_out_of_bag(self, training: TreeInput, bag: Bag) -> None:
         rises = permutation_importances(
@@ -248,8 +248,8 @@ class ForestClassifier(TreeModelClassifier, Forest):
             return None if self.bootstrap else "balanced"
         return self.class_weight
 
-    def _default_metric(self, truth: Array, guesses: Array) -> float:
-        return float(np.mean(truth == guesses))
+    def _default_metric(self, truth: Array, predicted: Array) -> float:
+        return float(np.mean(truth == predicted))
 
 
 class ForestRegressor(TreeModelRegressor, Forest):
@@ -289,6 +289,6 @@ class ForestRegressor(TreeModelRegressor, Forest):
     ) -> None:
         store_parameters(self, locals())
 
-    def _default_metric(self, truth: Array, guesses: Array) -> float:
-        error, spread = np.mean((truth - guesses) ** 2), truth.var()
+    def _default_metric(self, truth: Array, predicted: Array) -> float:
+        error, spread = np.mean((truth - predicted) ** 2), truth.var()
         return float(1.0 - error / spread if spread else error == 0)

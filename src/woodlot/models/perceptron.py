@@ -160,5 +160,5 @@ def _loss(layers: Dense, inputs: Array, truth: Array, class_weights: Floats | No
     logits = layers.apply(inputs)
     if logits.shape[1] == 1:  # Two classes share one output.
         logits = np.column_stack([np.zeros(len(logits)), logits])
-    surprise = -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]
-    return float(np.average(surprise, weights=class_weights[truth]))
+    losses = -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]
+    return float(np.average(losses, weights=class_weights[truth]))

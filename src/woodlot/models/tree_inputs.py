@@ -274,8 +274,8 @@ def class_weights(
             f"forest, 'balanced_subsample', not {class_weight!r}."
         )
     labels = classes.tolist()
-    strangers = [label for label in class_weight if label not in labels]
+    unknown = [label for label in class_weight if label not in labels]
     # A class may be absent from one fold; only a dict that also leaves a class out is a mistake.
-    if strangers and len(class_weight) - len(strangers) < len(labels):
-        raise WoodlotError(f"class_weight names {strangers[0]!r}, but the classes are {labels}.")
+    if unknown and len(class_weight) - len(unknown) < len(labels):
+        raise WoodlotError(f"class_weight names {unknown[0]!r}, but the classes are {labels}.")
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic
 
-from woodlot.parallel.threads import Outcome, Task, map_threads, on_worker
+from woodlot.parallel.threads import Input, Result, map_threads, on_worker
 
 
 def active_client() -> Any:
@@ -40,7 +40,7 @@ def share(client: Any, work: Callable[..., Any]) -> Any:
         return client.submit(pickle.loads, cloudpickle.dumps(work), pure=False)
 
 
-def work_alone(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+def work_alone(work: Callable[..., Result], *arguments: Any) -> Result:
     """Call `work` as a task of a cluster: on one thread, and with no tasks of its own."""
     context = copy_context()
     context.run(on_worker.set, True)
@@ -48,17 +48,17 @@ def work_alone(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
 
 
 def map_jobs(
-    work: Callable[[Task], Outcome],
-    tasks: Iterable[Task],
+    work: Callable[[Input], Result],
+    tasks: Iterable[Input],
     n_jobs: int | None,
     on_done: Callable[[], None] = lambda: None,
-) -> list[Outcome]:
+) -> list[Result]:
     """Like `map_threads` for whole fits, but on the Dask cluster when a client is active."""
 
-    def work_and_tell(task: Task) -> Outcome:
-        outcome = work(task)
+    def work_and_tell(task: Input) -> Result:
+        result = work(task)
         on_done()
-        return outcome
+        return result
 
     client = active_client()
     if client is None:
@@ -76,38 +76,38 @@ def map_jobs(
 
 
 @dataclass(frozen=True)
-class RemotePart(Generic[Task]):
+class RemotePart(Generic[Input]):
     """A part of a table that lies on a cluster in pieces. Calling it fetches and joins them."""
 
     pieces: list[Any]
-    join: Callable[[list[Any]], Task]
+    join: Callable[[list[Any]], Input]
 
-    def __call__(self) -> Task:
+    def __call__(self) -> Input:
         return self.join(active_client().gather(self.pieces))
 
 
 def map_parts(
-    work: Callable[[int, Task], Outcome], parts: Sequence[Callable[[], Task]], deadline: float
-) -> list[Outcome]:
+    work: Callable[[int, Input], Result], parts: Sequence[Callable[[], Input]], deadline: float
+) -> list[Result]:
     """Run `work` on each part's position and contents, as far as `deadline` allows.
 
     Remote parts are worked on where they lie. Others are loaded one at a time, to spare memory.
     """
     if remote := [part for part in parts if isinstance(part, RemotePart)]:
         return _map_remote_parts(work, remote, deadline)
-    outcomes, part_seconds = [], 0.0
+    results, part_seconds = [], 0.0
     for position, load in enumerate(parts):
         started = time.monotonic()
         if deadline - started <= 2 * part_seconds:
             break
-        outcomes.append(work(position, load()))
+        results.append(work(position, load()))
         part_seconds = time.monotonic() - started
-    return outcomes
+    return results
 
 
 def _map_remote_parts(
-    work: Callable[[int, Task], Outcome], parts: list[RemotePart[Task]], deadline: float
-) -> list[Outcome]:
+    work: Callable[[int, Input], Result], parts: list[RemotePart[Input]], deadline: float
+) -> list[Result]:
     client = active_client()
     shared = share(client, partial(_join_and_work, parts[0].join, work))
     futures = [
@@ -125,9 +125,9 @@ def _map_remote_parts(
 
 
 def _join_and_work(
-    join: Callable[[list[Any]], Task],
-    work: Callable[[int, Task], Outcome],
+    join: Callable[[list[Any]], Input],
+    work: Callable[[int, Input], Result],
     position: int,
     pieces: list[Any],
-) -> Outcome:
+) -> Result:
     return work(position, join(pieces))

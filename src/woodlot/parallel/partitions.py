@@ -10,14 +10,14 @@ from typing import IO, Any, TypeVar
 
 from woodlot.errors import WoodlotError
 from woodlot.parallel.cluster import RemotePart, active_client, share, work_alone
+from woodlot.parallel.threads import Result
 
-Outcome = TypeVar("Outcome")
 Part = TypeVar("Part")
 
 
 def map_partitions(
-    work: Callable[[int, Any], Outcome], partitions: Sequence[Any]
-) -> Iterator[Outcome]:
+    work: Callable[[int, Any], Result], partitions: Sequence[Any]
+) -> Iterator[Result]:
     """Yield `work` of each partition's position and contents, in order. Few wait at a time."""
     client = active_client()
     if client is None:
@@ -52,7 +52,7 @@ def shuffled(
     if client is None:
         with ExitStack() as stack:
             files = [stack.enter_context(TemporaryFile(prefix="woodlot-")) for _ in range(n_parts)]
-            summaries = [_stow(files, *made) for made in map_partitions(split, partitions)]
+            summaries = [_spill(files, *made) for made in map_partitions(split, partitions)]
             yield summaries, [partial(_fetch, file, len(partitions), join) for file in files]
         return
     from dask.delayed import delayed
@@ -67,7 +67,7 @@ def shuffled(
         client.cancel(futures)
 
 
-def _stow(files: Sequence[IO[bytes]], summary: Any, *pieces: Any) -> Any:
+def _spill(files: Sequence[IO[bytes]], summary: Any, *pieces: Any) -> Any:
     try:
         for file, piece in zip(files, pieces, strict=True):
             pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)

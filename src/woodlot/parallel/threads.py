@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from woodlot.errors import WoodlotError
 
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
+Input = TypeVar("Input")
+Result = TypeVar("Result")
 
 on_worker = ContextVar("on_worker", default=False)
 
@@ -34,8 +34,8 @@ def _core_count() -> int:
 
 
 def map_threads(
-    work: Callable[[Task], Outcome], tasks: Iterable[Task], n_jobs: int | None
-) -> list[Outcome]:
+    work: Callable[[Input], Result], tasks: Iterable[Input], n_jobs: int | None
+) -> list[Result]:
     """Run `work` on each task. Ctrl-C or an error cancels the tasks that have not started."""
     tasks = list(tasks)
     n_threads = min(thread_count(n_jobs), len(tasks))

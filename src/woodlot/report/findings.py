@@ -104,12 +104,12 @@ def score(run: Run) -> Iterator[Finding]:
         "threshold included, saw the rows that it was scored on.",
         tone="good",
     )
-    rival = f"the {run.backtest.naive}" if run.backtest else "a constant prediction"
+    baseline = f"the {run.backtest.naive}" if run.backtest else "a constant prediction"
     for metric in run.headline_metrics[:1]:
         ours, constant = run.scores[metric.name], run.baseline[metric.name]
         evidence = (
             f"The interval for {metric_label(metric, run.positive)} is {interval(ours)}, and "
-            f"{rival} gives {figure(ours, constant.mean)}."
+            f"{baseline} gives {figure(ours, constant.mean)}."
         )
         if run.beats_baseline:
             yield Finding("It beats the baseline", evidence, tone="good")
@@ -158,16 +158,16 @@ def exclusions(run: Run) -> Iterator[Finding]:
 def duplicates(run: Run) -> Iterator[Finding]:
     """Repeated rows, and the score on the others."""
     outer, metric, n_duplicates = run.outer, run.metric, run.model.audit_.n_duplicates
-    if outer and (fresh := outer.without_twins):
+    if outer and (on_new := outer.without_twins):
         every = outer.scores[metric.name]
-        flatters = (fresh.mean < every.mean) == metric.greater_is_better
+        flatters = (on_new.mean < every.mean) == metric.greater_is_better
         advice = (
             "If rows were recorded twice, remove them and fit again. If new data will repeat old "
             "rows just as often, the score stands."
         )
         yield Finding(
             f"{outer.n_twins:,} of the held-out rows repeat a training row",
-            f"On the others, {run.metric_label} is {figure(fresh)} ({interval(fresh)}), against "
+            f"On the others, {run.metric_label} is {figure(on_new)} ({interval(on_new)}), against "
             f"{figure(every)} on all.",
             advice if flatters and n_duplicates else "",
             "warning" if flatters else "note",

@@ -29,7 +29,7 @@ _QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")
 
 
 @dataclass(frozen=True, match_args=False)
-class TrainingRows(Protocol):
+class TrainingSource(Protocol):
     """What the report needs of a training file. Frozen, so that a frozen class can match it."""
 
     name: str
@@ -56,7 +56,7 @@ class Run:
     """
 
     model: AutoModel
-    train: TrainingRows
+    train: TrainingSource
     mined: Dataset
     features: pl.DataFrame
     outer: OuterScore | None

@@ -89,10 +89,10 @@ def errors(run: Run) -> Iterator[Markup]:
 def all_scores(run: Run) -> Iterator[Markup]:
     """Every metric, beside the baseline."""
     if rows := summary.score_rows(run.scores, run.baseline, None, run.positive):
-        rival = (
+        baseline = (
             f"is the {run.backtest.naive}" if run.backtest else "makes one prediction for every row"
         )
-        caption = f"On the held-out rows. The baseline {rival}."
+        caption = f"On the held-out rows. The baseline {baseline}."
         table = parts.table(["Metric", "Model", "95% interval", "Baseline"], rows)
         yield parts.card("All scores", caption, table, "half")
 

@@ -31,9 +31,9 @@ class ConformalIntervals:
             raise WoodlotError(
                 f"The model's held-out rows support a coverage up to {most:g}, not {coverage:g}."
             )
-        reach = scale * self.errors[rank - 1] * np.interp(predicted, self.levels, self.spreads)
-        low = np.minimum(np.maximum(predicted - reach, self.floor), predicted)
-        return np.column_stack([low, predicted + reach])
+        half_width = scale * self.errors[rank - 1] * np.interp(predicted, self.levels, self.spreads)
+        low = np.minimum(np.maximum(predicted - half_width, self.floor), predicted)
+        return np.column_stack([low, predicted + half_width])
 
     def check_loaded(self) -> None:
         """Refuse arrays that do not belong together."""

@@ -112,7 +112,7 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         notes = html_summary("", self._notes())
-        return "".join(account._repr_html_() for account in self._shown()) + notes
+        return "".join(row._repr_html_() for row in self._shown()) + notes
 
     def _value(self, row: int, position: int) -> str:
         column, value = self.columns[position], self.values.row(row)[position]
@@ -122,8 +122,8 @@ class Explanation:
         text = text if len(text) <= _MAX_CHARACTERS else f"{text[: _MAX_CHARACTERS - 1]}…"
         return f"{', '.join(map(repr, words))} in {text}"
 
-    def _shown(self) -> list["_Account"]:
-        return [_Account(self, row) for row in range(min(len(self), _ROWS_SHOWN))]
+    def _shown(self) -> list["_RowExplanation"]:
+        return [_RowExplanation(self, row) for row in range(min(len(self), _ROWS_SHOWN))]
 
     def _notes(self) -> list[str]:
         more = [f"The first {_ROWS_SHOWN} of {len(self):,} rows; .table has all."]
@@ -131,7 +131,7 @@ class Explanation:
 
 
 @dataclass(frozen=True, repr=False)
-class _Account(Result):
+class _RowExplanation(Result):
     """One row's sum, from the starting point down to its prediction."""
 
     explanation: Explanation

@@ -118,8 +118,8 @@ class Fill(Operation):
         values = self.value.column(columns)
         if values.has_nulls():
             rows = np.flatnonzero(values.is_null())
-            clues = pl.DataFrame({name: columns[name][rows] for name in self.using})
-            predicted = pl.Series(self.model.predict(clues).tolist(), dtype=values.dtype)
+            predictors = pl.DataFrame({name: columns[name][rows] for name in self.using})
+            predicted = pl.Series(self.model.predict(predictors).tolist(), dtype=values.dtype)
             values = values.clone().scatter(rows, predicted)
         return {self.output: values}
 

@@ -134,8 +134,10 @@ def model_or_forest(model: Any, y: Any) -> Any:
     require_target(y)
     if model is not None:
         return model
-    is_amount = infer_task(to_series(y)) == "regression"
-    return (models.ForestRegressor if is_amount else models.ForestClassifier)(min_samples_leaf=3)
+    is_regression = infer_task(to_series(y)) == "regression"
+    return (models.ForestRegressor if is_regression else models.ForestClassifier)(
+        min_samples_leaf=3
+    )
 
 
 def _from_fit(model: Any, kind: str) -> tuple[list[str], Floats, Floats | None]:

@@ -1,4 +1,4 @@
-"""Scoring the candidates of a search or a selector, and putting them in order of merit."""
+"""Scoring the candidates of a search or a selector, and putting them in order."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import replace
@@ -18,13 +18,13 @@ def require_target(y: Any) -> None:
         raise WoodlotError("Fitting requires y to be passed, but the target y is None.")
 
 
-def experiment_for(judge: Any, models: Sequence[Any], X: Any, y: Any, **by_row: Any) -> Experiment:
+def experiment_for(owner: Any, models: Sequence[Any], X: Any, y: Any, **by_row: Any) -> Experiment:
     """Set up the folds that a search or selector asks for, with only the metric that decides."""
     require_target(y)
     if isinstance(y, Sized) and len(y) == 1:
         raise WoodlotError("The target has one sample, and scoring needs rows to hold out.")
-    options = {name: getattr(judge, name) for name in ("folds", "n_jobs", "random_state")}
-    experiment = Experiment.of(models, X, y, metrics=judge.metric, **options, **by_row)
+    options = {name: getattr(owner, name) for name in ("folds", "n_jobs", "random_state")}
+    experiment = Experiment.of(models, X, y, metrics=owner.metric, **options, **by_row)
     return replace(experiment, metrics=experiment.metrics[:1])
 
 
@@ -36,6 +36,6 @@ def fold_means(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     return scores[:, defined].mean(axis=1)
 
 
-def merits(scores: NDArray[np.float64], metric: Metric) -> NDArray[np.float64]:
+def as_utility(scores: NDArray[np.float64], metric: Metric) -> NDArray[np.float64]:
     """Flip the sign of a loss, so that greater is always better."""
     return scores if metric.greater_is_better else -scores

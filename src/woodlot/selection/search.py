@@ -15,7 +15,7 @@ from woodlot.evaluation.cloning import seeded_clone
 from woodlot.evaluation.experiment import routed
 from woodlot.evaluation.metrics import METRICS
 from woodlot.results import Result
-from woodlot.selection.scores import experiment_for, fold_means, merits
+from woodlot.selection.scores import as_utility, experiment_for, fold_means
 from woodlot.selection.wrapper import Wrapper
 from woodlot.tables import to_series
 
@@ -66,7 +66,7 @@ class _Search(Wrapper):
         metric = experiment.metrics[0]
         scores = experiment.score_each([experiment.trials(one) for one in models])[0]
         means = fold_means(scores)
-        order = np.argsort(-merits(means, metric), kind="stable")
+        order = np.argsort(-as_utility(means, metric), kind="stable")
         columns = {**_as_columns(candidates), metric.name: pl.Series(means)}
         if scores.shape[1] > 1:
             columns["sd"] = pl.Series([pl.Series(row).fill_nan(None).std() for row in scores])

@@ -15,7 +15,7 @@ from woodlot.evaluation.metrics import METRICS
 from woodlot.features.base import require_choice
 from woodlot.results import Result
 from woodlot.selection.importance import model_or_forest
-from woodlot.selection.scores import experiment_for, fold_means, merits
+from woodlot.selection.scores import as_utility, experiment_for, fold_means
 from woodlot.selection.selector import LearningSelector
 from woodlot.tables import to_frame
 
@@ -117,7 +117,7 @@ class SelectStepwise(LearningSelector):
         best = 0
         for move in islice(_moves(experiment, model, is_forward), n_moves):
             moves.append(move)
-            new, old = merits(np.array([move[2], moves[best][2]]), metric)
+            new, old = as_utility(np.array([move[2], moves[best][2]]), metric)
             if new > old or (new == old and not is_forward):
                 best = len(moves) - 1
             if self.patience is not None and len(moves) - 1 - best > self.patience:
@@ -135,7 +135,7 @@ def _moves(experiment: Experiment, model: Any, is_forward: bool) -> Iterator[Mov
     def best_of(options: dict[str | None, list[str]]) -> Move:
         trials = [experiment.trials(model, names) for names in options.values()]
         scores = fold_means(experiment.score_each(trials)[0])
-        winner = int(merits(scores, experiment.metrics[0]).argmax())
+        winner = int(as_utility(scores, experiment.metrics[0]).argmax())
         return *list(options.items())[winner], float(scores[winner])
 
     everything = experiment.X.columns

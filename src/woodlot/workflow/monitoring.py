@@ -155,9 +155,9 @@ def _column_checks(
             change += f"{_rows_that_grew(drift, histogram.kind)} in {percent(drift.after)} of rows"
             change += f", against {percent(drift.before)} in training"
         one = ColumnCheck(column, status, change, share, drift.distance)
-        if column not in found or (drift.is_clear and _gravity(one) > _gravity(found[column])):
+        if column not in found or (drift.is_clear and _severity(one) > _severity(found[column])):
             found[column] = one
-    return sorted(found.values(), key=_gravity, reverse=True)
+    return sorted(found.values(), key=_severity, reverse=True)
 
 
 def _rows_that_grew(drift: Drift, kind: Kind) -> str:
@@ -169,7 +169,7 @@ def _rows_that_grew(drift: Drift, kind: Kind) -> str:
     return "a rare or new value" if drift.relation == "other" else drift.relation
 
 
-def _gravity(one: ColumnCheck) -> tuple[int, float, float]:
+def _severity(one: ColumnCheck) -> tuple[int, float, float]:
     weight = one.importance * (1 if one.status == "ok" else one.distance)
     return ["ok", "moved", "failed"].index(one.status), weight, one.distance
 
