@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 from woodlot import TreeClassifier, TreeRegressor, WoodlotError, evaluation, report, selection
-from woodlot.models.networks import ReconstructionErrors
+from woodlot.models.autoencoder import ReconstructionErrors
 from woodlot.report.palette import SERIES
 
 

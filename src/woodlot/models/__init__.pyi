@@ -1,11 +1,11 @@
+from .autoencoder import Autoencoder as Autoencoder
+from .autoencoder import ReconstructionErrors as ReconstructionErrors
 from .boosting import BoostingClassifier as BoostingClassifier
 from .boosting import BoostingRegressor as BoostingRegressor
 from .forest import ForestClassifier as ForestClassifier
 from .forest import ForestRegressor as ForestRegressor
 from .matrix import MatrixEncoder as MatrixEncoder
-from .networks import Autoencoder as Autoencoder
 from .networks import PretrainedClassifier as PretrainedClassifier
 from .networks import PretrainedRegressor as PretrainedRegressor
-from .networks import ReconstructionErrors as ReconstructionErrors
 from .tree import TreeClassifier as TreeClassifier
 from .tree import TreeRegressor as TreeRegressor

@@ -18,7 +18,7 @@ from woodlot.tables import find_column
 
 if TYPE_CHECKING:
     from woodlot.auto.base import AutoModel
-    from woodlot.models.networks import ReconstructionErrors
+    from woodlot.models.autoencoder import ReconstructionErrors
     from woodlot.runtime.explanation import Explanation
     from woodlot.selection.importance import Importances
     from woodlot.selection.stepwise import StepwisePath

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from woodlot.errors import WoodlotError
 from woodlot.evaluation.cloning import seeded_clone
-from woodlot.models.networks import Autoencoder
+from woodlot.models.autoencoder import Autoencoder
 from woodlot.parallel import map_jobs
 from woodlot.selection.search import SearchTable, ranked
 
