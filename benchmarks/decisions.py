@@ -23,7 +23,8 @@ N_LATER_FILES = 20
 
 def cost(args):
     ratios = []
-    print("| table | cost | best in hindsight | at 0.5 | ratio |\n|---|--:|--:|--:|--:|")
+    print("| table | cost | best in hindsight | at 0.5 | ratio | if calibrated |")
+    print("|---|--:|--:|--:|--:|--:|")
     for entry in pl.read_csv(args.data / "arena" / "suite.csv").iter_rows(named=True):
         if entry["task"] != "binary" or entry["rows"] < 5_000:
             continue
@@ -41,9 +42,20 @@ def cost(args):
         )
         curve = cost_curve(test[target], chance, positive, cost=COST)
         ours, best, usual = curve.at([model.threshold_, curve.best_cutoff, 0.5])["cost"]
-        ratios.append(ours / best)
-        print(f"| {entry['name']} | {ours:.4f} | {best:.4f} | {usual:.4f} | {ratios[-1]:.3f} |")
-    print(f"\nMean ratio {np.mean(ratios):.3f}.")
+        ratios.append((ours / best, ratio_if_calibrated(chance)))
+        figures = " | ".join(f"{one:.4f}" for one in (ours, best, usual, *ratios[-1]))
+        print(f"| {entry['name']} | {figures} |")
+    print("\nMean ratio {:.3f}, and {:.3f} if calibrated.".format(*np.mean(ratios, axis=0)))
+
+
+def ratio_if_calibrated(chance):
+    """Hindsight's edge over the ideal cut-off, where outcomes are drawn from the probabilities."""
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(100):
+        curve = cost_curve(rng.random(len(chance)) < chance, chance, True, cost=COST)
+        ideal, best = curve.at([COST[0] / sum(COST), curve.best_cutoff])["cost"]
+        ratios.append(ideal / best)
+    return np.mean(ratios)
 
 
 def reasons(args):

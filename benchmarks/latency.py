@@ -1,4 +1,4 @@
-"""One raw row through a saved blend, and how closely a fit keeps its time limit.
+"""One raw row through a loaded program, and how closely a fit keeps its time limit.
 
 python benchmarks/latency.py [--limit SECONDS]
 """
@@ -24,11 +24,13 @@ def measure(table, limit, n_jobs, file):
     wl.save(model, file)
     loaded, cells = wl.load(file), read_cells(table.path)
     is_same = np.array_equal(loaded.outputs(features), model.outputs(features))
-    one_row = np.median(timeit.repeat(partial(loaded.predict, cells[0]), number=1, repeat=21))
+    program = wl.load_program(file)
+    rows = cells.sample(300, with_replacement=True, seed=0).to_dicts()
+    one_row = np.median([timeit.timeit(partial(program.predict, row), number=1) for row in rows])
     started = time.perf_counter()
     table.estimator(n_jobs=n_jobs, time_limit=limit).fit(features, y)
     seconds = time.perf_counter() - started
-    return f"{file.stat().st_size / 1e6:.1f} | {is_same} | {1e3 * one_row:.1f} | {seconds:.2f}"
+    return f"{file.stat().st_size / 1e6:.1f} | {is_same} | {1e3 * one_row:.2f} | {seconds:.2f}"
 
 
 def main():
