@@ -106,6 +106,7 @@ class Conformer(Conversion):
                 raise self._another_kind(column, cells, unread[0])
             if column.kind == "number":
                 self._check_currency(column, parsed.signs)
+                self.tell_of_new_percentages(column, parsed)
                 if "%" in column.signs:
                     self._check_percentages(column, values, cells, parsed.signs)
                 values = self._numbers(column, values, cells)

@@ -105,10 +105,13 @@ class Conversion:
             unread = unread.filter(signs == 0)
         for remark in parsed.remarks:
             self.findings.remark(column, remark)
-        if "%" in parsed.signs and "%" not in column.signs:
-            self.findings.remark(column, "has percentages; 15% is read as 0.15")
         self.findings.count(column, column.kind, unread, cells)
         return replace(parsed, values=values, unread=unread)
+
+    def tell_of_new_percentages(self, column: Column, parsed: Parsed) -> None:
+        """Say how a % sign is read, unless `column` is known to have it."""
+        if "%" in parsed.signs and "%" not in column.signs:
+            self.findings.remark(column, "has percentages; 15% is read as 0.15")
 
 
 def plain(cells: pl.Series) -> pl.Series:

@@ -85,6 +85,7 @@ class TypeInference(Conversion):
             return replace(column, complete=is_complete), values.rechunk()
         parsed = self.resolve(draft)
         if draft.parsed is not None:
+            self.tell_of_new_percentages(column, parsed)
             style = parsed.style if parsed.ambiguous else self.spelling.shown(column)
             column = replace(column, style=style, signs=parsed.signs)
         elif cells.dtype.is_float():
