@@ -9,7 +9,7 @@ from woodlot.export.sql.duckdb import DuckDB
 from woodlot.export.sql.lowering import script_of
 from woodlot.export.sql.postgres import Postgres
 from woodlot.parallel import require_polars_threads
-from woodlot.runtime.program import Program, program_of
+from woodlot.runtime.program import program_of
 from woodlot.tables.atomic import PathLike, atomic_path
 
 Format = Literal["duckdb", "postgres", "onnx"]
@@ -26,7 +26,7 @@ def export_model(model: Any, path: PathLike, *, to: Format, table: str = "input"
     if to not in get_args(Format):
         advice = suggestion(str(to), _NAMES) or " Choose duckdb, postgres or onnx."
         raise WoodlotError(f"There is no format {to!r}.{advice}")
-    program = model if isinstance(model, Program) else program_of(model)
+    program = program_of(model)
     if program is None:
         raise WoodlotError(
             f"Cannot export this {type(model).__name__}: it is unfitted or only transforms, or "
