@@ -56,6 +56,7 @@ def test_a_class_is_found_in_another_spelling():
         (lambda rng, n: rng.poisson(3, n), "regression"),
         (lambda rng, n: rng.geometric(0.5, n), "regression"),
         (lambda rng, n: rng.poisson(4, n) * (rng.random(n) < 0.6), "regression"),
+        (lambda rng, n: rng.choice(5, n, p=[0.1, 0.25, 0.35, 0.26, 0.04]) + 1, "multiclass"),
         (lambda rng, n: rng.integers(0, 4, n), "multiclass"),
         (lambda rng, n: rng.choice(3, n, p=[0.55, 0.28, 0.17]), "multiclass"),
         (lambda rng, n: rng.choice(6, n, p=[0.3, 0.2, 0.004, 0.1, 0.196, 0.2]) + 1, "multiclass"),

@@ -65,6 +65,7 @@ def test_bad_input_is_explained(actual, predicted, options, message):
         (["fraud", "legit", "legit"], "fraud"),
         (["Yes", "Yes", "No"], "Yes"),
         (["ja", "ja", "nein"], "ja"),
+        (["да", "да", "нет"], "да"),
         ([True, True, False], True),
         ([1, 1, 0], 1),
         (["cat", "dog"], "dog"),

@@ -152,7 +152,9 @@ def test_training_settles_the_order_of_a_single_row(table, notices):
 
     assert schema.conform(table(day=["01/02/2024"]))["day"][0] == FEB_1
     assert "as in training" in notices[0]
-    assert schema.conform(table(day=["02/01/2024", "01/31/2024"]))["day"][0] == FEB_1
+    assert schema.conform(table(day=["02/01/2024", "01/31/2024", "01/30/2024"]))["day"][0] == FEB_1
+    with pytest.raises(WoodlotError, match="'01/31/2024' has the month first"):
+        schema.conform(table(day=["02/01/2024", "01/31/2024"]))
 
 
 def test_a_column_in_both_orders_is_refused(table):

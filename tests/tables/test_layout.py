@@ -55,6 +55,28 @@ def test_a_header_without_a_separator_names_the_only_column(file, notices, cells
     assert "--separator" in notices[0]
 
 
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Sales report, March\n",
+        "Sales report, March\n\n",
+        "Sales, north, east, 2024\n",
+        "Exported,2024-01-05\nUser,ann\n\n",
+    ],
+)
+@pytest.mark.parametrize("text", [f"a,b\n{PAIRS}", FILMS])
+def test_a_title_may_have_as_many_cells_as_the_header(file, title, text):
+    assert read_cells(file(title + text)).equals(read_cells(file(text)))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [f"kg,cm\n{PAIRS}", f"\n{PAIRS}", f"\nND,ND\n{PAIRS}ND,1\n", "ann,rome\nbob,oslo\ncy,bern\n"],
+)
+def test_a_header_with_spaces_is_no_title(file, rows):
+    assert read_cells(file(f"a, b\n{rows}")).columns == ["a", "b"]
+
+
 @given(st.lists(st.sampled_from(["a", "a", "a.1", "a.2", "a.1.1", "b"]), min_size=1, max_size=7))
 def test_distinct_names_keep_each_first_one(names):
     distinct = distinct_names(names)
@@ -119,6 +141,7 @@ def test_a_footer_is_never_trained_on(file, last):
         f"<2,<0.1\n{PAIRS}",
         f"BDL,ND\n{PAIRS}",
         f"-,-\n{PAIRS}",
+        f"(none),(none)\n{PAIRS}",
         f"{PAIRS}15,35\n",
         f"{PAIRS}pending,\n",
         f",\n{PAIRS},\n,\n{PAIRS}",

@@ -46,6 +46,7 @@ def test_unicode_forms_are_one_in_levels_and_in_text(table):
         ["a", "A"],
         ["Aa", "AA", "aa"],
         ["01", "001"],
+        ["xKq7p2", "xkq7p2"],
         ["aB3x", "Ab3X"],
         ["AABBCC", "AaBbCc", "aabbcc"],
     ],

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from woodlot import WoodlotError
@@ -39,7 +41,13 @@ def test_classes_stay_as_typed(table, labels):
         (["10%", "20%", "35%"], [0.1, 0.2, 0.35]),
         ([*map(str, range(40)), "other"], [*range(40), None]),
         (["1,200.5 m2", "80m2", "95 M2", "n/a"], [1200.5, 80, 95, None]),
-        ([*WEIGHTS, "150 lb"], [*range(50, 90), None]),
+        ([*WEIGHTS, "about 60"], [*range(50, 90), None]),
+        (["1 night", "2 nights", "14 nights", "9 nights"], [1, 2, 14, 9]),
+        (["USD 12,500", "USD 980", "USD 7,000"], [12_500, 980, 7_000]),
+        (["R$ 1.200,50", "R$ 80,00", "R$ 95,25"], [1200.5, 80, 95.25]),
+        (["850 Tsd.", "1,3 Mio.", "2,5 Mio."], [850_000, 1_300_000, 2_500_000]),
+        (["350万", "1.2亿", "80万"], [3_500_000, 120_000_000, 800_000]),
+        (["2h05", "1h30", "45min"], [7_500, 5_400, 2_700]),
     ],
 )
 def test_other_targets_are_numbers(table, cells, numbers):
@@ -81,6 +89,10 @@ def test_a_target_of_whole_numbers_never_becomes_dates():
         (["cat", "dog", "eel"], "unknown", False),
         (["0", "1", "2+"], "n/a", False),
         (["+", "-"], "NULL", False),
+        (["oui", "non"], "None", False),
+        (["CR", "PR", "PD"], "NA", False),
+        (["good", "bad"], "(blank)", False),
+        (["Europe", "Asia"], "NA", True),
         (["EU", "AS"], "NA", True),
         (["Mild", "Severe"], "None", True),
         (["present"], "missing", True),
@@ -131,6 +143,7 @@ def test_a_few_bands_are_classes(table):
         assert read(table(y=bands * 20)) == bands * 20
 
 
-def test_amounts_in_a_second_unit_are_not_left_out(table):
-    with pytest.raises(WoodlotError, match=r"'MB'.*'1.2 GB'"):
-        read(table(y=[f"{size} MB" for size in range(900, 990)] + ["1.2 GB", "3 GB"]))
+@pytest.mark.parametrize(("usual", "largest"), [("{} MB", "1.2 GB"), ("{}", "1500*")])
+def test_the_largest_amount_is_not_left_out(table, usual, largest):
+    with pytest.raises(WoodlotError, match=f"{re.escape(repr(largest))} may be its largest"):
+        read(table(y=[*map(usual.format, range(900, 990)), largest]))

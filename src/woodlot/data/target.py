@@ -20,6 +20,7 @@ _MAX_CODED_CLASSES = 20
 _MIN_ROWS_PER_CODED_CLASS = 5
 # The largest value of a count is seldom in more than this share of the rows, or a handful.
 _TAIL_SHARE = 0.04
+_TOP_RATING = 5
 _FEW_CLASSES = 10
 
 
@@ -53,7 +54,8 @@ def guess_task(y: pl.Series) -> TaskGuess:
         # A sample may lack a rare class.
         has_few_gaps = values[-1] - values[0] + 1 <= n_distinct + n_distinct // 5
         if values[0] in (0, 1) and has_few_gaps and (values % 1 == 0).all():
-            if not _thin_out(counts):
+            is_rating = values[0] == 1 and values[-1] <= _TOP_RATING
+            if is_rating or not _thin_out(counts):
                 span = f"{values[0]:.0f} to {values[-1]:.0f}"
                 return TaskGuess(
                     "multiclass", f"the target's values, {span}, look like class codes"

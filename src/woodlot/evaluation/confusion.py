@@ -15,24 +15,7 @@ from woodlot.evaluation.metrics import METRICS, Scored
 from woodlot.results import Result
 from woodlot.tables import check_row_order, to_series
 from woodlot.tables.numbering import number_sorted
-
-_YES = {"yes", "y", "true", "t", "1", "1.0", "positive", "pos", "ja", "oui", "si", "sí", "sim"}
-_NO = {
-    "no",
-    "n",
-    "false",
-    "f",
-    "0",
-    "0.0",
-    "-1",
-    "-1.0",
-    "negative",
-    "neg",
-    "nein",
-    "nee",
-    "non",
-    "não",
-}
+from woodlot.tables.parse.answers import read_answer
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -151,10 +134,9 @@ def positive_position(
         return class_position(classes, positive)
     if len(classes) != 2:
         return None
-    spelled = [str(label).strip().casefold() for label in classes.tolist()]
-    for yes in (0, 1):
-        if spelled[yes] in _YES and spelled[1 - yes] in _NO:
-            return yes
+    answers = [read_answer(label) for label in classes.tolist()]
+    if set(answers) == {True, False}:
+        return answers.index(True)
     return 0 if codes is not None and np.mean(codes) > 0.5 else 1
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -43,6 +44,7 @@ class DelimitedFile:
         self.separator = options.separator or (
             declared[1] if declared else detect_separator(lines[(options.header_row or 1) - 1 :])
         )
+        self._starts_as_prose = _starts_as_prose(lines, self.separator)
 
     def batches(self, layout: Layout, n_rows: int | None, tell: Tell) -> Iterator[pl.DataFrame]:
         """Yield the table's cells."""
@@ -62,6 +64,7 @@ class DelimitedFile:
                 tell("Skipped line 1, which names the separator.")
             parse = _rows_with_returns if self._has_return_in_cell else _rows
             rows = parse(text, self.separator, n_skipped)
+            layout = replace(layout, starts_as_prose=self._starts_as_prose)
             yield from layout.batches(rows, n_rows, tell)
 
     @contextmanager
@@ -76,6 +79,12 @@ class DelimitedFile:
                 f"It is not text in {self._encoding} throughout. "
                 "Name its encoding with --encoding, or save it as UTF-8."
             ) from error
+
+
+def _starts_as_prose(lines: list[str], separator: str) -> bool:
+    first, second, *_ = *islice(filter(str.strip, lines), 2), "", ""
+    spaced = f"{separator} "
+    return 0 < first.count(spaced) == first.count(separator) and spaced not in second
 
 
 def _rows(lines: Iterable[str], separator: str, n_skipped: int) -> Iterator[NumberedRow]:

@@ -43,12 +43,14 @@ class Layout:
     header_row: int | None
     needed: Collection[str] | None
     """For a later table, whose every row is to be predicted, the columns that the model reads."""
+    starts_as_prose: bool = False
+    """Whether the first line has a space after each separator, and the next has none."""
 
     def batches(
         self, rows: Iterator[NumberedRow], n_rows: int | None, tell: Tell
     ) -> Iterator[pl.DataFrame]:
         """Yield the table among `rows` as text columns, `n_rows` at a time or, for None, whole."""
-        header, first_rows = _read_header(rows, self.header_row, self.needed is not None, tell)
+        header, first_rows = _read_header(rows, self, tell)
         batches = _Body(header, self.needed).batches(chain(first_rows, rows), n_rows, tell)
         yield from without_subtotals(batches, tell)
 
@@ -68,10 +70,10 @@ def drop_unnamed_empty(cells: pl.DataFrame, tell: Tell) -> pl.DataFrame:
 
 
 def _read_header(
-    numbered: Iterator[NumberedRow], header_row: int | None, is_later: bool, tell: Tell
+    numbered: Iterator[NumberedRow], layout: Layout, tell: Tell
 ) -> tuple[Row, list[NumberedRow]]:
     """Return the header, and the rows of data that were read to find it."""
-    head = []
+    head, header_row = [], layout.header_row
     for line, row in islice(numbered, HEAD_ROWS + (header_row or 0)):
         check_width(len(row))
         head.append((line, row))
@@ -81,7 +83,7 @@ def _read_header(
     if header_row == 0:
         return [f"x{position}" for position in range(max(map(len, rows)))], head
     if header_row is None:
-        position = find_header(rows)
+        position = find_header(rows, layout.starts_as_prose)
         if position:
             tell(
                 f"Skipped {counted(position, 'row')} above the header in line "
@@ -90,7 +92,7 @@ def _read_header(
     elif (position := header_row - 1) >= len(rows) or not filled(rows[position]):
         raise WoodlotError(f"Row {header_row:,} is empty, so it is no header. Check --header-row.")
     header, below = rows[position], rows[position + 1 :]
-    if below and is_units_row(below[0], below[1:], is_later):
+    if below and is_units_row(below[0], below[1:], layout.needed is not None):
         position += 1
         tell(f"Skipped line {lines[position]:,}, which holds units and no data.")
     return header, head[position + 1 :]

@@ -29,9 +29,11 @@ SUM_WORD = (
 SUM_TOLERANCE = 1e-3
 
 _MEAN_TOLERANCE = 0.1
+_MAX_PREAMBLE_ROWS = 10
 _MAX_FOOTER_ROWS = 20
 _ROWS_TO_SUM = 100_000
 _FIGURE = re.compile(rf"[-+−(.{CURRENCIES} ]*\d[-+\d\s.,:/'%)eETZ{CURRENCIES}]*")
+_BOUNDS = "<>≤≥~="
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}")
 _TOTAL = re.compile(
     rf"(?i)(?:{SUM_WORD}|(?P<mean>(?:(?:grand|sub|overall)[ -]?)?(?:average|mean)))"
@@ -49,8 +51,10 @@ def filled(row: Row) -> int:
     return len(list(filter(str.strip, row)))
 
 
-def find_header(rows: list[Row]) -> int:
+def find_header(rows: list[Row], starts_as_prose: bool = False) -> int:
     """Return the position of the row with the column names, among a file's first rows."""
+    n_skipped = _count_preamble(rows, starts_as_prose)
+    rows = [[]] * n_skipped + rows[n_skipped:]
     # A first row that is as full as any can be spares counting the others' cells.
     is_full = filled(rows[0]) == max(map(len, rows)) > 1 and not rows[0][0].startswith(
         COMMENT_MARKS
@@ -74,6 +78,35 @@ def find_header(rows: list[Row]) -> int:
     )
 
 
+def _count_preamble(rows: list[Row], starts_as_prose: bool) -> int:
+    """Return how many first rows are a title or notes, though they have as many cells as names.
+
+    `starts_as_prose` says that the first line has a space after each separator, unlike the table.
+    """
+    gap = next((i for i, row in enumerate(rows[:_MAX_PREAMBLE_ROWS]) if not filled(row)), 0)
+    for end in (gap, int(starts_as_prose)):
+        notes, table = rows[:end], list(filter(filled, rows[end:]))
+        if not notes or len(table) < max(3, end) or table[0] in notes or filled(table[0]) < 2:
+            continue
+        header, data = table[0], table[1:]
+        figures = [i for i in range(len(header)) if _holds_figures(data, i)]
+        names = [header[i].strip() for i in figures]
+        are_rows = len(notes) > 1 and all(_holds_figures(notes[1:], i) for i in figures)
+        seen = {cell.strip() for row in data for cell in row} - {""}
+        if are_rows or seen & set(map(str.strip, header)) or not _are_names(names):
+            continue
+        if names or (starts_as_prose and (end == gap or len(notes[0]) != len(header))):
+            return end
+    return 0
+
+
+def _are_names(cells: Row) -> bool:
+    """Return whether the cells over columns of numbers are neither values nor mostly units."""
+    if any(is_blank(cell) or _FIGURE.match(cell.lstrip(_BOUNDS)) for cell in cells):
+        return False
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) <= len(cells)
+
+
 def tidy_names(header: Row) -> list[str]:
     """Return the header's names with plain spacing, and a name for each column that has none."""
     return [
@@ -90,7 +123,7 @@ def is_units_row(row: Row, below: list[Row], is_strict: bool) -> bool:
     for position, cell in enumerate(map(str.strip, row)):
         if not _holds_figures(below, position):
             others[position] = cell
-        elif _FIGURE.match(cell.lstrip("<>≤≥~=")) or len(cell) > 20:
+        elif _FIGURE.match(cell.lstrip(_BOUNDS)) or len(cell) > 20:
             return False
         else:
             units.append(cell)

@@ -8,22 +8,22 @@ import polars as pl
 
 from woodlot.tables.parse.cells import Parsed, first_match, map_distinct, unread_rows
 from woodlot.tables.parse.durations import SECONDS_PER_DAY, read_seconds
-from woodlot.tables.parse.numbers import CURRENCIES, read_numbers
+from woodlot.tables.parse.numbers import CURRENCIES, CURRENCY_FIRST, read_numbers
 
 Notation = Literal["", "bounded", "abbreviated", "duration", "clock"]
 
 _BOUND = re.compile(
     r"(?i)^\s*(?:[<>]=?|[≤≥~≈]|over|under|above|below|(?:more|less) than)\s*|\+\s*$"
 )
-_POWERS = {3: "k thousand", 5: "lakh lakhs", 6: "m mm mn mio million", 7: "cr crore crores"}
-_POWERS |= {9: "b bn billion", 12: "t tn trillion"}
+_POWERS = {3: "k thousand tsd 千", 4: "万", 5: "lac lacs lakh lakhs", 6: "m mm mn mio million"}
+_POWERS |= {7: "cr crore crores", 8: "亿 億", 9: "b bn mrd billion", 12: "t tn trillion"}
 _FACTORS = {word: 10.0**power for power, words in _POWERS.items() for word in words.split()}
-_ABBREVIATION = rf"(?i)([0-9])\s*({'|'.join(_FACTORS)})\s*([{CURRENCIES}]?\)?)\s*$"
+_ABBREVIATION = rf"(?i)([0-9])\s*({'|'.join(_FACTORS)})\.?\s*([{CURRENCIES}]?\)?)\s*$"
 _UNIT = r"^\s*[+−-]?[0-9.,'\s]*[0-9]\s*([\p{L}°][^0-9]*?[23]?)\s*$"
 
 
 def read_amounts(cells: pl.Series, mark: str | None, notation: Notation, unit: str) -> Parsed:
-    """Like `read_numbers`, for cells that may end in `unit` and be written in `notation`.
+    """Like `read_numbers`, for cells that may have `unit` and be written in `notation`.
 
     "bounded" reads `<0.5` as 0.5, and "abbreviated" also `1.3M` as 1,300,000. "duration" gives
     seconds, or days if that is the unit.
@@ -36,7 +36,8 @@ def read_amounts(cells: pl.Series, mark: str | None, notation: Notation, unit: s
         return read_numbers(cells, mark)
     text = without_bounds(cells) if notation else cells
     if unit:
-        text = text.str.replace(rf"(?i)([0-9]\+?)\s*{pl.escape_regex(unit)}\s*$", "${1}")
+        word = pl.escape_regex(singular(unit)) + "s?" * (len(unit) > 2)
+        text = text.str.replace(rf"(?i)^\s*{word}\s*|([0-9]\+?)\s*{word}\s*$", "${1}")
         text = without_bounds(text) if notation else text
     if notation == "abbreviated":
         parsed = read_numbers(text.str.replace(_ABBREVIATION, "${1}${3}"), mark)
@@ -71,5 +72,10 @@ def abbreviations(cells: pl.Series) -> pl.Series:
 
 
 def units(cells: pl.Series) -> pl.Series:
-    """Return what follows each cell's number, or null."""
-    return cells.str.extract(_UNIT)
+    """Return what follows each cell's number, or the currency before it, or null."""
+    return cells.str.extract(CURRENCY_FIRST).fill_null(cells.str.extract(_UNIT))
+
+
+def singular(unit: str) -> str:
+    """Return `night` for `nights`. A symbol such as `ms` has no plural."""
+    return unit.removesuffix("s") if len(unit) > 2 else unit

@@ -17,7 +17,8 @@ _SPREADSHEET_ERRORS = r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC
 BLANK_TEXT = re.compile(rf"^(?:|\?|NaN|nan|<NA>|\\N|{_SPREADSHEET_ERRORS})$")
 _SPACES = r"[ \t\r\n\x00\u00a0]*"
 BLANK_VALUE = re.compile(
-    rf"(?i)^{_SPACES}(?:|\?|\.|-+|–|—|n/?a|n\.a\.|-?nan|nat|null|none|nil|missing|unknown|<na>|\\N"
+    rf"(?i)^{_SPACES}(?:|\?|\.|-+|–|—|n/?a|[nk]\. ?a\.?|-?nan|nat|null|none|nil|missing|unknown"
+    r"|undefined|not available|<na>|\\N|\((?:blank|empty|missing|none|null)\)"
     rf"|{_SPREADSHEET_ERRORS}){_SPACES}$"
 )
 

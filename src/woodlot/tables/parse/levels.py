@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 import polars as pl
 
@@ -19,7 +20,8 @@ STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "
 _STRAIGHTEN = str.maketrans(STRAIGHT)
 _CURLY = re.compile(f"[{''.join(STRAIGHT)}]")
 DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,15}")
-_HUMP = re.compile("[a-z][A-Z]")
+_SPELLINGS_COMPARED = 10
+_NO_WORD = re.compile("[a-z][A-Z].*[a-z][A-Z]|[0-9]")
 _DIGITS = re.compile(r"^[0-9]+$")
 _NOT_DIGITS = re.compile(r"[^0-9]")
 _RESPELLINGS = [
@@ -84,15 +86,16 @@ def merge_spellings(counts: dict[str, int]) -> dict[str, str]:
     code_length = max(
         (
             len(other)
-            for first, *others in groups.values()
-            for other in others
-            if counts[other] >= max(3, counts[first] / 10) and _are_two_codes(first, other)
+            for group in groups.values()
+            for first, other in combinations(group[:_SPELLINGS_COMPARED], 2)
+            if counts[other] >= max(3, counts[group[0]] / 10) and _are_two_codes(first, other)
         ),
         default=0,
     )
 
     def stays_apart(first: str, other: str) -> bool:
-        is_like_the_codes = len(other) <= code_length and first.lower() == other.lower()
+        is_recased = first.lower() == other.lower()
+        is_like_the_codes = len(other) <= code_length and (is_recased or other[-1].isdigit())
         return bool(code_length) and (is_like_the_codes or _are_two_codes(first, other))
 
     return {
@@ -144,7 +147,7 @@ def _are_two_codes(first: str, other: str) -> bool:
         return first.lower() not in ("no", "ok")
     odd = [text for text in (first, other) if not _is_cased_as_a_word(text)]
     # McDonald and iPhone are words, with one capital inside.
-    return len(odd) == 2 or any(len(text) <= 4 or len(_HUMP.findall(text)) > 1 for text in odd)
+    return len(odd) == 2 or any(len(text) <= 4 or _NO_WORD.search(text) for text in odd)
 
 
 def _is_cased_as_a_word(text: str) -> bool:

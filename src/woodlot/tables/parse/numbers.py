@@ -16,9 +16,13 @@ from woodlot.tables.parse.cells import (
 )
 
 CURRENCIES = "$€£¥₹₩₽₺₪₫฿₱₦₴"
+# Other words before a number, as in `class 12`, make it a label.
+CURRENCY_FIRST = r"^\s*([A-Z]{1,3}\$|R[sp]\.?|kr\.?|USD|EUR|GBP|CHF|INR|JPY|CNY|CAD|AUD|BRL) ?[0-9]"
 EXACT_IN_FLOAT = 2**53
 
 _POINT_CURRENCIES = "$£¥₹₩₪฿₱₦"
+# As a spreadsheet's accounting format writes zero.
+_NO_MONEY = f"[{CURRENCIES}] *-|- *[{CURRENCIES}]"
 _INFINITY = re.compile(r"(?i)^\s*[+−-]?(?:inf|infinity|∞)\s*$")
 
 _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-%$()"} | {
@@ -41,7 +45,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     unsigned = rf"(?:{money} ?{amount}|{amount}(?: ?(?:{money}|%))?)"
     return (
         rf"^ *(?:[+-]?{unsigned}|{money} ?[+-]{amount}|{unsigned}-|\({unsigned}\)"
-        rf"|{money} *\({amount}\)|[+-]?{digits}[eE][+-]?[0-9]+) *$"
+        rf"|{money} *\({amount}\)|[+-]?{digits}[eE][+-]?[0-9]+|{_NO_MONEY}) *$"
     )
 
 
@@ -89,7 +93,7 @@ def groups_thousands(cells: pl.Series, mark: str) -> bool:
 
     if has(f"[{_POINT_CURRENCIES}]"):
         return mark == ","
-    if has(f"[{CURRENCIES}]") and has(f"[0-9]{{2}}[{mark}][0-9]"):
+    if has(f"[{CURRENCIES}]|{CURRENCY_FIRST}") and has(f"[0-9]{{2}}[{mark}][0-9]"):
         return True
     return has(f"[{mark}][0-9]{{2}}0") and has("^[^0-9]*[1-9][0-9]{2}[^0-9]*$")
 
@@ -183,6 +187,7 @@ def _read_formatted(cells: pl.Series, mark: str | None) -> Parsed:
 def _to_floats(text: pl.Series, by_comma: pl.Series, signs: str) -> pl.Series:
     """Convert cells that are known to be numbers; `by_comma` marks those with a decimal comma."""
     bare = text.str.strip_chars(f" ()+-%{CURRENCIES}")
+    bare = bare.set((bare == "").fill_null(False), "0")
     digits = bare.str.replace_many({",": "", " ": "", "'": ""})
     if by_comma.any():
         swapped = bare.str.replace_many({",": ".", ".": "", " ": "", "'": ""})
@@ -191,4 +196,8 @@ def _to_floats(text: pl.Series, by_comma: pl.Series, signs: str) -> pl.Series:
         # An exponent rounds once, so 1.1% is the 0.011 that a workbook stores; dividing is not.
         digits = (digits + "e-2").zip_with(text.str.contains("%", literal=True), digits)
     size = finite(digits.cast(pl.Float64, strict=False))
-    return (-size).zip_with(text.str.contains(r"^[^0-9]*[-(]|- *$"), size).alias(text.name)
+    return (
+        (-size)
+        .zip_with(text.str.contains(r"^[^0-9]*[-(].*[0-9]|[0-9].*- *$"), size)
+        .alias(text.name)
+    )

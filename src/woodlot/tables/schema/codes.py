@@ -19,7 +19,7 @@ _TOO_LONG_FOR_A_NUMBER = re.compile(r"^[0-9]{19,} *$")
 _OPEN_GRADE = re.compile(r"\d+(?:[.,]\d+)? ?\+|(?:[<>]=?|[≤≥]) ?-?\d+(?:[.,]\d+)?")
 _BAND = re.compile(r"^ *[0-9]+ ?[-–] *$")
 _DOTTED_CODE = r"^[0-9]+(?:\.[0-9]+|[eE][0-9]+)$"
-_PADDED_HALF = re.compile(r"\.[0-9]*50+$")
+_PADDED_PRICE = re.compile(r"\.[0-9]*[59]0+$")
 # 12K and 3M are amounts.
 _LETTERED_CODE = re.compile(r"^(?:[A-Za-z]{1,3}-?[0-9][0-9.]*[A-Z]?|[0-9]+[A-JLN-Z][0-9]*)$")
 
@@ -97,12 +97,12 @@ def _has_twins(cells: pl.Series, values: pl.Series) -> bool:
         return False
     if any(len({code.rstrip("0") for code in group}) > 1 for group in twins):
         return True
-    # Zeros at the end may be a second format of amounts. That shows in 1.50, or pads every value.
+    # Zeros at the end may be a second format of amounts. That shows in 1.50 or 9.90, or pads all.
     short = {len(group[0].partition(".")[2]) for group in twins}
-    pads_all = len(twins) >= REPEATED and not any(
+    pads_all = len(twins) > 1 and not any(
         len(group) == 1 and len(group[0].partition(".")[2]) in short for group in spellings.values()
     )
-    return not pads_all and not any(map(_PADDED_HALF.search, counts))
+    return not pads_all and not any(map(_PADDED_PRICE.search, counts))
 
 
 def _has_odd_levels(cells: pl.Series, numbers: Parsed) -> bool:
@@ -119,5 +119,5 @@ def _has_odd_levels(cells: pl.Series, numbers: Parsed) -> bool:
         return False
     if matches(odd, _LETTERED_CODE).sum() >= max(4, len(values) / 500):
         return True
-    n_words = (odd.filter(is_word).unique_counts() >= REPEATED).sum()
+    n_words = (odd.filter(is_word).unique_counts() >= 3).sum()
     return repeat and are_whole and n_words > 1

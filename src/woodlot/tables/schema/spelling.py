@@ -62,7 +62,9 @@ class Spelling:
             return self.given(column.kind)
         style, count = votes.most_common(1)[0]
         is_change = column.style not in (None, style)
-        if is_change and count < self._votes_needed(column, 3):
+        # One cell may be a typo, however few others there are to read by it.
+        is_lone = count == 1 and self._n_ambiguous[column.name]
+        if is_change and (is_lone or count < self._votes_needed(column, 3)):
             return None
         return style if count >= 0.9 * votes.total() else None
 
@@ -114,6 +116,9 @@ class Spelling:
         was_seen = mark in column.signs and not (column.whole and mark == column.style)
         was_settled = column.style and (column.kind == "date" or was_seen)
         is_usual = column.kind == "number" and mark == "." and self._point_is_usual
+        # Those who put the euro sign last write a decimal comma.
+        if is_usual and ambiguous.rstrip().endswith("€"):
+            is_usual = not groups_thousands(cells, mark)
         # A typo in another column is no reason to give up what is expected of this one.
         n_needed = self._votes_needed(column, 2) if was_settled or is_usual else 0
         others = [

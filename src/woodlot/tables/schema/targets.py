@@ -6,8 +6,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from woodlot.errors import WoodlotError
-from woodlot.tables.parse.amounts import abbreviations, read_amounts, units, without_bounds
+from woodlot.errors import WoodlotError, counted
+from woodlot.tables.parse.amounts import (
+    abbreviations,
+    read_amounts,
+    singular,
+    units,
+    without_bounds,
+)
+from woodlot.tables.parse.answers import read_answer
 from woodlot.tables.parse.cells import (
     BLANK_TEXT,
     BLANK_VALUE,
@@ -16,7 +23,7 @@ from woodlot.tables.parse.cells import (
     first_match,
     matches,
 )
-from woodlot.tables.parse.numbers import CURRENCIES, is_number
+from woodlot.tables.parse.numbers import CURRENCIES, is_number, largest_size
 from woodlot.tables.schema.codes import MAX_GRADES, are_codes, mixes_currencies
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.conversion import Conversion, Draft
@@ -25,8 +32,9 @@ from woodlot.tables.schema.kinds import are_spans, is_mostly_read, sample_of
 # Up to so many repeated values such as <1, 10K or 0:30:00 name bands.
 _MAX_BANDS = 10
 _PLUS_OR_PERCENT = re.compile(r"^ *\+|%")
-_YES_OR_NO = {"yes", "no", "y", "n", "true", "false", "t", "f"}
-_REGION = re.compile(r"(?!NO|OK)[A-Z]{2}|EMEA|APAC|LATAM")
+# Beside one of these, NA is North America or Namibia.
+_REGION = re.compile(r"(?i)EUR?|Europe|AS|Asia|AF|AP|APAC|EMEA|LATAM|OC|US|GB|DE|FR|ZA|BW")
+_ONE_NUMBER = r"^[^0-9]*([0-9][0-9,]*(?:\.[0-9]+)?)[^0-9]*$"
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class TargetRole:
             amounts = self._as_amounts(cells, filled, table)
             is_notation = amounts and amounts.column.notation and not amounts.column.unit
             if amounts and (not is_few or (is_notation and n_distinct > _MAX_BANDS)):
-                return amounts
+                return _keeping_extremes(amounts)
         if parsed is not None and not is_few:
             return draft
         return Draft(Column(column.name, "text"), _without_unknowns(column, cells, table))
@@ -81,8 +89,6 @@ class TargetRole:
         is_bare = column.notation in ("", "bounded") and not column.unit
         if self.task is None and is_bare and are_codes(without_bounds(cells), parsed):
             return None
-        if column.unit:
-            _check_one_unit(column, cells.gather(parsed.unread))
         return Draft(column, cells, parsed)
 
 
@@ -92,30 +98,38 @@ def _notations(column: Column, filled: pl.Series) -> Iterator[Column]:
     column = column if bare.equals(filled) else replace(column, notation="bounded")
     found = units(bare).drop_nulls()
     unit: str = found.mode().sort()[0] if len(found) else ""
-    n_alike = (found.str.to_lowercase() == unit.lower()).sum()
+    word = singular(unit.lower())
+    n_alike = found.str.to_lowercase().is_in([word, word + "s" * (len(unit) > 2)]).sum()
     has_unit = bool(unit) and n_alike >= 0.95 * len(filled)
     factors = abbreviations(bare).drop_nulls()
     # 300K throughout may be kelvins, and 12m or 12mm beside a bare 12 is a length.
     is_one_unit = factors.n_unique() == 1 and (n_alike == len(filled) or unit in ("m", "mm", "t"))
     if 2 * len(factors) > len(found) and not (has_unit and is_one_unit):
         yield replace(column, notation="abbreviated")
-    if has_unit and unit != "days":
+    is_days = has_unit and word == "day"
+    if has_unit and not is_days:
         yield replace(column, unit=unit)
     if (sample := sample_of(filled)) and are_spans(sample):
-        yield replace(
-            column, notation="duration", unit="days" if has_unit and unit == "days" else ""
-        )
+        yield replace(column, notation="duration", unit="days" if is_days else "")
     yield column
 
 
-def _check_one_unit(column: Column, strays: pl.Series) -> None:
-    """Refuse to leave out the `1.2 GB` among `850 MB`, which are the extreme values."""
-    others = strays.filter(units(strays).is_not_null())
-    if len(others) > 1:
+def _keeping_extremes(draft: Draft) -> Draft:
+    """Refuse to leave out the `1.2 GB` among `850 MB`, or the `1500*` above all other amounts."""
+    column, cells, parsed = draft
+    assert parsed is not None
+    strays = cells.gather(parsed.unread)
+    sizes = strays.str.extract(_ONE_NUMBER).str.replace_all(",", "").cast(pl.Float64)
+    is_extreme = sizes > largest_size(parsed.values)
+    if column.unit:
+        is_extreme |= units(strays).is_not_null()
+    if len(lost := strays.filter(is_extreme)):
+        unit = f" in {column.unit!r}" if column.unit else ""
         raise WoodlotError(
-            f"The target {column.name!r} is in {column.unit!r}, but {len(others):,} cells have "
-            f"another unit, such as {others[0]!r}. Write all in one unit."
+            f"The target {column.name!r} holds amounts{unit}, and {counted(len(lost), 'cell')} "
+            f"such as {lost[0]!r} may be its largest. Write them like the others, or empty them."
         )
+    return draft
 
 
 def _without_unknowns(column: Column, labels: pl.Series, table: Conversion) -> pl.Series:
@@ -145,7 +159,7 @@ def _is_a_class(word: str, classes: set[str]) -> bool:
     if set(word) == {"-"} and classes and any(set(label) == {"+"} for label in classes):
         return True
     if word.lower() in ("none", "nil"):
-        are_answers = all(label.lower() in _YES_OR_NO or is_number(label) for label in classes)
+        are_answers = all(read_answer(label) is not None or is_number(label) for label in classes)
         return len(classes) < 2 or not are_answers
     if word == "NA" and any(map(_REGION.fullmatch, classes)):
         return True
