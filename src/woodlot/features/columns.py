@@ -9,7 +9,7 @@ from sklearn.base import clone
 from woodlot.errors import WoodlotError
 from woodlot.features.base import Operations, Step, as_names, extended, without
 from woodlot.runtime.operations import Python
-from woodlot.tables import require_column, to_frame, to_series
+from woodlot.tables import check_row_order, require_column, to_frame, to_series
 from woodlot.tables.subsets import select_columns
 
 
@@ -100,6 +100,7 @@ class ApplyToColumns(Step):
 
     def fit_transform(self, X: Any, y: Any = None) -> pl.DataFrame:
         """Use the transformer's own `fit_transform`, which may be cross-fitted."""
+        check_row_order(X, y)
         table = to_frame(X)
         self.inputs_ = table.columns if self.columns is None else as_names(self.columns)
         self.transformer_ = clone(self.transformer)

@@ -16,7 +16,7 @@ from woodlot.features.base import require_choice
 from woodlot.results import Result
 from woodlot.selection.scores import require_target
 from woodlot.selection.selector import LearningSelector
-from woodlot.tables import to_frame, to_series
+from woodlot.tables import check_row_order, to_frame, to_series
 
 _KINDS = ("permutation", "impurity")
 _N_SHUFFLES = 10
@@ -157,6 +157,7 @@ def _from_fit(model: Any, kind: str) -> tuple[list[str], Floats, Floats | None]:
 def _by_shuffling(
     model: Any, X: Any, y: Any, rng: np.random.Generator
 ) -> tuple[list[str], Floats, Floats]:
+    check_row_order(X, y)
     # scikit-learn's permutation_importance turns a Polars frame into one array, losing its types.
     table = to_frame(X)
 

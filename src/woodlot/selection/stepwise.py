@@ -17,7 +17,7 @@ from woodlot.results import Result
 from woodlot.selection.importance import model_or_forest
 from woodlot.selection.scores import as_utility, experiment_for, fold_means
 from woodlot.selection.selector import LearningSelector
-from woodlot.tables import to_frame
+from woodlot.tables import check_row_order, to_frame
 
 Move = tuple[str | None, list[str], float]
 """The column added or removed, the columns that result, and their score."""
@@ -100,6 +100,7 @@ class SelectStepwise(LearningSelector):
         require_choice("direction", self.direction, ("forward", "backward"))
         if self.max_steps is not None and self.max_steps < 1:
             raise WoodlotError(f"max_steps is {self.max_steps}. Allow at least one step.")
+        check_row_order(X, y, sample_weight, groups, times)
         table, model = to_frame(X), model_or_forest(self.model, y)
         experiment = experiment_for(
             self, [model], table, y, sample_weight=sample_weight, groups=groups, times=times
