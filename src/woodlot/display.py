@@ -64,5 +64,15 @@ def html_summary(
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+class NotebookSummary:
+    """Makes a notebook show an estimator's `_repr_html_`, and not scikit-learn's diagram."""
+
+    def _repr_html_(self) -> str:
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+
 def _row(tag: str, cells: Iterable[object]) -> str:
     return f"<tr>{''.join(f'<{tag}>{escape(format_value(cell))}</{tag}>' for cell in cells)}</tr>"

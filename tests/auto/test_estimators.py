@@ -196,3 +196,14 @@ def test_groups_that_no_inner_fold_can_keep_apart_in_time():
     model.fit(table, table["x"] ** 2 % 5, groups=groups, times=np.arange(40))
 
     assert model.n_rows_ == 40
+
+
+@pytest.mark.parametrize("estimator", [wl.AutoRegressor("tree"), wl.FeatureMiner()], ids=repr)
+def test_a_notebook_shows_the_fitted_summary(estimator):
+    fitted = clone(estimator).fit(pl.DataFrame({"x": np.arange(40) % 7}), np.arange(40) % 7 + 0.5)
+
+    # A notebook takes the bundle, and asks for _repr_html_ only if that has no HTML.
+    shown = fitted._repr_mimebundle_()["text/html"]
+
+    assert shown == fitted._repr_html_()
+    assert f"<strong>{type(fitted).__name__}</strong>" in shown

@@ -28,7 +28,7 @@ from woodlot.budget import Budget, check_time_limit
 from woodlot.data.dataset import Dataset
 from woodlot.data.forecast_plan import Horizon
 from woodlot.data.target import Task, TaskChoice
-from woodlot.display import html_summary
+from woodlot.display import NotebookSummary, html_summary
 from woodlot.errors import WoodlotError, counted
 from woodlot.evaluation.metrics import Metric, Scored, get_metric
 from woodlot.export.portable import Portable
@@ -47,7 +47,7 @@ from woodlot.tables import Column, ReadOptions, Schema, check_row_order
 _MINING_TIME_SHARE, _LEARNING_TIME_SHARE = 0.35, 0.97
 
 
-class AutoModel(BaseEstimator):
+class AutoModel(NotebookSummary, BaseEstimator):
     """What `AutoClassifier` and `AutoRegressor` share.
 
     Args:
@@ -346,9 +346,6 @@ class AutoModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _repr_html_(self) -> str:
         if not hasattr(self, "program_"):

@@ -20,7 +20,7 @@ from woodlot.auto.portable import make_portable
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
 from woodlot.data.target import Target, TaskChoice
-from woodlot.display import html_summary
+from woodlot.display import NotebookSummary, html_summary
 from woodlot.errors import NoUsableColumn, WoodlotError, notify
 from woodlot.export.portable import Portable, check_portable
 from woodlot.features.base import as_names, require_choice, without
@@ -55,7 +55,7 @@ MAX_REFERENCE_ROWS = 200_000
 _SEARCH_SHARE = 0.6
 
 
-class FeatureMiner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Find, name and test the features that a person would have made by hand.
 
     It returns a Polars frame of the usable raw columns and the features that it kept. Train on
