@@ -7,6 +7,7 @@ from woodlot.errors import WoodlotError
 
 if TYPE_CHECKING:
     from woodlot.auto.base import AutoModel
+    from woodlot.runtime.program import Program
 
 
 def load_model(path: str, related: Any = None, options: Any = None) -> "AutoModel":
@@ -22,8 +23,16 @@ def load_model(path: str, related: Any = None, options: Any = None) -> "AutoMode
     return model.with_related(related, options)
 
 
-def check_output(output: str | None, *inputs: str) -> None:
-    """Refuse, before any work, an output that is an input or has no known format."""
+def related_sources(program: "Program", related: list[str] | None) -> list[str]:
+    """Return the sources as they were typed, and the file of each table that `program` reads."""
+    from woodlot.tables.collection import named_tables
+
+    tables = named_tables(related or [])
+    return [*(related or ()), *(tables[name].source for name in program.related if name in tables)]
+
+
+def check_output(output: str | None, *inputs: str | None) -> None:
+    """Refuse, before any prediction, an output that is an input or has no known format."""
     from woodlot.tables import check_ending, refuse_overwrite
 
     if output not in (None, "-"):

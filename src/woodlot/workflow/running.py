@@ -19,6 +19,7 @@ from woodlot.export.portable import Portable
 from woodlot.features.base import as_names
 from woodlot.related.links import Link
 from woodlot.tables import ReadOptions
+from woodlot.tables.collection import named_tables
 from woodlot.tables.formats.databases import split_address
 from woodlot.workflow.cluster import connected
 from woodlot.workflow.command_line import command_for
@@ -87,7 +88,7 @@ def run(
     arguments = dict(locals())
     check_time_limit(time_limit)
     budget = Budget.of(time_limit, started)
-    _check_before_reading(train, test, out, seed)
+    _check_before_reading(train, test, related, out, seed)
     if extra_members and out is not None:
         raise WoodlotError(
             "A model with extra_members cannot be saved. Omit `out`, and pickle result.model."
@@ -126,14 +127,16 @@ def run(
     return result
 
 
-def _check_before_reading(train: Any, test: Any, out: Any, seed: int) -> None:
+def _check_before_reading(train: Any, test: Any, related: Any, out: Any, seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise WoodlotError(f"The seed is a whole number from 0 to {2**32 - 1}, not {seed}.")
     is_file = isinstance(test, str | PathLike) and test != "-" and not split_address(test)
     if is_file and not Path(test).expanduser().exists():
         raise WoodlotError(f"There is no file {source_name(test)}.")
     if out is not None:
-        check_folder(Path(out).expanduser(), [train, test], has_test=test is not None)
+        tables = named_tables([] if related is None else related).values()
+        inputs = [train, test, *(table.source for table in tables)]
+        check_folder(Path(out).expanduser(), inputs, has_test=test is not None)
 
 
 def _estimator(file: TrainingFile, arguments: dict[str, Any]) -> AutoModel:

@@ -8,7 +8,7 @@ from typer import Exit
 
 import woodlot
 from woodlot.cli import terminal
-from woodlot.cli.files import load_model
+from woodlot.cli.files import load_model, related_sources
 from woodlot.cli.options import ModelFile, Related, TableFile, reads_tables, text_option
 from woodlot.errors import WoodlotError
 
@@ -28,11 +28,11 @@ def check(
     """Check whether a table is still like the training rows. Exits with 1 if it is not."""
     from woodlot.tables import atomic_path, refuse_overwrite
 
+    fitted = load_model(model, related, options)
     for path in output or ():
-        refuse_overwrite(path, [model, file])
+        refuse_overwrite(path, [model, file, *related_sources(fitted.program_, related)])
         if Path(path).suffix.lower() not in (".json", ".html"):
             raise WoodlotError(f"Cannot write {path}. Give a name that ends in .json or .html.")
-    fitted = load_model(model, related, options)
     result = woodlot.workflow.check(fitted, file, options=options)
     for path in output or ():
         if Path(path).suffix.lower() == ".json":

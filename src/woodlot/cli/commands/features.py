@@ -3,7 +3,7 @@
 from typing import Any
 
 import woodlot
-from woodlot.cli.files import check_output, load_model
+from woodlot.cli.files import check_output, load_model, related_sources
 from woodlot.cli.options import ModelFile, Output, Related, TableFile, Verbatim, reads_tables
 
 
@@ -17,8 +17,7 @@ def features(
     options: Any = None,
 ) -> None:
     """Write a table with the model's mined features, for use in any other tool."""
-    check_output(output, model, file, *related or ())
-    batches = woodlot.workflow.feature_tables(
-        load_model(model, related, options), file, options=options
-    )
+    fitted = load_model(model, related, options)
+    check_output(output, model, file, *related_sources(fitted.program_, related))
+    batches = woodlot.workflow.feature_tables(fitted, file, options=options)
     woodlot.write_table(batches, output, verbatim=verbatim)

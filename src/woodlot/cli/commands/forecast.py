@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import woodlot
-from woodlot.cli.files import check_output
+from woodlot.cli.files import check_output, related_sources
 from woodlot.cli.options import (
     History,
     ModelFile,
@@ -28,7 +28,8 @@ def forecast(
     options: Any = None,
 ) -> None:
     """Forecast each series for the coming periods."""
-    check_output(output, model, *filter(None, [history]), *related or ())
-    program = woodlot.load_program(model).with_related(related, options)
+    program = woodlot.load_program(model)
+    check_output(output, model, history, *related_sources(program, related))
+    program = program.with_related(related, options)
     table = woodlot.workflow.forecast(program, history, interval=interval, options=options)
     woodlot.write_table(table, output, verbatim=verbatim)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import woodlot
-from woodlot.cli.files import check_output
+from woodlot.cli.files import check_output, related_sources
 from woodlot.cli.options import (
     History,
     ModelFile,
@@ -41,9 +41,10 @@ def predict(
     """Predict the target for each row of a table."""
     from woodlot.workflow.cluster import connected
 
-    check_output(output, model, file, *filter(None, [history]), *related or ())
+    program = woodlot.load_program(model)
+    check_output(output, model, file, history, *related_sources(program, related))
     batches = woodlot.workflow.predictions(
-        woodlot.load_program(model).with_related(related, options).with_history(history, options),
+        program.with_related(related, options).with_history(history, options),
         file,
         proba=proba,
         interval=interval,
