@@ -2,6 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+import woodlot as wl
+from woodlot.audit.checks import audit
+from woodlot.auto import subjects
+from woodlot.workflow import splits
 from woodlot.workflow.splits import Split
 from woodlot.workflow.training_file import Roles, read_training_file
 
@@ -33,3 +37,21 @@ def split_of(n_rows, rate=0.5, n_folds=None, **roles):
 )
 def test_folds_stop_once_enough_independent_and_rare_rows_are_tested(settings, method):
     assert split_of(**settings).method == method
+
+
+def test_the_whole_table_is_audited_once(monkeypatch):
+    audited = []
+
+    def recording(table, *arguments):
+        audited.append(table.height)
+        return audit(table, *arguments)
+
+    for module in (splits, subjects):
+        monkeypatch.setattr(module, "audit", recording)
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    table = pl.DataFrame({"id": range(100), "x": x[:, 0], "y": x.sum(axis=1)})
+
+    result = wl.run(table, "y", model="tree", mine=False, folds=2, n_jobs=1)
+
+    assert audited == [100, 50, 50]
+    assert [each.column for each in result.excluded] == ["id"]

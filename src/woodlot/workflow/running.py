@@ -111,7 +111,7 @@ def run(
             seconds = _FITTING_TIME_SHARE * budget.left / (1 + scoring.n_refits)
             fitted.time_limit = max(seconds, 1e-3)
         progress("Mining and training", 0, 1)
-        mined, features = fitted.fit_dataset(scoring.training_part(file.dataset)).distinct()
+        mined, features = scoring.fit(fitted, file.dataset).distinct()
         test_table, predicted = _predict(fitted, file.dataset, test, options)
         outer = scoring.score(fitted, budget, progress)
     if past := fitted.program_.past:

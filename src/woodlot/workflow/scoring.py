@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from woodlot.audit.checks import Audit
 from woodlot.auto.base import AutoModel
+from woodlot.auto.learning import Learned
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset
 from woodlot.data.folds import Rows
@@ -26,10 +28,13 @@ class Scoring:
     n_refits: int = 0
     training_rows: Rows | None = None
     """The rows that the model may learn from, if not all."""
+    audit: Audit | None = None
+    """Of those rows, if planning has made it."""
 
-    def training_part(self, dataset: Dataset) -> Dataset:
-        """Return what the model is fitted on."""
-        return dataset if self.training_rows is None else dataset.take(self.training_rows)
+    def fit(self, model: AutoModel, dataset: Dataset) -> Learned:
+        """Fit the model that is to be scored."""
+        rows = dataset if self.training_rows is None else dataset.take(self.training_rows)
+        return model.fit_dataset(rows, audited=self.audit)
 
 
 def plan_scoring(file: TrainingFile, n_folds: int | None, seed: int, like_these: bool) -> Scoring:
@@ -46,6 +51,7 @@ def plan_scoring(file: TrainingFile, n_folds: int | None, seed: int, like_these:
     return Scoring(
         lambda model, budget, progress: score_outside(model, dataset, plan, budget, progress),
         plan.n_fits,
+        audit=plan.audit,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodlot.audit.checks import audit
+from woodlot.audit.checks import Audit, audit
 from woodlot.audit.dependence import Dependence, find_dependence
 from woodlot.auto import learning
 from woodlot.data.dataset import Dataset
@@ -72,6 +72,8 @@ def _share_to_test(dataset: Dataset) -> float:
 class Plan:
     """The headline's split and, where rows depend on one another, one holdout the other way."""
 
+    audit: Audit
+    """Of all rows. The search for dependence needs it, and a fit on them need not repeat it."""
     headline: Split
     dependence: Dependence | None = None
     other: Split | None = None
@@ -93,16 +95,17 @@ def plan_score(
     if n_folds is not None and n_folds < 0:
         raise WoodlotError(f"The number of folds cannot be {n_folds}. Give 0 to skip the score.")
     as_given = Split.of(dataset, n_folds, seed)
-    excluded = [each.column for each in audit(dataset.table, dataset.target, keep).excluded]
-    found = find_dependence(dataset.without(excluded))
+    audited = audit(dataset.table, dataset.target, keep)
+    found = find_dependence(dataset.without([each.column for each in audited.excluded]))
     if found is None:
-        return Plan(as_given)
+        return Plan(audited, as_given)
     apart = found.applied_to(dataset)
     # A user who names groups or times has said what new rows will be like.
     if found.leads and not like_these and dataset.groups is None and dataset.times is None:
         n_folds = n_folds and min(n_folds, apart.most_folds())
-        return Plan(Split.of(apart, n_folds, seed), found, Split.of(dataset, 1, seed), True)
+        headline, other = Split.of(apart, n_folds, seed), Split.of(dataset, 1, seed)
+        return Plan(audited, headline, found, other, is_cautious=True)
     try:
-        return Plan(as_given, found, Split.of(apart, 1, seed))
+        return Plan(audited, as_given, found, Split.of(apart, 1, seed))
     except WoodlotError:
-        return Plan(as_given)  # No holdout respects both groups and time.
+        return Plan(audited, as_given)  # No holdout respects both groups and time.
