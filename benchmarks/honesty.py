@@ -18,7 +18,7 @@ from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset
 from woodlot.errors import no_notices
 from woodlot.workflow import evaluate
-from woodlot.workflow.outer import score_outside
+from woodlot.workflow.outer import score_in_folds
 from woodlot.workflow.splits import plan_score
 
 
@@ -29,7 +29,7 @@ def check(table, fold, n_jobs):
     model = table.estimator(n_jobs=n_jobs).fit(features[train], y[train])
     dataset = Dataset.read(features[train], y[train], table.task)
     plan = plan_score(dataset, None, seed=0, keep=[], like_these=True)
-    outer = score_outside(model, dataset, plan, Budget(), lambda *_: None, compare=False)
+    outer = score_in_folds(model, dataset, plan, Budget(), lambda *_: None, compare=False)
     tested = evaluate(model, features[test].with_columns(y[test])).scores[model.metric_]
     covered = np.empty(0, dtype=bool)
     if table.task == "regression":

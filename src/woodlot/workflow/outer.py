@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from woodlot.audit.checks import has_twin
 from woodlot.auto import learning
-from woodlot.auto.estimators import AutoModel
+from woodlot.auto.base import AutoModel
 from woodlot.budget import Budget
 from woodlot.data import sampling
 from woodlot.data.dataset import Dataset
@@ -25,7 +25,11 @@ from woodlot.evaluation.outer_score import BothWays, Figures, OuterScore
 from woodlot.parallel import active_client, map_jobs, one_blas_thread, thread_count
 from woodlot.workflow.splits import Plan, Split
 
-_NOTICEABLE = 0.01
+Progress = Callable[[str, int, int], None]
+"""Takes the name of a stage, and how many of how many steps of it are done."""
+
+# The share by which duplicates must move the score, for the score without them to be shown.
+_MIN_DUPLICATES_EFFECT = 0.01
 # For each kind of dependence, when the score on unrelated rows applies, and when the other does.
 _APPLIES = {
     "key": ("for a new {}", "for a known {}"),
@@ -36,12 +40,39 @@ _APPLIES = {
 }
 
 
-def score_outside(
+@dataclass(frozen=True)
+class _Variant:
+    """An unfitted model to cross-validate, without the columns `dropped`."""
+
+    model: AutoModel
+    folds: list[Fold]
+    dropped: list[str]
+
+    def changed(self, dropped: list[str], **settings: Any) -> "_Variant":
+        model = clone(self.model).set_params(**settings)
+        return _Variant(model, self.folds, self.dropped + dropped)
+
+
+@dataclass(frozen=True)
+class _Predictions:
+    """For held-out rows: the model's, the baseline's, and whether each copies a training row."""
+
+    outputs: NDArray[np.float64]
+    predicted: NDArray[Any]
+    constants: NDArray[np.float64]
+    is_duplicate: NDArray[np.bool_]
+
+    @classmethod
+    def join(cls, parts: list["_Predictions"]) -> "_Predictions":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def score_in_folds(
     model: AutoModel,
     dataset: Dataset,
     plan: Plan,
     budget: Budget,
-    advance: Callable[[str, int, int], None],
+    progress: Progress,
     *,
     compare: bool = True,
 ) -> OuterScore:
@@ -53,7 +84,7 @@ def score_outside(
     leaks = [each.column for each in model.audit_.excluded if each.is_leak]
     leaks = [name for name in leaks if name not in model.schema_]
     main = _Variant(_with_same_positive(model), plan.headline.folds, leaks)
-    variants = {"as it is": main}
+    variants = {"main": main}
     if plan.other:
         variants["other way"] = replace(main, folds=plan.other.folds)
     if compare and not _is_in_parts(dataset):
@@ -63,12 +94,11 @@ def score_outside(
             # A recipe or `keep` may name a suspect, which this variant's table lacks.
             keep = [name for name in model.keep if name not in suspects]
             variants["no suspects"] = main.changed(suspects, recipe=None, keep=keep)
-    outcomes = _run_variants(variants, dataset, budget, advance)
-    outer = _summarise(model, plan.headline, outcomes)
-    other = outcomes.get("other way")
-    scores = (
-        _summarise(model, plan.other, {"as it is": other}).scores if plan.other and other else {}
-    )
+    predictions = _run_variants(variants, dataset, budget, progress)
+    ablations = predictions.get("raw"), predictions.get("no suspects")
+    outer = _summarise(model, plan.headline, predictions["main"], *ablations)
+    other = predictions.get("other way")
+    scores = _summarise(model, plan.other, other).scores if plan.other and other else {}
     return replace(outer, dependence=_both_ways(plan, outer.scores, scores))
 
 
@@ -76,8 +106,8 @@ def score_holdout(model: AutoModel, split: Split) -> OuterScore:
     """Score a `model` that was fitted on the training rows of the split's one fold."""
     [(train, test)], dataset = split.folds, split.dataset
     with one_blas_thread():
-        outcome = _judge(model, dataset.take(train), dataset.take(test).inputs)
-    return _summarise(model, split, {"as it is": outcome})
+        own = _predict_held_out(model, dataset.take(train), dataset.take(test).inputs)
+    return _summarise(model, split, own)
 
 
 def _both_ways(plan: Plan, headline: dict[str, Score], other: dict[str, Score]) -> BothWays | None:
@@ -105,76 +135,48 @@ def _is_in_parts(dataset: Dataset) -> bool:
     return dataset.n_rows > len(dataset) or len(dataset) > sampling.PART_ROWS
 
 
-def _summarise(model: AutoModel, split: Split, outcomes: "dict[str, _Outcome]") -> OuterScore:
-    dataset, folds = split.dataset, split.folds
-    rows = np.concatenate([test for _, test in folds])
-    tested = dataset.take(rows)
-    sizes = [len(test) for _, test in folds]
+def _summarise(
+    model: AutoModel,
+    split: Split,
+    predictions: _Predictions,
+    raw: _Predictions | None = None,
+    no_suspects: _Predictions | None = None,
+) -> OuterScore:
+    """Score the held-out predictions, and those made without mining and without the suspects."""
+    rows = np.concatenate([test for _, test in split.folds])
+    tested, sizes = split.dataset.take(rows), [len(test) for _, test in split.folds]
     replicates = Replicates.of(sizes, tested.groups, drifts=tested.times is not None)
 
-    def scored(variant: str) -> Scored:
-        outcome = outcomes[variant]
-        base = model.scored(outcome.outputs, tested.target.values, tested.weights)
-        return replace(base, predicted=outcome.predicted)
+    def scored(own: _Predictions) -> Scored:
+        base = model.scored(own.outputs, tested.target.values, tested.weights)
+        return replace(base, predicted=own.predicted)
 
-    main, metric = scored("as it is"), METRICS[model.metric_]
+    main, metric = scored(predictions), METRICS[model.metric_]
     scores = replicates.scores(main, model.task_)
-    baseline = constant_scored(main, outcomes["as it is"].constants)
-    outer = OuterScore(
-        split.method,
-        len(folds),
-        rows,
-        main,
-        scores,
-        replicates.scores(baseline, model.task_),
-    )
-    if "raw" in outcomes:
-        outer = replace(
-            outer,
-            without_mining=replicates.score(scored("raw"), metric),
-            mining_gain=replicates.gain(main, scored("raw"), metric),
-        )
-    if "no suspects" in outcomes:
-        outer = replace(outer, without_suspects=replicates.score(scored("no suspects"), metric))
-    is_new = ~outcomes["as it is"].has_twin
+    baseline = replicates.scores(constant_scored(main, predictions.constants), model.task_)
+    outer = OuterScore(split.method, len(sizes), rows, main, scores, baseline)
+    if raw is not None:
+        plain = scored(raw)
+        gain = replicates.gain(main, plain, metric)
+        outer = replace(outer, without_mining=replicates.score(plain, metric), mining_gain=gain)
+    if no_suspects is not None:
+        outer = replace(outer, without_suspects=replicates.score(scored(no_suspects), metric))
+    is_new = ~predictions.is_duplicate
     if is_new.any() and not is_new.all():
         new, every = replicates.score(main, metric, is_new), scores.get(metric.name)
-        if new and every and abs(new.mean - every.mean) > _NOTICEABLE * abs(every.mean):
+        if new and every and abs(new.mean - every.mean) > _MIN_DUPLICATES_EFFECT * abs(every.mean):
             outer = replace(outer, without_twins=new, n_twins=int((~is_new).sum()))
     return outer
-
-
-@dataclass(frozen=True)
-class _Variant:
-    model: AutoModel
-    folds: list[Fold]
-    dropped: list[str]
-
-    def changed(self, dropped: list[str], **settings: Any) -> "_Variant":
-        model = clone(self.model).set_params(**settings)
-        return _Variant(model, self.folds, self.dropped + dropped)
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    outputs: NDArray[np.float64]
-    predicted: NDArray[Any]
-    constants: NDArray[np.float64]
-    has_twin: NDArray[np.bool_]
-
-    @classmethod
-    def join(cls, parts: list["_Outcome"]) -> "_Outcome":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def _run_variants(
     variants: dict[str, _Variant],
     dataset: Dataset,
     budget: Budget,
-    advance: Callable[[str, int, int], None],
-) -> dict[str, _Outcome]:
+    progress: Progress,
+) -> dict[str, _Predictions]:
     """Small fits run side by side. Large or time-limited ones run in turn, on all threads."""
-    first = variants["as it is"].model
+    first = variants["main"].model
     is_large = len(dataset) > learning.HOLDOUT_FROM_ROWS and active_client() is None
     in_turn = first.time_limit is not None or is_large
     n_fits, n_done = sum(len(variant.folds) for variant in variants.values()), 0
@@ -184,9 +186,9 @@ def _run_variants(
     def count_one() -> None:
         nonlocal n_done
         n_done += 1
-        advance("Scoring on held-out rows", n_done, n_fits)
+        progress("Scoring on held-out rows", n_done, n_fits)
 
-    def fit_all(jobs: list[tuple[_Variant, Fold]]) -> list[_Outcome]:
+    def fit_all(jobs: list[tuple[_Variant, Fold]]) -> list[_Predictions]:
         if not _is_in_parts(dataset):
             return map_jobs(partial(_fit_fold, dataset, n_threads), jobs, n_workers, count_one)
         # No worker could hold the table, so each fit runs here and sends its trees out.
@@ -196,46 +198,46 @@ def _run_variants(
             count_one()
         return done
 
-    outcomes: dict[str, _Outcome] = {}
+    predictions: dict[str, _Predictions] = {}
     seconds_a_fit = 0.0
     for names in [[name] for name in variants] if in_turn else [list(variants)]:
         started = time.monotonic()
         jobs = [(variants[name], fold) for name in names for fold in variants[name].folds]
-        if outcomes and seconds_a_fit * len(jobs) > budget.left:
+        if predictions and seconds_a_fit * len(jobs) > budget.left:
             notify("The time limit left no room for the further scores, such as without mining.")
             break
         done = iter(fit_all(jobs))
         for name in names:
-            outcomes[name] = _Outcome.join([next(done) for _ in variants[name].folds])
+            predictions[name] = _Predictions.join([next(done) for _ in variants[name].folds])
         seconds_a_fit = max(seconds_a_fit, (time.monotonic() - started) / len(jobs))
-    return outcomes
+    return predictions
 
 
-def _fit_fold(dataset: Dataset, n_jobs: int, job: tuple[_Variant, Fold]) -> _Outcome:
+def _fit_fold(dataset: Dataset, n_jobs: int, job: tuple[_Variant, Fold]) -> _Predictions:
     variant, (train_rows, test_rows) = job
     train, test = dataset.take(train_rows).without(variant.dropped), dataset.take(test_rows).inputs
     if not np.ptp(train.target.values) or not train.table.width:
-        return _unlearned(train, len(test_rows))
+        return _constant_predictions(train, len(test_rows))
     model = clone(variant.model).set_params(n_jobs=n_jobs)
     with no_notices(), one_blas_thread():
         try:
             model.fit_dataset(train, ranks=False)
         except NoUsableColumn:
-            return _unlearned(train, test.height)
-        return _judge(model, train, test)
+            return _constant_predictions(train, test.height)
+        return _predict_held_out(model, train, test)
 
 
-def _unlearned(train: Dataset, n_rows: int) -> _Outcome:
+def _constant_predictions(train: Dataset, n_rows: int) -> _Predictions:
     constants = np.tile(train.constant(), (n_rows, 1))
     constant = constants[:, 0] if train.target.classes is None else constants.argmax(axis=1)
-    return _Outcome(constants, constant, constants, np.zeros(n_rows, dtype=np.bool_))
+    return _Predictions(constants, constant, constants, np.zeros(n_rows, dtype=np.bool_))
 
 
-def _judge(model: AutoModel, train: Dataset, test: pl.DataFrame) -> _Outcome:
-    unlearned = _unlearned(train, test.height)
+def _predict_held_out(model: AutoModel, train: Dataset, test: pl.DataFrame) -> _Predictions:
+    constant = _constant_predictions(train, test.height)
     with no_notices():
         outputs = model.program_.with_related(train.tables).run(test, model.n_jobs)
-    predicted = model.scored(outputs, unlearned.predicted, None).predicted
+    predicted = model.scored(outputs, constant.predicted, None).predicted
     excluded = [each.column for each in model.audit_.excluded]
-    twins = has_twin(train.without(excluded).inputs, test)
-    return _Outcome(outputs, predicted, unlearned.constants, twins)
+    is_duplicate = has_twin(train.without(excluded).inputs, test)
+    return _Predictions(outputs, predicted, constant.constants, is_duplicate)

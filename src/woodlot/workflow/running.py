@@ -25,10 +25,11 @@ from woodlot.workflow.cluster import connected
 from woodlot.workflow.command_line import command_for
 from woodlot.workflow.forecast_run import plan_forecast
 from woodlot.workflow.linking import read_linked
+from woodlot.workflow.outer import Progress
 from woodlot.workflow.outputs import check_folder, write_outputs
 from woodlot.workflow.prediction import PredictionLayout
 from woodlot.workflow.result import RunResult
-from woodlot.workflow.scoring import Progress, plan_scoring
+from woodlot.workflow.scoring import plan_scoring
 from woodlot.workflow.training_file import Roles, TrainingFile, source_name
 
 _REPORT_SECONDS = 3.0

@@ -12,12 +12,9 @@ from woodlot.data.folds import Rows
 from woodlot.evaluation.outer_score import OuterScore
 from woodlot.forecast.panel import Panel
 from woodlot.workflow.backtest import plan_backtests, score_backtests
-from woodlot.workflow.outer import score_holdout, score_outside
+from woodlot.workflow.outer import Progress, score_holdout, score_in_folds
 from woodlot.workflow.splits import plan_score
 from woodlot.workflow.training_file import TrainingFile
-
-Progress = Callable[[str, int, int], None]
-"""Takes the name of a stage, and how many of how many steps of it are done."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ def plan_scoring(file: TrainingFile, n_folds: int | None, seed: int, like_these:
         [(train, _)] = plan.headline.folds
         return Scoring(lambda model, *_: score_holdout(model, plan.headline), training_rows=train)
     return Scoring(
-        lambda model, budget, progress: score_outside(model, dataset, plan, budget, progress),
+        lambda model, budget, progress: score_in_folds(model, dataset, plan, budget, progress),
         plan.n_fits,
         audit=plan.audit,
     )
