@@ -6,7 +6,8 @@ from markupsafe import Markup, escape
 import woodlot
 from woodlot.cli.terminal import show_run
 from woodlot.report.findings import CHECKS, Finding, findings
-from woodlot.report.slices import shifted_columns, worst_slices
+from woodlot.report.shifts import shifted_columns
+from woodlot.report.slices import worst_slices
 from woodlot.report.wording import code, listed, phrase
 
 

@@ -20,7 +20,8 @@ from woodlot.evaluation.intervals import Score
 from woodlot.evaluation.metrics import METRICS, Metric
 from woodlot.evaluation.outer_score import OuterScore
 from woodlot.features.base import without
-from woodlot.report.slices import MAX_ROWS, Shift, Slices, shifted_columns, worst_slices
+from woodlot.report.shifts import Shift, shifted_columns
+from woodlot.report.slices import MAX_ROWS, Slices, worst_slices
 from woodlot.report.wording import metric_label
 
 _DOMINANT_SHARE = 0.8

@@ -1,4 +1,4 @@
-"""Groups of rows that stand out: by the model's error, or between two tables."""
+"""The groups of rows in which the model's error stands out."""
 
 from typing import NamedTuple
 
@@ -7,15 +7,12 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from woodlot.data.tabulation import sample_rows
-from woodlot.evaluation.counts import cross_counts, pearson_test
 from woodlot.report.groups import group_rows
 
 MAX_ROWS = 50_000
 MAX_SLICES = 5
 MIN_SLICE_ROWS = 20
 MIN_ERROR_RATIO = 1.2
-MIN_DISTANCE = 0.05
 # The chance of listing anything in a table where nothing stands out.
 FALSE_ALARM = 0.01
 
@@ -34,16 +31,6 @@ class Slices(NamedTuple):
 
     worst: list[Slice]
     overall: float
-
-
-class Shift(NamedTuple):
-    """A column that differs between two tables. `distance` is the share of rows that moved."""
-
-    column: str
-    distance: float
-    group: str
-    train_share: float
-    test_share: float
 
 
 class _Candidate(NamedTuple):
@@ -84,28 +71,3 @@ def worst_slices(table: pl.DataFrame, errors: NDArray[np.float64], scale: float 
         ):
             chosen.append((candidate.found, inside))
     return sorted((found for found, _ in chosen), key=lambda found: -found.error)
-
-
-def shifted_columns(train: pl.DataFrame, test: pl.DataFrame) -> list[Shift]:
-    """Find the shared columns whose values are spread differently, the most different first.
-
-    A chi-square test on levels or tenths decides; the distance is the total variation.
-    """
-    if test.is_empty():
-        return []
-    train, test = (table[sample_rows(table.height, MAX_ROWS)] for table in (train, test))
-    shared = [name for name in train.columns if name in test]
-    shifts = []
-    for name in shared:
-        sides = [table[name].to_frame("value") for table in (train, test)]
-        both = pl.concat(sides, how="vertical_relaxed")
-        names, groups = group_rows(both.to_series(), private=True)
-        is_test = (np.arange(len(groups)) >= train.height).astype(np.int64)
-        counts = cross_counts(is_test, groups, (2, len(names)))
-        _, p_value = pearson_test(counts, min_expected=1)
-        before, after = counts / counts.sum(axis=1, keepdims=True)
-        distance = float(np.abs(after - before).sum() / 2)
-        if distance >= MIN_DISTANCE and p_value < FALSE_ALARM / len(shared):
-            grown = int((after - before).argmax())
-            shifts.append(Shift(name, distance, names[grown], before[grown], after[grown]))
-    return sorted(shifts, key=lambda shift: -shift.distance)
