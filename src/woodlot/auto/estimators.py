@@ -25,6 +25,7 @@ from woodlot.errors import WoodlotError
 from woodlot.evaluation.confusion import positive_position
 from woodlot.evaluation.metrics import Cost, Metric, Scored, checked_cost
 from woodlot.export.portable import Portable
+from woodlot.models.tree_base import store_parameters
 from woodlot.runtime.layers import Clip, Layer, Link, apply_layers
 from woodlot.runtime.program import Program
 from woodlot.tables import ReadOptions
@@ -42,6 +43,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     _task = "classification"
     _default_metric = "log_loss"
+    positive: Any
+    cost: Cost | None
+    threshold: float | None
 
     def __init__(
         self,
@@ -65,26 +69,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         effort: Effort = "normal",
         extra_members: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            model,
-            mine=mine,
-            recipe=recipe,
-            keep=keep,
-            like_these=like_these,
-            metric=metric,
-            time_limit=time_limit,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            decimal=decimal,
-            date_order=date_order,
-            text_model=text_model,
-            portable=portable,
-            effort=effort,
-            extra_members=extra_members,
-        )
-        self.positive = positive
-        self.cost = cost
-        self.threshold = threshold
+        store_parameters(self, locals())
 
     def predict(self, X: Any, related: Any = None) -> NDArray[Any]:
         """Return a class for each row of a path or frame."""

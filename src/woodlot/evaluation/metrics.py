@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ class Metric:
             return np.asarray(self.formula(scored), dtype=np.float64)
 
 
-def top_share(members: Floats, others: Floats, share: float) -> Floats:
+def _top_share(members: Floats, others: Floats, share: float) -> Floats:
     """Return the members' weight in the top `share` of a ranking. Ties count pro rata."""
     sizes = members + others
     room = share * sizes.sum(axis=-1, keepdims=True) - (sizes.cumsum(axis=-1) - sizes)
@@ -175,7 +175,7 @@ def _average_precision(scored: Scored) -> Floats:
 
 def _lift(scored: Scored) -> Floats:
     members, others = scored.positive_ranking
-    return top_share(members, others, LIFT_SHARE) / members.sum(axis=-1) / LIFT_SHARE
+    return _top_share(members, others, LIFT_SHARE) / members.sum(axis=-1) / LIFT_SHARE
 
 
 def _class_totals(scored: Scored) -> tuple[Floats, Floats, Floats]:
@@ -246,39 +246,31 @@ def _rmsle(scored: Scored) -> Floats:
     return np.sqrt(scored.mean((np.log1p(scored.truth) - np.log1p(scored.predicted.clip(0))) ** 2))
 
 
-_SHARE = (0.0, 1.0)
-_RANKING = {"needs_proba": True, "two_classes_only": True}
+_class_score = partial(Metric, for_classes=True, greater_is_better=True, bounds=(0.0, 1.0))
+_ranking_score = partial(_class_score, needs_proba=True, two_classes_only=True)
+_class_loss = partial(Metric, for_classes=True, greater_is_better=False)
+_regression_loss = partial(Metric, for_classes=False, greater_is_better=False)
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", "accuracy", _accuracy, True, True, bounds=_SHARE),
-        Metric("log_loss", "log loss", _log_loss, True, False, needs_proba=True),
-        Metric("roc_auc", "ROC AUC", _roc_auc, True, True, needs_proba=True, bounds=_SHARE),
-        Metric(
-            "average_precision",
-            "average precision",
-            _average_precision,
-            True,
-            True,
-            bounds=_SHARE,
-            **_RANKING,
-        ),
-        Metric(
-            "lift", "lift in top 10%", _lift, True, True, bounds=(0.0, 1 / LIFT_SHARE), **_RANKING
-        ),
-        Metric("f1", "F1", _f1, True, True, bounds=_SHARE),
-        Metric("mcc", "MCC", _mcc, True, True, bounds=(-1.0, 1.0)),
-        Metric("precision", "precision", _precision, True, True, bounds=_SHARE),
-        Metric("recall", "recall", _recall, True, True, bounds=_SHARE),
-        Metric("cost", "cost per row", _cost, True, False, two_classes_only=True),
-        Metric("rmse", "RMSE", _rmse, False, False),
-        Metric("mae", "MAE", _mae, False, False),
-        Metric("r2", "R²", _r2, False, True, bounds=(-np.inf, 1.0)),
-        Metric("rmsle", "RMSLE", _rmsle, False, False),
-        Metric("wape", "WAPE", _wape, False, False, backtests_only=True),
+        _class_score("accuracy", "accuracy", _accuracy),
+        _class_loss("log_loss", "log loss", _log_loss, needs_proba=True),
+        _class_score("roc_auc", "ROC AUC", _roc_auc, needs_proba=True),
+        _ranking_score("average_precision", "average precision", _average_precision),
+        _ranking_score("lift", "lift in top 10%", _lift, bounds=(0.0, 1 / LIFT_SHARE)),
+        _class_score("f1", "F1", _f1),
+        _class_score("mcc", "MCC", _mcc, bounds=(-1.0, 1.0)),
+        _class_score("precision", "precision", _precision),
+        _class_score("recall", "recall", _recall),
+        _class_loss("cost", "cost per row", _cost, two_classes_only=True),
+        _regression_loss("rmse", "RMSE", _rmse),
+        _regression_loss("mae", "MAE", _mae),
+        Metric("r2", "R²", _r2, for_classes=False, greater_is_better=True, bounds=(-np.inf, 1.0)),
+        _regression_loss("rmsle", "RMSLE", _rmsle),
+        _regression_loss("wape", "WAPE", _wape, backtests_only=True),
         # It takes rows that are in units of their series' naive error.
-        Metric("mase", "MASE", _mae, False, False, backtests_only=True),
+        _regression_loss("mase", "MASE", _mae, backtests_only=True),
     )
 }
 _ALIASES = {"auc": "roc_auc", "logloss": "log_loss"}
@@ -286,22 +278,21 @@ _ALIASES = {"auc": "roc_auc", "logloss": "log_loss"}
 
 def metrics_for(task: Task, cost: Cost | None = None) -> list[Metric]:
     """Return the metrics that apply to `task`, the most familiar first."""
-    of_kind = [
-        metric for metric in METRICS.values() if metric.for_classes == (task != "regression")
+    return [
+        metric
+        for metric in METRICS.values()
+        if metric.for_classes == (task != "regression")
+        and not metric.backtests_only
+        and (task == "binary" or not metric.two_classes_only)
+        and (cost is not None or metric.name != "cost")
     ]
-    of_kind = [metric for metric in of_kind if not metric.backtests_only]
-    of_kind = [metric for metric in of_kind if cost is not None or metric.name != "cost"]
-    return [metric for metric in of_kind if task == "binary" or not metric.two_classes_only]
 
 
 def checked_cost(cost: Any) -> Cost:
     """Return the costs of a false alarm and of a miss, or refuse them."""
     given = np.asarray(cost)
-    if (
-        given.shape != (2,)
-        or given.dtype.kind not in "iuf"
-        or not ((given > 0) & (given < np.inf)).all()
-    ):
+    is_pair = given.shape == (2,) and given.dtype.kind in "iuf"
+    if not (is_pair and ((given > 0) & (given < np.inf)).all()):
         raise WoodlotError(
             f"The cost cannot be {cost!r}. Give two numbers above 0, for a false alarm and for a "
             "miss, such as 1,5."
@@ -315,11 +306,9 @@ def get_metric(name: str, task: Task) -> Metric:
     usable = {metric.name: metric for metric in metrics_for(task)}
     metric = usable.get(_ALIASES.get(key, key))
     if metric is None:
-        kind = {"binary": "classification", "multiclass": "multiclass classification"}.get(
-            task, task
-        )
+        kinds = {"binary": "classification", "multiclass": "multiclass classification"}
         raise WoodlotError(
-            f"There is no metric {name!r} for {kind}.{suggestion(name, usable)} "
+            f"There is no metric {name!r} for {kinds.get(task, task)}.{suggestion(name, usable)} "
             f"Choose from {', '.join(usable)}."
         )
     return metric

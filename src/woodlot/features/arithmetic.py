@@ -123,11 +123,8 @@ class CountValue(Feature):
         if self.value is None:
             flags = [call("is_missing", cell) for cell in cells]
         else:
-            for name in self.inputs():
-                if (
-                    not isinstance(self.value, str)
-                    and read(table, name, "value").dtype == pl.String
-                ):
+            for name in () if isinstance(self.value, str) else self.inputs():
+                if read(table, name, "value").dtype == pl.String:
                     raise WoodlotError(f"Column {name!r} holds text. Give the value as text too.")
             flags = [call("equals", cell, self.value) for cell in cells]
         return self._computed_by(call("whole", call("add", *flags)))

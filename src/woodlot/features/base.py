@@ -196,3 +196,8 @@ def enclosed(name: str) -> str:
     """Spell a column's name for use inside another feature's name."""
     name = name.replace(": ", " ")
     return f"({name})" if any(f" {sign} " in name for sign in "+-/×&") else name
+
+
+def enumerated(names: Sequence[str]) -> str:
+    """Join names for use inside a feature's name: "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

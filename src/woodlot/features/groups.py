@@ -14,6 +14,7 @@ from woodlot.features.base import (
     Operations,
     as_names,
     enclosed,
+    enumerated,
     extended,
     numbers_of,
     require_choice,
@@ -109,7 +110,7 @@ class Keyed(CrossFitted):
         names = [enclosed(name) for name in as_names(self.keys)]
         if len(names) > 5:
             return f"the same values in {len(names)} columns"
-        return "same " + " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+        return f"same {enumerated(names)}"
 
 
 class GroupSize(Keyed):

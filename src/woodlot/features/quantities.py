@@ -42,7 +42,7 @@ class ExtractNumber(TextFeature):
         return f"{which} before '{self.unit}'"
 
     def formula(self, text: Slot) -> Formula:
-        number = number_pattern(self.decimal)
+        number = _number_pattern(self.decimal)
         # A pattern without a group is quicker to match.
         pattern, group = number, 0
         if self.unit is not None:
@@ -75,7 +75,7 @@ class ExtractQuantity(TextFeature):
     def formula(self, text: Slot) -> Formula:
         if not self.units:
             raise WoodlotError('units is empty. Give the worth of each, as in {"h": 60, "m": 1}.')
-        number = number_pattern(self.decimal)
+        number = _number_pattern(self.decimal)
         amounts = []
         for unit, worth in self.units.items():
             pattern = number + _unit_pattern(unit) if unit else rf"^[^\p{{L}}0-9]*?{number}\W*$"
@@ -103,7 +103,7 @@ class ClockTime(TextFeature):
         return call("divide", call("sum_known", *terms, seconds), 3600)
 
 
-def number_pattern(decimal: str) -> str:
+def _number_pattern(decimal: str) -> str:
     """Match a number. A dash is a minus sign only where it cannot be a hyphen."""
     require_choice("decimal", decimal, tuple(_GROUPING))
     point, comma = f"[{decimal}]", f"[{_GROUPING[decimal]}]"

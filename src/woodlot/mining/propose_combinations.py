@@ -90,7 +90,7 @@ def _is_series(family: list[Candidate]) -> bool:
 
 def pairs(ranked: list[Candidate]) -> Iterator[BinnedStep]:
     """Propose arithmetic on the most useful numbers, and on those that rise and fall together."""
-    numbers = [item for item in ranked if is_quantity(item) and item.n_levels > 2]
+    numbers = [item for item in ranked if _is_quantity(item) and item.n_levels > 2]
     scales = {item: _scale(item) for item in numbers}
     chosen: dict[tuple[Candidate, Candidate], tuple[str, ...]]
     chosen = dict.fromkeys(_correlated_pairs(numbers), ("difference", "ratio"))
@@ -131,7 +131,7 @@ def crosses(ranked: list[Candidate]) -> Iterator[BinnedStep]:
             yield Cross([first.name, second.name]), [BinnedColumn(codes.astype(np.uint8), True)]
 
 
-def is_quantity(item: Candidate) -> bool:
+def _is_quantity(item: Candidate) -> bool:
     """Tell whether arithmetic on a column could mean something, which on a weekday it cannot."""
     # A small count can pass for a code.
     is_label = item.is_code and item.n_levels > FEW_LEVELS
@@ -139,7 +139,7 @@ def is_quantity(item: Candidate) -> bool:
 
 
 def _is_summable(item: Candidate) -> bool:
-    return is_quantity(item) and item.n_levels > 2 and bool((item.values >= 0).all())
+    return _is_quantity(item) and item.n_levels > 2 and bool((item.values >= 0).all())
 
 
 def _scale(item: Candidate) -> float:

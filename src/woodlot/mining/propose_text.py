@@ -35,7 +35,7 @@ _PHRASE = (
 )
 
 
-def has_phrases(item: Candidate) -> bool:
+def _has_phrases(item: Candidate) -> bool:
     """Tell whether a column's many values are often made of several words."""
     return _often_matches(item, _PHRASE)
 
@@ -48,7 +48,7 @@ def _often_matches(item: Candidate, pattern: str) -> bool:
 
 def is_prose(item: Candidate) -> bool:
     """Tell whether a column holds sentences, in which a word's position means nothing."""
-    if not (item.is_high_cardinality and has_phrases(item)):
+    if not (item.is_high_cardinality and _has_phrases(item)):
         return False
     patterns = r"[\p{L}\p{M} ]", SINGLE_CHARACTER, r"[^\p{L}\p{M}\s]"
     letters, wide, marks = (
@@ -61,11 +61,11 @@ def is_prose(item: Candidate) -> bool:
 def text_scores(search: Search, of_prose: bool) -> list[Candidate]:
     """Return the useful scores of the columns of sentences, or else of the other text."""
     varied = sorted(filter(_has_rare_levels, search.raw), key=lambda item: -item.n_levels)
-    texts = list(filter(has_phrases, varied))[:MAX_SCORED_COLUMNS]
+    texts = list(filter(_has_phrases, varied))[:MAX_SCORED_COLUMNS]
     steps: list[MinedStep] = [NgramOutcome(one.name) for one in texts if is_prose(one) == of_prose]
     if search.text_model is not None:
         # A sentence model knows single words too.
-        worded = [one for one in varied if has_phrases(one) or _often_matches(one, r"^\p{L}{3,}$")]
+        worded = [one for one in varied if _has_phrases(one) or _often_matches(one, r"^\p{L}{3,}$")]
         worded = [one for one in worded[:MAX_SCORED_COLUMNS] if is_prose(one) == of_prose]
         steps += _embedding_scores(search.text_model, worded, search)
     scores = search.pool.add_all(step for step in steps if search.budget.left)

@@ -1,7 +1,7 @@
 """Short names for mined features, and how hard each is to read."""
 
 from woodlot.features.arithmetic import Arithmetic, CountValue, Cross
-from woodlot.features.base import Feature, enclosed
+from woodlot.features.base import Feature, enclosed, enumerated
 from woodlot.features.groups import COMPARISONS, GroupSize, GroupStatistic
 from woodlot.features.levels import AsCategory
 from woodlot.features.target_encoding import GroupOutcome, NearbyOutcome, TargetEncoding
@@ -27,11 +27,8 @@ def short_name(step: Feature, inputs: list[Candidate], training: Training) -> st
         if step.compare is None:
             return f"{column}: {by}"
         return f"{column} {COMPARISONS[step.compare][0]} its {by}"
-    if (
-        len(name) > _MAX_CHARACTERS
-        and len(inputs) > 2
-        and isinstance(step, Arithmetic | CountValue)
-    ):
+    is_long_list = len(name) > _MAX_CHARACTERS and len(inputs) > 2
+    if is_long_list and isinstance(step, Arithmetic | CountValue):
         what = "sum of" if isinstance(step, Arithmetic) else f"count of {step.spelled_value()} in"
         return f"{what} {len(inputs)} columns from {enclosed(inputs[0].name)}"
     return name
@@ -73,16 +70,13 @@ def _encoding_name(step: TargetEncoding, inputs: list[Candidate], training: Trai
     if not isinstance(step, GroupOutcome):
         return step.name_for(subject)
     mean = f"mean {subject}" if target.task == "regression" else f"{subject} rate"
-    return (
-        f"{mean} of identical rows"
-        if len(inputs) > MAX_NAMED_KEYS
-        else f"{mean} by {_listed(inputs)}"
-    )
+    if len(inputs) > MAX_NAMED_KEYS:
+        return f"{mean} of identical rows"
+    return f"{mean} by {_listed(inputs)}"
 
 
 def _listed(keys: list[Candidate]) -> str:
-    names = [_key_name(key) for key in keys]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return enumerated([_key_name(key) for key in keys])
 
 
 def _key_name(key: Candidate) -> str:

@@ -211,6 +211,6 @@ def paths_to(tree: Tree, leaves: Array) -> csr_matrix:
     return csr_matrix((np.ones(len(cells[0]), np.intp), cells), (len(leaves), tree.n_nodes))
 
 
-def store_parameters(estimator: TreeModel, arguments: dict[str, Any]) -> None:
+def store_parameters(estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
     """Keep a constructor's `locals()` as attributes, as scikit-learn's protocol asks."""
     estimator.__dict__.update({name: value for name, value in arguments.items() if name != "self"})

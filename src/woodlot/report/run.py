@@ -153,9 +153,8 @@ class Run:
         if self.model.metric is not None:
             is_misleading = self.metric.name == "accuracy" and "accuracy" not in names
             names.insert(int(is_misleading), self.metric.name)
-        return [METRICS[name] for name in dict.fromkeys(["cost", *names]) if name in self.scores][
-            :3
-        ]
+        scored = [name for name in dict.fromkeys(["cost", *names]) if name in self.scores]
+        return [METRICS[name] for name in scored[:3]]
 
     def clears(self, name: str) -> bool:
         """Whether a metric's whole interval is on the good side of the baseline."""

@@ -11,16 +11,8 @@ from woodlot.report.wording import bold, code, figure, interval, joined, metric_
 
 SCORE_HEADER = ("metric", "score", "95% interval", "baseline")
 _ALWAYS_SHOWN = (
-    "cost",
-    "accuracy",
-    "log_loss",
-    "roc_auc",
-    "f1",
-    "rmse",
-    "mae",
-    "r2",
-    "wape",
-    "mase",
+    *("cost", "accuracy", "log_loss", "roc_auc", "f1"),
+    *("rmse", "mae", "r2", "wape", "mase"),
 )
 
 

@@ -188,36 +188,40 @@ def explain(
         features.append(program.adjustment.shifts[0])
     sources = lineage(program.operations, with_scratch=True)
     shares = [program.shares.get(name) or _evenly(sources.get(name, [name])) for name in features]
+    feature_values = [columns[name].alias(name) for name in features]
+    values = _source_values(table, feature_values, shares, by_feature)
+    to_sources = np.array([[one.get(name, 0.0) for name in values.columns] for one in shares])
+    contributions = by_feature @ to_sources
+    if any(len(one) > 1 for one in shares):
+        used += _SHARED
+    moved_by = dict(zip(features, by_feature.T, strict=True))
+    return Explanation(
+        values,
+        contributions,
+        # What no column can carry, such as a clipped score where none contributes, is in the base.
+        base=outputs[chosen] - contributions.sum(axis=1),
+        prediction=outputs[chosen],
+        outputs=names,
+        is_probability=program.classes is not None,
+        method=used,
+        words=driving_words(program.operations, columns, moved_by),
+        tables=tuple(map(program.table_of, values.columns)),
+    )
+
+
+def _source_values(
+    table: pl.DataFrame,
+    features: list[pl.Series],
+    shares: list[dict[str, float]],
+    by_feature: NDArray[np.float64],
+) -> pl.DataFrame:
+    """Return what is shown for each source column: the table's own first, then related ones."""
     credited = {name for one in shares for name in one}
     values = {name: table[name] for name in table.columns if name in credited}
     for source in sorted(credited.difference(values)):
         own = [at for at, one in enumerate(shares) if source in one]
-        values[source] = _leading(
-            [columns[features[at]].alias(features[at]) for at in own], by_feature[:, own], source
-        )
-    shown, tables = list(values), tuple(map(program.table_of, values))
-    contributions = by_feature @ np.array(
-        [[one.get(name, 0.0) for name in shown] for one in shares]
-    )
-    if any(len(one) > 1 for one in shares):
-        used += _SHARED
-    # What no column can carry, such as a clipped score where nothing contributes, is in the base.
-    base = outputs[chosen] - contributions.sum(axis=1)
-    is_probability = program.classes is not None
-    words = driving_words(
-        program.operations, columns, dict(zip(features, by_feature.T, strict=True))
-    )
-    return Explanation(
-        pl.DataFrame(values),
-        contributions,
-        base,
-        outputs[chosen],
-        names,
-        is_probability,
-        used,
-        words,
-        tables,
-    )
+        values[source] = _leading([features[at] for at in own], by_feature[:, own], source)
+    return pl.DataFrame(values)
 
 
 def _leading(features: list[pl.Series], sizes: NDArray[np.float64], source: str) -> pl.Series:

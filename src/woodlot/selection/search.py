@@ -55,13 +55,7 @@ class _Search(Wrapper):
         candidates = self._candidates()
         models = [self._configured(settings) for settings in candidates]
         experiment = experiment_for(
-            self,
-            models,
-            X,
-            y,
-            sample_weight=sample_weight,
-            groups=groups,
-            times=times,
+            self, models, X, y, sample_weight=sample_weight, groups=groups, times=times
         )
         metric = experiment.metrics[0]
         scores = experiment.score_each([experiment.trials(one) for one in models])[0]
