@@ -19,8 +19,8 @@ from woodlot.auto import learning
 from woodlot.data import sampling
 from woodlot.errors import notices_to
 from woodlot.parallel import map_jobs, thread_count
+from woodlot.parallel import scheduler as connection
 from woodlot.tables import partitions
-from woodlot.workflow import cluster as connection
 
 WORKER_BYTES = 700_000_000
 

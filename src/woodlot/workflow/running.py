@@ -17,11 +17,11 @@ from woodlot.data.target import TaskChoice
 from woodlot.errors import WoodlotError, recorded_notices
 from woodlot.export.portable import Portable
 from woodlot.features.base import as_names
+from woodlot.parallel.scheduler import connected
 from woodlot.related.links import Link
 from woodlot.tables import ReadOptions
 from woodlot.tables.collection import named_tables
 from woodlot.tables.formats.databases import split_address
-from woodlot.workflow.cluster import connected
 from woodlot.workflow.command_line import command_for
 from woodlot.workflow.forecast_run import plan_forecast
 from woodlot.workflow.linking import read_linked

@@ -39,7 +39,7 @@ def predict(
     options: Any = None,
 ) -> None:
     """Predict the target for each row of a table."""
-    from woodlot.workflow.cluster import connected
+    from woodlot.parallel.scheduler import connected
 
     program = woodlot.load_program(model)
     check_output(output, model, file, history, *related_sources(program, related))

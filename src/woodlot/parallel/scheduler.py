@@ -1,4 +1,4 @@
-"""Connecting to a Dask cluster."""
+"""Connecting to a Dask scheduler."""
 
 import asyncio
 from collections.abc import Iterator
