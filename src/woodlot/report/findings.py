@@ -66,8 +66,11 @@ def findings(run: Run, checks: Iterable[Check]) -> list[Finding]:
     """Run some checks, and put the warnings first."""
     found: list[Finding] = []
     for check in checks:
-        with dispensable(f"the check {check.__name__!r}"):
-            found += check(run)
+        if check not in run.findings_by_check:
+            run.findings_by_check[check] = []
+            with dispensable(f"the check {check.__name__!r}"):
+                run.findings_by_check[check] += check(run)
+        found += run.findings_by_check[check]
     return sorted(found, key=lambda finding: finding.tone != "warning")
 
 

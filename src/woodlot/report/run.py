@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -66,6 +66,11 @@ class Run:
     seed: int
     command: str
     notices: list[str]
+
+    @cached_property
+    def findings_by_check(self) -> dict[object, list[Any]]:
+        """Filled by `findings`, so that the summary and the page run each check once."""
+        return {}
 
     @property
     def dataset(self) -> Dataset:
