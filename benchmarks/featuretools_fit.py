@@ -1,6 +1,7 @@
 """featuretools with LightGBM on one task, for tasks.py. It runs in an environment of its own.
 
 Deep feature synthesis goes to depth 2 with the default primitives and each row's cutoff time.
+It makes one pass for each distinct cutoff, so where there are thousands they are cut to whole days.
 LightGBM stops early on the last fifth of the training rows. Only the fit is timed.
 """
 
@@ -17,10 +18,13 @@ import pandas as pd
 from sklearn.model_selection import KFold
 from woodwork.logical_types import Categorical
 
+MAX_CUTOFFS = 2_000
+
 
 def read(folder, name, time_column=None):
     dates = [time_column] if time_column else []
-    return pd.read_csv(folder / f"{name}.csv.gz", parse_dates=dates, na_values=["\\N"])
+    path = folder / f"{name}.csv.gz"
+    return pd.read_csv(path, parse_dates=dates, date_format="ISO8601", na_values=["\\N"])
 
 
 def entity_set(folder, task, main):
@@ -88,6 +92,8 @@ def main(folder, task):
     started = time.process_time()
     # A row must see itself at its cutoff, and no event of that same moment.
     if clock:
+        if table[clock].nunique() > MAX_CUTOFFS:
+            table[clock] = table[clock].dt.floor("D")
         table[clock] -= pd.Timedelta(microseconds=1)
     entities = entity_set(folder, task, table.copy())
     definitions = ft.dfs(entityset=entities, target_dataframe_name="main", features_only=True)
