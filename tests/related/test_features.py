@@ -70,6 +70,43 @@ def test_clocks_of_different_grain_or_zone_show_nothing_early():
     assert count_before(berlin, ["2024-05-02T09:59:00Z", "2024-05-02T10:30:00Z"]) == 1
 
 
+@pytest.mark.parametrize(
+    ("own", "theirs", "counts"),
+    [
+        ([0, 7, 120], ["000", "007", "007", "120"], [1, 2, 1]),
+        (["007", "120", "x"], [7.0, 7.0, 120.0, None], [2, 1, 0]),
+        (["k-a", "k-b", "k-c"], ["K-A", "k-a", "K-B", "K-B"], [2, 2, 0]),
+        (["a", "A", "b"], ["a", "A", "A", "B"], [1, 2, 0]),
+        (["01", "001", "02"], ["01", "001", "001", "2"], [1, 2, 0]),
+    ],
+)
+def test_spellings_of_a_key_meet_unless_they_tell_rows_apart(own, theirs, counts):
+    visits = pl.DataFrame({"key": theirs, "visit": range(4)})
+    related = {"visits": visits, "tests": pl.DataFrame({"visit": ["00", "01", "02", "03"] * 2})}
+    links = [wl.Link("visits", "key"), wl.Link("tests", "visit", "visits")]
+    steps = [RelatedAggregate(name, "count") for name in related]
+    table = made(steps, pl.DataFrame({"key": own}), related, links)
+    assert table["visits: count"].to_list() == counts
+    assert (table["tests: count"] / 2).to_list() == counts
+
+
+def test_events_may_take_their_time_from_a_look_up():
+    main = pl.DataFrame({"product": [1, 1, 2], "now": [4, 9, 9]})
+    lines = pl.DataFrame({"product": [1, 1, 1, 2], "order": [10, 11, 13, 12], "n": [1, 2, 4, 8]})
+    related = {"lines": lines, "orders": pl.DataFrame({"order": [10, 11, 12], "at": [1, 4, 9]})}
+    links = [wl.Link("lines", "product", time="orders.at"), wl.Link("orders", "order", "lines")]
+    table = made([RelatedAggregate("lines", "sum", "n")], main, related, links, "now")
+    assert table["lines: sum of n"].to_list() == [1, 3, 0]
+
+
+def test_an_age_beside_years_is_in_years():
+    main = pl.DataFrame({"who": [1, 2], "now": [2010, 2010]})
+    people = {"who": [1, 2], "debut": [date(2001, 6, 1), date(2010, 6, 1)], "born": [1980, 1990]}
+    steps = [RelatedAggregate("people", "age", name, name=name) for name in ("debut", "born")]
+    table = made(steps, main, {"people": pl.DataFrame(people)}, [wl.Link("people", "who")], "now")
+    assert table.select("debut", "born").rows() == [(9, 30), (None, 20)]
+
+
 def test_an_event_counts_once_it_and_its_parent_have_happened():
     main = pl.DataFrame({"user": [1, 1, 1], "now": [3, 6, 9]})
     orders = pl.DataFrame({"order": [10, 11, 12], "user": [1, 1, 1], "at": [1, 7, None]})

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import woodlot as wl
-from woodlot.related.inference import LinksInDoubt
-from woodlot.related.linked import Related
+from woodlot.related.links import LinksInDoubt
+from woodlot.related.reading import read_related
 from woodlot.related.table import Table
 from woodlot.tables import Schema
 
@@ -18,7 +18,7 @@ DAYS = [datetime(2024, 1, day) for day in range(1, 29)]
 
 
 def link(main, related, time=None, links=None, source=None):
-    return Related.read(Table("", *Schema.settle(main)), time, related, links, None, [source])
+    return read_related(Table("", *Schema.settle(main)), time, related, links, None, [source])
 
 
 def choices(*arguments):

@@ -128,6 +128,23 @@ def test_the_audit_leaves_out_what_is_known_only_later(shop):
     assert proposed == ["accounts: days since joined", "notes: count"]
 
 
+def test_the_audit_knows_years_and_what_was_filled_in_with_a_late_date():
+    rng = np.random.default_rng(0)
+    born, has_died = rng.integers(1900, 1950, 300), rng.random(300) < 0.5
+    people = pl.DataFrame({"who": range(300), "born": born, "rating": born + 200}).with_columns(
+        last_game=pl.date(pl.col("born") + 35, 9, 1),
+        died=pl.when(pl.Series(has_died)).then(pl.col("born") + 70),
+        died_in=pl.when(pl.Series(has_died)).then(pl.Series(rng.choice(["US", "CA"], 300))),
+    )
+    rows = pl.DataFrame({"who": range(300), "year": born + 25, "y": rng.integers(0, 2, 300)})
+    given = {"times": rows["year"], "related": {"p": people}, "links": [wl.Link("p", "who")]}
+
+    miner = wl.FeatureMiner(mine=False).fit(rows, "y", **given)
+
+    leaks = {one.column for one in miner.audit_.excluded if one.is_leak}
+    assert leaks == {"p.last_game", "p.died", "p.died_in"}
+
+
 def test_many_candidates_are_cut_without_losing_a_table(shop, monkeypatch):
     monkeypatch.setattr("woodlot.features.related_candidates.MAX_CANDIDATES", 15)
     rows = shop.customers

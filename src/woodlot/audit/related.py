@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,13 +13,20 @@ from woodlot.data.target import Target
 from woodlot.features.base import without
 from woodlot.features.related import RelatedAggregate, compute_together, field_of
 from woodlot.features.related_candidates import plain_steps
-from woodlot.related.inference import MAX_LATE_SHARE
+from woodlot.related.clocks import MAX_LATE_SHARE, late_share
 from woodlot.related.linked import Related
+from woodlot.related.routes import Field, Route
+from woodlot.related.table import are_years
 from woodlot.runtime.slots import is_date
 
 # The chance that a row with a value is later than a row without, from which that is no accident.
 _FILLED_LATER = 0.9
+_FILLED_LATER_REASON = (
+    "It is filled mostly for later rows, so having a value may tell of a row's future."
+)
 _MIN_ROWS = 50
+# Two columns are filled together if their gaps differ in less than this share of the rarer case.
+_UNLIKE_GAPS = 0.1
 
 
 def with_related_findings(
@@ -53,40 +61,52 @@ def _exclusions(related: Related, target: Target | None, keep: Collection[str]) 
             for one in audit(table, target.take(rows)).excluded
             if one.is_leak
         }
-    exclusions: dict[str, Exclusion] = {}
+    reasons: dict[str, str] = {}
     for step, column in zip(steps, columns, strict=True):
         route = related.route(step.table)
-        label = f"{route.table.name}.*" if step.of is None else field_of(route, step.of).label
-        reason = found.get(column.name)
-        if reason is not None and not route.is_lookup:
-            reason = f"It gives the feature {column.name!r}. {reason}"
-        reason = reason or _of_the_future(step, column.alias(""), related)
-        if reason is not None and label not in keep:
-            exclusions.setdefault(label, Exclusion(label, reason, is_leak=True))
-    return list(exclusions.values())
+        field = None if step.of is None else field_of(route, step.of)
+        label = f"{route.table.name}.*" if field is None else field.label
+        if (reason := found.get(column.name)) is not None:
+            own = "" if route.is_lookup else f"It gives the feature {column.name!r}. "
+            reasons.setdefault(label, own + reason)
+        if field is not None and related.times is not None:
+            reasons = _later_dates(field, column, related.times) | reasons
+            if route.is_lookup and _is_filled_later(route, column, related):
+                reasons.setdefault(label, _FILLED_LATER_REASON)
+    return [
+        Exclusion(label, why, is_leak=True) for label, why in reasons.items() if label not in keep
+    ]
 
 
-def _of_the_future(step: RelatedAggregate, values: pl.Series, related: Related) -> str | None:
-    times = related.times
-    if times is None:
-        return None
-    if is_date(values) and is_date(times):
-        n_late = (values > times).sum()
-        if n_late > MAX_LATE_SHARE * values.count():
-            share = n_late / values.count()
-            return (
-                f"It is later than the row's time for {share:.0%} of the rows, so the table was "
-                "filled in afterwards. Check its other columns too."
+def _later_dates(field: Field, values: pl.Series, times: pl.Series) -> dict[str, str]:
+    """Find a date after the rows' times, and the columns that were filled in together with it."""
+    is_past_years = (
+        are_years(field.values) and np.nanmax(field.values.to_numpy()) <= date.today().year
+    )
+    share = late_share(values, times) if is_date(values) or is_past_years else None
+    if share is None or share <= MAX_LATE_SHARE:
+        return {}
+    table, reasons = field.route.table, {}
+    is_missing = field.values.is_null().to_numpy()
+    for column in table.rows:
+        differs = column.alias("").is_null().to_numpy() != is_missing
+        if differs.sum() < _UNLIKE_GAPS * min(is_missing.sum(), (~is_missing).sum()):
+            reasons[f"{table.name}.{column.name}"] = (
+                f"It is filled where {field.column!r} is, which can be later than the row's time."
             )
-    if not related.route(step.table).is_lookup:
-        return None
-    [counts] = compute_together([RelatedAggregate(step.table, "count")], related)
+    reasons[field.label] = (
+        f"It is later than the row's time for {share:.0%} of the rows, so the table was filled in "
+        "afterwards. Check its other columns too."
+    )
+    return reasons
+
+
+def _is_filled_later(route: Route, values: pl.Series, related: Related) -> bool:
+    [counts] = compute_together([RelatedAggregate(route.name, "count")], related)
     is_matched = counts.to_numpy() > 0
-    is_filled = values.is_not_null().to_numpy()[is_matched]
-    if min(is_filled.sum(), (~is_filled).sum()) < _MIN_ROWS:
-        return None
-    ranks = times.filter(is_matched).rank().to_numpy()
-    later = 0.5 + (np.mean(ranks[is_filled]) - np.mean(ranks[~is_filled])) / len(ranks)
-    if later < _FILLED_LATER:
-        return None
-    return "It is filled mostly for later rows, so having a value may tell of a row's future."
+    is_filled = values.alias("").is_not_null().to_numpy()[is_matched]
+    if related.times is None or min(is_filled.sum(), (~is_filled).sum()) < _MIN_ROWS:
+        return False
+    ranks = related.times.filter(is_matched).rank().to_numpy()
+    gap = np.nanmean(ranks[is_filled]) - np.nanmean(ranks[~is_filled])
+    return bool(0.5 + gap / len(ranks) >= _FILLED_LATER)

@@ -11,6 +11,7 @@ from woodlot.data.dataset import Dataset
 from woodlot.errors import WoodlotError, notify
 from woodlot.features.recipe import Recipe
 from woodlot.related.linked import Related
+from woodlot.related.reading import read_related
 from woodlot.related.table import Table
 from woodlot.tables import ReadOptions, Schema, nameless
 
@@ -33,7 +34,7 @@ def link_tables(
         return None
     if not links and recipe is not None:
         links = (recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)).links
-    linked = Related.read(main, _time_column(main, times), related, links, options, own_sources)
+    linked = read_related(main, _time_column(main, times), related, links, options, own_sources)
     for sentence in () if links else linked.sentences():
         notify(sentence)
     return linked

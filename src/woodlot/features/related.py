@@ -11,7 +11,7 @@ from woodlot.features.base import Feature, Operations, require_choice
 from woodlot.features.training import Training
 from woodlot.related.linked import Related
 from woodlot.related.routes import Clock, Field, Route, paired_clocks
-from woodlot.related.table import key_slots
+from woodlot.related.table import are_years, key_formulas
 from woodlot.runtime.events import Aggregate, History
 from woodlot.runtime.formulas import Formula, call
 from woodlot.runtime.operations import lineage, needs
@@ -20,7 +20,7 @@ from woodlot.tables import find_column
 
 _WORDS = {
     "value": "{of}",
-    "age": "days since {of}",
+    "age": "{unit}s since {of}",
     "count": "count",
     "moments": "number of distinct times",
     "distinct": "number of distinct {of}",
@@ -57,7 +57,7 @@ class RelatedAggregate(RelatedFeature):
 
     Args:
         table: Its name and, if several links lead to it, which: "flights by origin".
-        statistic: "value" for a look-up, "age" for the days since a looked-up date, "share" for
+        statistic: "value" for a look-up, "age" for the time since a looked-up date, "share" for
             that of the events `where`, or one of count, moments (distinct times), distinct, sum,
             mean, min, max, sd, trend, last, since_last and since_first.
         of: The column. One of a table that the events look up is written `products.price`.
@@ -144,7 +144,7 @@ class RelatedAggregate(RelatedFeature):
         if self.overall:
             before, last = [], replace(last, keys=(), by=(), match_rate=0.0)
         if self.same is not None:
-            [same] = key_slots(
+            [same] = key_formulas(
                 [find_column(set(related.main.columns) & set(route.fields), self.same)]
             )
             last = replace(last, keys=(*last.keys, same), by=(*last.by, same), match_rate=0.0)
@@ -170,12 +170,19 @@ class RelatedAggregate(RelatedFeature):
 
     def _age(self, route: Route, field: Field, now: Clock | None) -> list[History]:
         """The date is taken for the time of an event, so that a later one is not seen."""
-        if now is None or not (is_date(field.values) and is_date(now.values) and route.is_lookup):
-            raise WoodlotError("An age needs a date in a look-up table, and rows that have a date.")
+        if now is None or not route.is_lookup or age_unit(field, now) is None:
+            raise WoodlotError("An age needs a date or a year, both in a look-up and in the rows.")
         time, cutoff = paired_clocks([Clock(field.slot, field.values)], now)
         asked = Aggregate(self.output(), "since_last", Slot(field.slot, "value"))
         *before, last = route.asking(asked)
         return [*before, replace(last, time=time, cutoff=cutoff, match_rate=0.0)]
+
+
+def age_unit(field: Field, now: Clock | None) -> str | None:
+    """Return what the time from a column's values to the rows' is measured in, if it can be."""
+    if now is None or not all(is_date(one) or are_years(one) for one in (field.values, now.values)):
+        return None
+    return "day" if is_date(field.values) and is_date(now.values) else "year"
 
 
 def compute_together(steps: Sequence[RelatedAggregate], related: Related) -> list[pl.Series]:

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from woodlot.data.tabulation import commonest_first, sample_rows
-from woodlot.features.related import RelatedAggregate
+from woodlot.features.related import RelatedAggregate, age_unit
 from woodlot.features.related_score import RelatedOutcome
 from woodlot.related.level_counts import can_count_levels
 from woodlot.related.linked import Related, Survey
+from woodlot.related.names import is_named_as_key
 from woodlot.related.routes import Field, Route
-from woodlot.related.table import is_named_as_key
 from woodlot.runtime.slots import is_date
 
 Steps = Iterator[RelatedAggregate]
@@ -30,6 +30,7 @@ MAX_SCORED = 4
 _MANY_LEVELS = 10
 _SHORT_HISTORY = 10
 _VARIED = 0.3
+_MOSTLY = 0.95
 _SEEN_ROWS = 20_000
 _MIN_LEVEL_SHARE = 0.002
 _MINUTES = [minutes / 1440 for minutes in (1, 5, 15, 60, 180, 360, 720)]
@@ -40,8 +41,7 @@ _ROUND_NUMBERS = [float(f"{digit}e{power}") for power in range(-3, 16) for digit
 def plain_steps(related: Related) -> Iterator[RelatedAggregate]:
     """Yield each column's look-up or simplest summaries, and each table's count."""
     for route in _routes(related):
-        if not route.is_lookup:
-            yield _step(route, "count")
+        yield _step(route, "count")
         for name, field in _fields(related, route).items():
             if route.is_lookup:
                 yield _step(route, "value", of=name)
@@ -63,20 +63,27 @@ def candidate_steps(related: Related) -> list[RelatedAggregate]:
 
 
 def _families(related: Related) -> Iterator[Iterable[RelatedAggregate]]:
-    has_dates = related.now is not None and is_date(related.now.values)
     seen: set[str] = set()
     for route in _routes(related):
         if route.is_lookup:
-            yield [
-                _step(route, "age" if has_dates and is_date(field.values) else "value", of=name)
-                for name, field in _fields(related, route).items()
-            ]
+            yield _of_lookup(related, route)
             continue
         events = _Events(related, route)
         yield from (events.activity(), *events.amounts(), events.by_level(), events.alike())
         if route.clocks and route.table.long is None and route.table.name not in seen:
             yield events.overall()
         seen.add(route.table.name)
+
+
+def _of_lookup(related: Related, route: Route) -> Steps:
+    """A date is taken as an age, since new rows have later ones. To be listed may tell, too."""
+    if related.surveys[route.name].match_rate < _MOSTLY:
+        yield _step(route, "count")
+    for name, field in _fields(related, route).items():
+        if unit := age_unit(field, related.now):
+            yield _step(route, "age", unit, of=name)
+        if not (unit and is_date(field.values)):
+            yield _step(route, "value", of=name)
 
 
 def score_steps(related: Related) -> Iterator[RelatedOutcome]:
@@ -120,7 +127,9 @@ class _Events:
         """Yield the family of each number, of each product of two, and of each number's gaps."""
         varied = [name for name in self.numbers if _adds_up(_seen(self.fields[name]))]
         yield from (self._of_amount(name in varied, of=name) for name in self.numbers)
-        for one, by in combinations(varied, 2) if len(varied) <= MAX_MULTIPLIED else ():
+        # A quantity and a price are seldom below zero.
+        factors = [name for name in varied if _is_positive(_seen(self.fields[name]))]
+        for one, by in combinations(factors, 2) if len(factors) <= MAX_MULTIPLIED else ():
             yield self._of_amount(True, of=one, multiplied_by=by)
         yield from (self._each(["share"], self.windows, where=name) for name in self.gappy)
 
@@ -162,6 +171,10 @@ class _Events:
 
 def _is_gappy(values: pl.Series) -> bool:
     return values.null_count() > 0.05 * len(values)
+
+
+def _is_positive(values: pl.Series) -> bool:
+    return (values >= 0).sum() > _MOSTLY * values.count()
 
 
 def _adds_up(values: pl.Series) -> bool:
@@ -223,7 +236,7 @@ def _seen(field: Field) -> pl.Series:
     return field.values[sample_rows(len(field.values), _SEEN_ROWS)]
 
 
-def _step(route: Route, statistic: str, **settings: Any) -> RelatedAggregate:
+def _step(route: Route, statistic: str, unit: str = "", **settings: Any) -> RelatedAggregate:
     step = RelatedAggregate(route.name, statistic, **settings)
-    step.name = step.default_name(route.unit)
+    step.name = step.default_name(unit or route.unit)
     return step

@@ -17,7 +17,8 @@ class TableLink:
         parent: Another related table; by default the main one.
         parent_on: The parent's key column, or several; by default `on`.
         time: The column of `table` that says when each row became known. If a key has several
-            rows and the table one date column, that is the default. "" says that there is none.
+            rows and the table one date column, that is the default. "" says that there is none,
+            and `orders.placed_at` is a column of a table that this one looks up.
     """
 
     table: str
@@ -60,6 +61,26 @@ class TableLink:
 
 # A model file names each class once, and has a `Link` already: the layer with a link function.
 Link = TableLink
+
+
+class LinksInDoubt(WoodlotError):
+    """The tables leave links open. It holds the `sure` links, and the `choices` by table."""
+
+    def __init__(self, sure: list[Link], choices: dict[str, list[Link]]) -> None:
+        self.sure, self.choices = sure, choices
+        lines = ["It is not clear how the related tables are linked."]
+        for name, links in choices.items():
+            lines += [f"For {name!r}, choose from:", *(f"    {link}" for link in links)]
+        if sure:
+            lines += ["These are clear:", *(f"    {link}" for link in sure)]
+        lines.append(
+            "Give all the links that you want in links=, or as [[link]] blocks with the same "
+            "settings in a --recipe file. With a time, a row sees only what is earlier than itself."
+        )
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return LinksInDoubt, (self.sure, self.choices)
 
 
 def _as_list(names: str | Sequence[str]) -> list[str]:

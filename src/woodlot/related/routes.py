@@ -10,7 +10,7 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.related.links import Link
-from woodlot.related.table import Table, are_years, key_slots
+from woodlot.related.table import Key, Table, are_years, key_formulas
 from woodlot.runtime.events import Aggregate, History, ticks_of
 from woodlot.runtime.formulas import Formula, call
 from woodlot.runtime.operations import Operation
@@ -51,6 +51,7 @@ class Route:
 
     Attributes:
         name: The table's, and where several routes reach it, what tells this one apart.
+        is_loose: Whether keys match in any case, and with any zeros around them.
         history: Finds the table's rows for a row of the main table.
         before: The operations that give that row its keys.
         clocks: An event's own time and those of its parents, of which the latest counts.
@@ -60,6 +61,7 @@ class Route:
     link: Link
     table: Table
     parent: "Route | None"
+    is_loose: bool
     history: History
     before: tuple[History, ...] = ()
     clocks: tuple[Clock, ...] = ()
@@ -71,6 +73,21 @@ class Route:
     def is_lookup(self) -> bool:
         """Whether a row of the parent has one row here, which is always known."""
         return not self.link.time and self.table.is_unique(self.link.keys)
+
+    @property
+    def keys(self) -> tuple[Formula, ...]:
+        """How the link's own keys are read."""
+        return key_formulas(self.link.keys, self.is_loose)
+
+    @cached_property
+    def time(self) -> Field | None:
+        """The link's time: a column of its table, or of one that this looks up."""
+        if not (name := self.link.time):
+            return None
+        joined = (field for field in self.fields.values() if field.joins and field.label == name)
+        if (field := self.fields.get(name) or next(joined, None)) is None:
+            raise WoodlotError(f"The time of {self.link} is in no table that this one looks up.")
+        return field
 
     @property
     def is_to_many(self) -> bool:
@@ -87,13 +104,22 @@ class Route:
         """The table's columns by name, and those of its look-ups as `table.column`."""
         fields = {name: Field(self, name, name) for name in self.table.schema.names}
         for child in (child for child in self.children if child.is_joined):
-            keys, by = key_slots(child.link.keys), key_slots(child.link.parent_keys)
+            keys, by = child.keys, key_formulas(child.link.parent_keys, child.is_loose)
             for name, field in child.fields.items():
                 name = name if field.joins else f"{child.name}.{name}"
                 value = Aggregate(scratch(name), "last", Slot(field.slot, "value"))
                 join = History(child.table.name, keys, by, (value,), joins=field.joins)
                 fields.setdefault(name, field._replace(slot=value.name, joins=(join,)))
         return fields
+
+    def __str__(self) -> str:
+        """Say how its rows are found: `lines on order_id = orders.id, earlier by shipped_at`."""
+        link = self.link
+        parent = "" if link.parent is None else f"{link.parent}."
+        pairs = zip(link.keys, (parent + name for name in link.parent_keys), strict=True)
+        keys = " and ".join(own if own == other else f"{own} = {other}" for own, other in pairs)
+        keys += " (ignoring case and leading zeros)" if self.is_loose else ""
+        return f"{self.name} on {keys}" + (f", earlier by {link.time}" if link.time else "")
 
     def asking(self, aggregate: Aggregate, *joins: Operation) -> list[History]:
         """Return the operations that give a row of the main table an aggregate."""
@@ -102,7 +128,7 @@ class Route:
 
 
 def plan_routes(
-    links: Sequence[Link], tables: Mapping[str, Table], now: Clock | None
+    links: Sequence[Link], main: Table, tables: Mapping[str, Table], now: Clock | None
 ) -> dict[str, Route]:
     """Follow the links from the main table, whose rows' times are `now`. Parents come first."""
     paths = list(_paths(links, ()))
@@ -113,10 +139,15 @@ def plan_routes(
     routes: dict[tuple[Link, ...], Route] = {}
     for path in paths:
         link, parent = path[-1], routes.get(path[:-1])
-        route = _route(_name(path, paths, parent), link, tables[link.table], parent, now)
-        routes[path] = route
+        own = Key(tables[link.table], link.keys)
+        is_loose = own.meets_loosely(Key(parent.table if parent else main, link.parent_keys))
+        keys, by = (key_formulas(names, is_loose) for names in (link.keys, link.parent_keys))
+        history = History(link.table, keys, by, ())
+        routes[path] = Route(_name(path, paths, parent), link, own.table, parent, is_loose, history)
         if parent is not None:
-            parent.children += (route,)
+            parent.children += (routes[path],)
+    for route in routes.values():
+        _complete(route, now)
     return {route.name: route for route in routes.values()}
 
 
@@ -167,10 +198,12 @@ def _name(path: tuple[Link, ...], paths: list[tuple[Link, ...]], parent: Route |
     return name
 
 
-def _route(name: str, link: Link, table: Table, parent: Route | None, now: Clock | None) -> Route:
-    clocks = (Clock(link.time, table.rows[link.time]),) if link.time and now else ()
-    history = History(table.name, key_slots(link.keys), key_slots(link.parent_keys), ())
-    route = Route(name, link, table, parent, history, clocks=clocks)
+def _complete(route: Route, now: Clock | None) -> None:
+    """Give a route its time, and the keys that reach it through its parent."""
+    link, parent = route.link, route.parent
+    if route.time and now:
+        route.clocks = (Clock(route.time.slot, route.time.values),)
+        route.history = replace(route.history, joins=route.time.joins)
     if parent is not None:
         are_details = not (parent.is_lookup or route.is_lookup)
         if are_details and parent.table.is_unique(link.parent_keys):
@@ -182,20 +215,28 @@ def _route(name: str, link: Link, table: Table, parent: Route | None, now: Clock
         route.history = replace(route.history, time=time, cutoff=cutoff)
         if numbers := [one for one in (*route.clocks, now) if not is_date(one.values)]:
             route.unit = "year" if are_years(numbers[0].values) else now.slot
-    return route
 
 
 def _inherit_keys(route: Route, parent: Route) -> None:
     """The lines of an order are events of the order's customer, no earlier than the order."""
-    keys = [Slot(key.name, "level") for key in parent.history.keys if isinstance(key, Slot)]
-    values = [*keys, *(Slot(clock.slot, "value") for clock in parent.clocks)]
-    asked = tuple(Aggregate(scratch(f"{route.name}: {one.name}"), "last", one) for one in values)
-    names, own = [one.name for one in asked], route.history
-    join = History(parent.table.name, own.by, own.keys, asked, joins=parent.history.joins)
-    inherited = zip(names[len(keys) :], parent.clocks, strict=True)
-    route.clocks += tuple(Clock(name, clock.values) for name, clock in inherited)
-    route.history = replace(own, keys=key_slots(names[: len(keys)]), by=parent.history.by)
-    route.history, route.before = replace(route.history, joins=(join,)), parent.before
+    own, outer = route.history, parent.history
+    keys = [
+        Aggregate(scratch(f"{route.name}: key {at}"), "last", _as_level(key))
+        for at, key in enumerate(outer.keys)
+    ]
+    times = {
+        Aggregate(scratch(f"{route.name}: {slot}"), "last", Slot(slot, "value")): values
+        for slot, values in parent.clocks
+    }
+    join = History(parent.table.name, own.by, own.keys, (*keys, *times), joins=outer.joins)
+    inherited = key_formulas([one.name for one in keys])
+    route.history = replace(own, keys=inherited, by=outer.by, joins=(*own.joins, join))
+    route.clocks += tuple(Clock(one.name, values) for one, values in times.items())
+    route.before = parent.before
+
+
+def _as_level(key: Formula) -> Formula:
+    return replace(key, read_as="level") if isinstance(key, Slot) else key
 
 
 def _follow_last_key(route: Route, parent: Route) -> None:
@@ -205,7 +246,8 @@ def _follow_last_key(route: Route, parent: Route) -> None:
         for key in route.link.parent_keys
     )
     route.before = (*parent.before, replace(parent.history, aggregates=asked))
-    route.history = replace(route.history, by=key_slots([one.name for one in asked]))
+    by = key_formulas([one.name for one in asked], route.is_loose)
+    route.history = replace(route.history, by=by)
 
 
 def _has_bare_dates(times: pl.Series) -> bool:

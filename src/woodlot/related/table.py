@@ -1,16 +1,16 @@
 """One typed table among several, and what its columns could be to a link."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from woodlot.errors import no_notices
 from woodlot.runtime.events import key_levels
+from woodlot.runtime.formulas import Formula, call
 from woodlot.runtime.long_tables import PartitionedTable, long_partitions
 from woodlot.runtime.related import naming_table
 from woodlot.runtime.related_tables import LongTable
@@ -20,7 +20,8 @@ from woodlot.tables.collection import NamedTable
 from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import Codes
 
-_KEY_WORDS = {"id", "key", "code", "no", "nr", "uuid", "guid", "pk", "fk"}
+# A table in which a few keys repeat, as they do in exports, is still one to look up.
+_MAX_REPEATED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Table:
     cells: NamedTable | None = None
     """The rows as they were typed, to read a column again once its role is known."""
     long: PartitionedTable | None = None
-    _keys: dict[tuple[str, ...], tuple[pl.DataFrame, Codes]] = field(default_factory=dict)
+    _keys: dict[tuple[Formula, ...], tuple[pl.DataFrame, Codes]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, name: str, given: NamedTable) -> Self:
@@ -56,37 +57,42 @@ class Table:
         return [one.name for one in self.schema if one.kind == "date" and not one.utc_of]
 
     @cached_property
-    def years(self) -> list[str]:
-        """The columns of whole numbers that all could be years."""
-        return [one.name for one in self.schema if are_years(self.rows[one.name])]
-
-    @cached_property
     def possible_keys(self) -> list[str]:
         """The columns of whole numbers or text."""
         return [one.name for one in self.schema if one.kind in ("category", "text") or one.whole]
 
-    def keys(self, names: Sequence[str]) -> tuple[pl.DataFrame, Codes]:
+    def keys(self, names: Sequence[str], loosely: bool = False) -> tuple[pl.DataFrame, Codes]:
         """Return the distinct keys in some columns, and each row's position among them."""
-        if (names := tuple(names)) not in self._keys:
-            self._keys[names] = key_levels(key_slots(names), self.rows.to_dict(), self.rows.height)
-        return self._keys[names]
+        if (formulas := key_formulas(names, loosely)) not in self._keys:
+            if loosely:
+                exact, codes = self.keys(names)
+                own = key_formulas(exact.columns, loosely)
+                distinct, merged = key_levels(own, exact.to_dict(), exact.height)
+                self._keys[formulas] = distinct, np.append(merged, -1)[codes]
+            else:
+                self._keys[formulas] = key_levels(formulas, self.rows.to_dict(), self.rows.height)
+        return self._keys[formulas]
+
+    def n_keys(self, names: Sequence[str], loosely: bool = False) -> int:
+        """Count the distinct keys."""
+        return self.keys(names, loosely)[0].height
+
+    def n_repeats(self, names: Sequence[str]) -> int:
+        """Count the rows whose key an earlier row has."""
+        return int(np.count_nonzero(self.keys(names)[1] >= 0)) - self.n_keys(names)
 
     def is_unique(self, names: Sequence[str]) -> bool:
-        """Tell whether no two rows share a key."""
-        distinct, codes = self.keys(names)
-        return distinct.height == np.count_nonzero(codes >= 0)
+        """Tell whether hardly any rows share a key. In a sample, a few stand for many."""
+        allowed = 0.0 if self.long else _MAX_REPEATED_SHARE * self.n_keys(names)
+        return self.n_repeats(names) <= allowed
 
-    def find(self, names: Sequence[str], other: "Table", other_names: Sequence[str]) -> Codes:
-        """Return the position among this table's distinct keys of each of another's, or -1."""
-        return KeyIndex(self.keys(names)[0]).find(other.keys(other_names)[0])
-
-    def in_roles(self, keys: Collection[str], times: Collection[str], clock: Column | None) -> Self:
-        """Read keys as text, whose spellings never merge, and times in the time zone of `clock`."""
+    def in_roles(self, keys: Collection[str], clock: Column | None) -> Self:
+        """Read keys as text, whose spellings never merge, and dates in the time zone of `clock`."""
         changed = {}
         for column in self.schema:
             if column.name in keys and column.kind == "category":
                 changed[column.name] = replace(column, kind="text", levels=())
-            elif column.name in times and clock is not None and _differ_in_zone(column, clock):
+            elif clock is not None and not column.utc_of and _differ_in_zone(column, clock):
                 changed[column.name] = replace(column, zone=clock.zone, offset=clock.offset)
         schema, rows = Schema(tuple(changed.get(one.name, one) for one in self.schema)), self.rows
         if changed and self.cells is not None:
@@ -98,19 +104,74 @@ class Table:
         return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={})
 
 
-def key_slots(names: Sequence[str]) -> tuple[Slot, ...]:
-    """Return the slots that read key columns."""
-    return tuple(Slot(name, "value") for name in names)
+class Key(NamedTuple):
+    """Some columns of a table, by which its rows may meet another's."""
+
+    table: Table
+    names: Sequence[str]
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether they tell the table's rows apart."""
+        return self.table.is_unique(self.names)
+
+    @property
+    def n_values(self) -> int:
+        """The number of distinct keys."""
+        return self.table.n_keys(self.names)
+
+    @property
+    def has_text(self) -> bool:
+        """Whether they can be spelled in several ways."""
+        return any(self.table.rows[name].dtype == pl.String for name in self.names)
+
+    def rows_in(self, other: "Key") -> Codes:
+        """Return for each row one of `other`'s rows that has its key, or else -1."""
+        loosely = self.has_text or other.has_text
+        distinct, codes = other.table.keys(other.names, loosely)
+        row_of_key = np.full(distinct.height + 1, -1)
+        row_of_key[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+        rows = np.append(row_of_key[self._places_in(other, loosely)], -1)
+        return rows[self.table.keys(self.names, loosely)[1]]
+
+    def share_in(self, other: "Key") -> float:
+        """Return the share of the distinct keys that `other` has too, however it spells them."""
+        is_found = self._places_in(other, self.has_text or other.has_text) >= 0
+        return float(is_found.mean()) if len(is_found) > 1 else 0.0
+
+    def overlap(self, other: "Key") -> float:
+        """Return the share of the side with fewer keys that the other side has too."""
+        return self.share_in(other) if self.n_values < other.n_values else other.share_in(self)
+
+    def meets_loosely(self, other: "Key") -> bool:
+        """Tell whether keys that differ only in case or padding are one key spelled twice.
+
+        They are if more of them then match, unless the tables use those spellings to tell rows
+        apart: both of them, or one that has a row for each key.
+        """
+        if not (self.has_text or other.has_text):
+            return False
+        merging = [one for one in (self, other) if one.table.n_keys(one.names, True) < one.n_values]
+        if len(merging) == 2 or any(one.is_unique for one in merging):
+            return False
+        pairs = (self, other), (other, self)
+        return any(one._n_found(rest, True) > one._n_found(rest, False) for one, rest in pairs)
+
+    def _n_found(self, other: "Key", loosely: bool) -> int:
+        places = np.append(self._places_in(other, loosely), -1)
+        return int(np.count_nonzero(places[self.table.keys(self.names, loosely)[1]] >= 0))
+
+    def _places_in(self, other: "Key", loosely: bool) -> Codes:
+        index = KeyIndex(other.table.keys(other.names, loosely)[0])
+        return index.find(self.table.keys(self.names, loosely)[0])
 
 
-def words(name: str) -> list[str]:
-    """Split `customer_id`, `CustomerID` or `Customer id` into the same lower-case words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).casefold())
-
-
-def is_named_as_key(name: str) -> bool:
-    """Tell whether a name ends as those of keys do."""
-    return not _KEY_WORDS.isdisjoint(words(name)[-1:])
+def key_formulas(names: Sequence[str], loosely: bool = False) -> tuple[Formula, ...]:
+    """Read key columns: `loosely`, so that `007`, `7` and `7.0` are one key, as are `a` and `A`."""
+    if not loosely:
+        return tuple(Slot(name, "value") for name in names)
+    lowered = (call("lower", Slot(name, "level")) for name in names)
+    return tuple(call("replace", one, r"^0+|\.0+$", "") for one in lowered)
 
 
 def are_years(column: pl.Series) -> bool:

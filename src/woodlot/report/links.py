@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from woodlot.display import percent
 from woodlot.errors import counted
-from woodlot.related.linked import Related, spelled
+from woodlot.related.linked import Related
 from woodlot.related.routes import Route
 from woodlot.report.canvas import Canvas
 from woodlot.report.markup import chart, parts
@@ -30,7 +30,7 @@ def tables(run: Run) -> Iterator[Markup]:
     bars = parts.bars(list(run.model.importance_by_table().items()), ())
     yield parts.card("Importance by table", "The sum of its columns' importances.", bars, "half")
     rows = [
-        (f"{name} {spelled(route.link)}", percent(related.surveys[name].match_rate))
+        (str(route), percent(related.surveys[name].match_rate))
         for name, route in related.routes.items()
     ]
     caption = "A row matches if it finds anything along the link before its own time."

@@ -12,8 +12,8 @@ from woodlot.audit.related import with_related_findings
 from woodlot.data.target import Target, TaskChoice
 from woodlot.errors import counted
 from woodlot.features.base import as_names
-from woodlot.related.linked import Related
 from woodlot.related.links import Link
+from woodlot.related.reading import read_related
 from woodlot.related.table import Table
 from woodlot.results import Result
 from woodlot.tables import ReadOptions, find_column, read_source
@@ -82,6 +82,6 @@ def inspect(
     if related is None:
         return Inspection(table.height, aim, columns, found)
     time = time_column and find_column(table.columns, time_column)
-    linked = Related.read(Table("", schema, table), time, related, links, options, [source])
+    linked = read_related(Table("", schema, table), time, related, links, options, [source])
     found = with_related_findings(found, table, linked, aim, keep)
     return Inspection(table.height, aim, columns, found, linked.sentences())
