@@ -4,7 +4,7 @@ Names alone, and values alone, each propose many times the links that there are.
 only if a database declares it, or if its values match and something else shows it to be a key.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import product
@@ -111,35 +111,38 @@ class Linker:
             for own, other in [*pairs, *product(calendar, parent.dates)]
             if (evidence := self._judge(Key(table, [own]), Key(parent, [other])))
         }
-        if composite := self._composite(parent, table, found):
-            return composite | dict.fromkeys(found, Evidence.NAMES)
+        for whole, is_clear in self._composites(parent, table, found):
+            if is_clear:
+                return {whole: Evidence.SURE}
+            found = {whole: max(found.values())} | found
         # Between two related tables, a link that is to many on both sides is a detour.
         return {link: found[link] for link in found if is_main or self._has_owner(link)}
 
-    def _composite(
+    def _composites(
         self, parent: Table, table: Table, singles: dict[Link, Evidence]
-    ) -> dict[Link, Evidence]:
-        """Return the link on several namesakes, unless one of them tells rows apart by itself."""
+    ) -> Iterator[tuple[Link, bool]]:
+        """Yield links on several namesakes, and whether each is clearly better than its parts."""
         is_main = parent is self.main
         alike = [one for one in singles if are_namesakes(*one.keys, *one.parent_keys)]
         alike = [one for one in alike if one.on not in table.dates]
         sure = [one for one in alike if singles[one] == Evidence.SURE]
-        found: dict[Link, Evidence] = {}
         if any(map(self._has_owner, sure)):
-            return found
+            return
         for parts in filter(lambda some: some[1:], [sure, alike] if is_main else [sure]):
             own = Key(table, [one.keys[0] for one in parts])
             other = Key(parent, [one.parent_keys[0] for one in parts])
             whole = self._link(table, own.names, parent, other.names)
             if own.overlap(other) < OVERLAP:
                 continue
-            # A table with a row for each of the rows' times may be a plan, or tell what happened.
-            if own.is_unique or (other.is_unique and not is_main):
-                is_clocked = is_main and self.time in other.names
-                return {whole: Evidence.NAMES if is_clocked else Evidence.SURE}
-            if is_main and (len(sure) != 1 or self._may_be_local(sure[0], other)):
-                found[whole] = Evidence.NAMES
-        return found
+            if not is_main:
+                if own.is_unique or other.is_unique:
+                    yield whole, True
+            elif own.is_unique:
+                # Parts such as a month and a day may hide the time, and the rows then be events.
+                may_be_timed = self.time in other.names or (self.time and table.dates)
+                yield whole, not may_be_timed
+            elif len(sure) != 1 or self._may_be_local(sure[0], other):
+                yield whole, False
 
     def _declared_between(self, parent: Table, table: Table) -> list[Link]:
         return [
