@@ -15,6 +15,7 @@ from woodlot.runtime.attribution import parts_of
 from woodlot.runtime.layers import Method
 from woodlot.runtime.operations import lineage
 from woodlot.runtime.program import Program
+from woodlot.runtime.slots import Columns
 from woodlot.runtime.word_effects import driving_words
 from woodlot.tables.parse.cells import as_text
 
@@ -169,14 +170,16 @@ def explain(
     of: object = None,
     n_jobs: int | None = None,
     method: Method = "auto",
+    columns: Columns | None = None,
 ) -> Explanation:
     """Return each source column's contribution to the prediction for each row of a typed table.
 
     A classifier's prediction is the probability of the class `of`: by default the positive one of
     two classes, and the predicted one of more. A feature that was made from several columns shares
-    its contribution among them, by how much each explains of it in the training rows.
+    its contribution among them, by how much each explains of it in the training rows. `columns`
+    are `program.columns(table)`, if the caller has them.
     """
-    columns = program.columns(table)
+    columns = program.columns(table) if columns is None else columns
     matrix = program.matrix(columns, n_jobs)
     plain = program.apply(matrix, n_jobs)
     outputs = program.adjusted(plain, columns)

@@ -143,7 +143,10 @@ class PredictionLayout:
             frames = [pl.concat([*frames, frame], how="vertical_relaxed")[best]]
             if self.reasons and batch.table is not None:
                 tables = [pl.concat([*tables, batch.table], how="vertical_relaxed")[best]]
-        reasons = self._reasons(tables[0]) if self.reasons else []
+        reasons = []
+        if self.reasons:
+            with no_notices():  # Predicting has told of these rows.
+                reasons = self._reasons(tables[0], self.program.columns(tables[0]), is_later=False)
         ranks = pl.Series("rank", np.arange(len(scores)) + 1)
         return positions, _frame([ranks], [*frames[0], *reasons])
 
@@ -209,7 +212,7 @@ class PredictionLayout:
         else:
             columns = self._class_columns(program.classes, outputs, scores)
         if self.reasons and self.top is None:
-            columns += self._reasons(table, is_later=position > 0)
+            columns += self._reasons(table, slots, is_later=position > 0)
         return _Batch(table, ids, _frame(carried, columns, "_given").get_columns(), scores)
 
     def _carried(self, cells: pl.DataFrame) -> list[pl.Series]:
@@ -240,10 +243,9 @@ class PredictionLayout:
             columns.append(pl.Series(f"p_{ranked}", scores))
         return columns
 
-    def _reasons(self, table: pl.DataFrame, is_later: bool = False) -> list[pl.Series]:
+    def _reasons(self, table: pl.DataFrame, slots: Columns, is_later: bool) -> list[pl.Series]:
         is_long = is_later or table.height > EXACT_ROWS
-        with no_notices():  # Predicting has told of these rows.
-            return reason_columns(self.program, table, self.reasons, is_long, self.n_jobs)
+        return reason_columns(self.program, table, slots, self.reasons, is_long, self.n_jobs)
 
 
 def _frame(leading: list[pl.Series], rest: list[pl.Series], suffix: str = "_id") -> pl.DataFrame:

@@ -6,6 +6,7 @@ import polars as pl
 from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Method
 from woodlot.runtime.program import Program
+from woodlot.runtime.slots import Columns
 from woodlot.tables import nameless
 from woodlot.tables.parse.cells import as_text
 
@@ -17,16 +18,25 @@ _MAX_CHARACTERS = 60
 
 
 def reason_columns(
-    program: Program, table: pl.DataFrame, count: int, is_long: bool, n_jobs: int | None
+    program: Program,
+    table: pl.DataFrame,
+    slots: Columns,
+    count: int,
+    is_long: bool,
+    n_jobs: int | None,
 ) -> list[pl.Series]:
-    """Return `reason_1` and so on for a typed table: `tenure is 2, which raises it by 0.18`."""
+    """Return `reason_1` and so on: `tenure is 2, which raises it by 0.18`.
+
+    `slots` are what the program's operations made of the typed `table`.
+    """
     method: Method = "path" if is_long else "auto"
     n_outputs = 1 if program.classes is None else len(program.classes)
     step = max(_BLOCK_CELLS // (max(len(program.encoding.names), 32) * n_outputs), 1)
-    blocks = [
-        _worded(explain(program, table.slice(start, step), None, n_jobs, method), count)
-        for start in range(0, table.height or 1, step)
-    ]
+    blocks = []
+    for start in range(0, table.height or 1, step):
+        own = {name: column.slice(start, step) for name, column in slots.items()}
+        explanation = explain(program, table.slice(start, step), None, n_jobs, method, own)
+        blocks.append(_worded(explanation, count))
     return pl.concat(blocks).get_columns()
 
 
