@@ -120,7 +120,7 @@ def _scan(path: Path) -> tuple[bytes, bool]:
         while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
             if not telling and (not block.isascii() or b"\0" in block):
                 telling = block
-            has_lone_return = has_lone_return or bool(_LONE_RETURN.search(block))
+            has_lone_return |= b"\r" in block and bool(_LONE_RETURN.search(block))
             unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
             if unbroken > MAX_LINE_BYTES:
                 raise WoodlotError(

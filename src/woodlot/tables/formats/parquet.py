@@ -68,7 +68,8 @@ def parquet_slices(path: Path, n_cells: int | None) -> list[Slice]:
         scans = {file: _scan(file) for file in files}
         given = folder_columns(path, files) if path.is_dir() else []
         schema = _common_schema(scans, {column.name: column.dtype for column in given})
-        lengths = [scan.select(pl.len()).collect().item() for scan in scans.values()]
+        counts = pl.concat(scan.select(pl.len()) for scan in scans.values())
+        lengths = counts.collect().to_series().to_list()
     check_width(len(schema))
     step = max(1, n_cells // max(1, len(schema)) if n_cells else max(lengths))
     return [
@@ -166,9 +167,9 @@ def _common_type(samples: list[pl.Series]) -> pl.DataType:
 
 
 def _widen(column: pl.Series, dtype: pl.DataType) -> pl.Series:
-    column = nameless(column)
     if column.dtype == dtype:
         return column
+    column = nameless(column)
     if not column.count():
         return pl.Series(dtype=dtype).clear(len(column))
     # By its shortest spelling, so that 0.1 is the same number in every part.

@@ -15,9 +15,9 @@ def checked_batches(batches: Iterator[pl.DataFrame], form: str) -> Iterator[pl.D
     with read_as(form):
         for cells in batches:
             check_width(cells.width)
-            for name, column in zip(cells.columns, map(nameless, cells), strict=True):
-                if column.dtype == pl.String and _has_long_cell(column):
-                    raise long_cell_error(f"Column {name!r}")
+            for column in cells if cells.estimated_size() > MAX_CELL_CHARACTERS else ():
+                if column.dtype == pl.String and _has_long_cell(nameless(column)):
+                    raise long_cell_error(f"Column {column.name!r}")
             yield cells
 
 

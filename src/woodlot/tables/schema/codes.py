@@ -50,8 +50,7 @@ def is_category(n_levels: int, n_values: int) -> bool:
 
 def _are_padded(cells: pl.Series, values: pl.Series, has_points: bool) -> bool:
     """Spot 02134, and 01.3 beside 01.31. Measurements that are padded, as 007.5, have one width."""
-    # In the order of text, a digit after a leading zero lies between "00" and "0:".
-    candidates = cells.filter((cells >= "00") & (cells < "0:"))
+    candidates = cells.filter(cells.str.starts_with("0"))
     if not (n_padded := matches(candidates, _PADDED).sum()):
         return False
     lengths = cells.filter(values >= 0).str.len_bytes()

@@ -14,12 +14,12 @@ def plausible_sizes(values: pl.Series) -> tuple[float, float]:
 
     Each is a factor of ten beyond training's. The longer the upper tail, the more room it gets.
     """
-    sizes = np.abs(values.drop_nulls().to_numpy().astype(np.float64))
-    sizes = sizes[sizes > 0]
+    sizes = np.abs(values.drop_nulls().to_numpy(), dtype=np.float64)
+    sizes.sort()
+    sizes = sizes[sizes.searchsorted(0, side="right") :]
     if len(sizes) < 2 * _TAIL_ROWS:
         return 0.0, _MARGIN**2 * float(sizes.max(initial=0))
-    ranks = [0, _TAIL_ROWS - 1, -_TAIL_ROWS, -1]
-    least, low, high, largest = np.partition(sizes, ranks)[ranks].tolist()
+    least, low, high, largest = sizes[[0, _TAIL_ROWS - 1, -_TAIL_ROWS, -1]].tolist()
     # Numbers that trail off towards zero may come as close to it as they like.
     has_floor = low <= 2 * least
     return least / _MARGIN if has_floor else 0.0, _MARGIN * largest * math.sqrt(largest / high)
