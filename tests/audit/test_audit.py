@@ -99,6 +99,10 @@ USEFUL = {
     "dates": (DAYS, ROWS * 1.5),
     "names": ([f"Doe{row}, Ms. Jane" for row in ROWS], CLASSES),
     "texts without spaces": ([f"今天天气{chr(0x4E00 + row)}" for row in ROWS], CLASSES),
+    "sequences of one length": (
+        [f"{row:010b}".translate({48: "A", 49: "T"}) for row in ROWS],
+        CLASSES,
+    ),
     "amounts with a unit": ([f"{1 + row / 1000:.3f}kg" for row in ROWS], CLASSES),
     "one value or missing": (np.where(NOISE > 0, 1.0, np.nan), CLASSES),
     "a few rows filled in one class": (np.where(CLASSES & (ROWS < 16), 1.0, np.nan), CLASSES),
@@ -148,6 +152,15 @@ SUSPECTS = {
         GRADES,
     ),
     "blank means not eligible": (np.where(ROWS % 2, PRICES, np.nan), ROWS % 2 * CLASSES),
+    "few are not eligible": (np.where(ROWS % 5, PRICES, np.nan), (ROWS % 5 > 0) * CLASSES),
+    "a level for most of one class": (
+        np.where((GRADES == 2) & (ROWS % 4 > 0), "c", np.where(ROWS % 3, "a", "b")),
+        GRADES,
+    ),
+    "a weight with gaps and its postage": (
+        np.where(ROWS % 20, PRICES, np.nan),
+        3 + np.ceil(PRICES / 400) * 0.8,
+    ),
     "0 means not eligible": (ROWS % 2 * PRICES, ROWS % 2 * CLASSES),
     "a count that only one class has": (CLASSES * GRADES, CLASSES),
     "no sun and no power": (CLASSES * PRICES, CLASSES * PRICES * np.exp(NOISE)),

@@ -40,14 +40,35 @@ def oversampled(rng):
     return dataset.take(rows)
 
 
-def monthly(rng, spell):
+def monthly(rng, spell, year="SaleYear", part="SaleMonth", n_parts=12):
     month = np.arange(N) // 10
     y = rng.normal(size=120).cumsum()[month] + rng.normal(size=N)
-    return beside_noise(rng, y, SaleYear=2010 + month // 12, SaleMonth=spell(month % 12))
+    return beside_noise(rng, y, **{year: 1990 + month // n_parts, part: spell(month % n_parts)})
 
 
 MONTHS = np.array("Jan Feb Mar Apr May June July Aug Sept Oct Nov Dec".split())  # noqa: SIM905
+MONATE = np.array("Jan Feb März Apr Mai Juni Juli Aug Sep Okt Nov Dez".split())  # noqa: SIM905
+PACKED_MONTHS = 201001 + np.arange(N) // 120 * 100 + np.arange(N) // 10 % 12
 FOUND = {
+    "a few codes": (lambda rng: keyed(rng, "v", 14, "L{}".format), "subject", ["v"]),
+    "a German name": (lambda rng: keyed(rng, "Kundennr", 8, "K{}".format), "subject", ["Kundennr"]),
+    "addresses": (lambda rng: keyed(rng, "v", 200, "u{}@a.example".format, 1), "subject", ["v"]),
+    "long numbers": (
+        lambda rng: keyed(rng, "v", 200, lambda n: 10**6 + 997 * n, 1),
+        "subject",
+        ["v"],
+    ),
+    "unnamed months": (lambda rng: monthly(rng, MONATE.take, "p", "q"), "time", ["p", "q"]),
+    "quarters": (
+        lambda rng: monthly(rng, lambda q: np.char.add("Q", (q + 1).astype(str)), "yr", "qtr", 4),
+        "time",
+        ["yr", "qtr"],
+    ),
+    "packed months": (
+        lambda rng: beside_noise(rng, rng.normal(size=N).cumsum(), p=PACKED_MONTHS),
+        "time",
+        ["p"],
+    ),
     "patients": (lambda rng: keyed(rng, "patient", 12, "P{}".format), "subject", ["patient"]),
     "numbers": (lambda rng: keyed(rng, "who", 300, lambda n: n + 1000), "subject", ["who"]),
     "codes": (lambda rng: keyed(rng, "tag", 200, "K-{}".format, 0.8), "subject", ["tag"]),
@@ -93,6 +114,12 @@ def lookup(rng):
     return Dataset.read(pl.DataFrame(parts.T), y, None)
 
 
+def rule_of_flags(rng):
+    kind = rng.integers(60, size=N)
+    flags = {f"flag{n}": (rng.random(60) < 0.12)[kind] for n in range(30)}
+    return beside_noise(rng, np.sum(list(flags.values()), axis=0) % 2, **flags)
+
+
 SIZES = np.random.default_rng(0).integers(200, size=N)
 INDEPENDENT = {
     "a key without effect": lambda rng: beside_noise(rng, rng.normal(size=N), customer=SIZES),
@@ -106,6 +133,11 @@ INDEPENDENT = {
     ),
     "a threshold": lambda rng: beside_noise(rng, SIZES > 70, size=SIZES),
     "a year of make": lambda rng: beside_noise(rng, SIZES + rng.normal(size=N), year=1800 + SIZES),
+    "a few kinds of device": lambda rng: keyed(rng, "device", 8, lambda n: "x" * (n + 1), 1),
+    "a sorted survival time": lambda rng: Dataset.read(
+        pl.DataFrame({"time": (time := np.sort(rng.exponential(900, N)))}), time + SIZES, None
+    ),
+    "a rule of rare flags": rule_of_flags,
     "a few plans": lambda rng: keyed(rng, "plan", 5),
     "few columns that repeat by chance": lookup,
 }

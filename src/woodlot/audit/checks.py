@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from woodlot.audit.derivations import find_derivation
 from woodlot.audit.ids import MIN_ROWS, identifier, is_distinct, is_named_as_id, rank_as_id
 from woodlot.audit.leaks import may_be_cause, recoding
-from woodlot.audit.presence import Presence, presence
+from woodlot.audit.presence import Presence, marks_a_class, presence
 from woodlot.audit.strength import association, predictability, predictability_by_class
 from woodlot.data.tabulation import rank_codes, sample_rows
 from woodlot.data.target import Target
@@ -255,7 +255,7 @@ def _is_suspect(column: pl.Series, target: Target | None) -> bool:
     if target.task == "multiclass":
         by_class = predictability_by_class(codes, target.values, ordered=ordered)
         strengths += by_class[np.bincount(target.values) >= _MIN_CLASS_ROWS].tolist()
-    return max(strengths) >= ALMOST_PERFECT[target.task]
+    return max(strengths) >= ALMOST_PERFECT[target.task] or marks_a_class(column, target)
 
 
 def _row_hashes(columns: list[pl.Series]) -> pl.Series:

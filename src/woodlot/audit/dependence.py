@@ -18,7 +18,8 @@ from woodlot.audit.grouping import (
     repeated_attributes,
     repeats_beyond_chance,
 )
-from woodlot.audit.ids import is_named_as_id, words_of
+from woodlot.audit.ids import is_named_as_id
+from woodlot.audit.labels import holds_codes, named_kind
 from woodlot.audit.proxy import (
     N_FOLDS,
     PROXY_ROWS,
@@ -39,6 +40,7 @@ Kind = Literal["subject", "copies", "time", "category", "date"]
 
 _MIN_ROWS = 50
 _MIN_GROUPS = 20
+_MIN_FIXING_GROUPS = 10
 _MIN_NAMED_GROUPS = 6
 _MAX_SUBJECT_ROWS = 20
 _MAX_TRIED = 3
@@ -47,21 +49,12 @@ _BEYOND_CHANCE = 4.0
 _MIN_FLATTERY = 0.1
 # What leaves the headline as it is must hide more to be worth a second score.
 _MIN_FLATTERY_ASIDE = 0.4
+# The intraclass correlation that makes a key worth trying; less, if it plainly names subjects.
+_MIN_LIKENESS, _MIN_NAMED_LIKENESS = 0.3, 0.1
 # The intraclass correlation from which a key is said to fix the target, whatever its name.
 _FIXED = {"binary": 0.9, "multiclass": 0.9, "regression": 0.99}
 _MOSTLY_FIXED = 0.75
 _N_SHORT_PERIODS = 30
-
-_KEY_WORDS = {"id", "no", "nr", "num", "number", "key", "code", "name"}
-_SUBJECT_WORDS = {
-    *("account", "animal", "client", "customer", "device", "driver", "employee", "family"),
-    *("household", "individual", "machine", "member", "participant", "patient", "person"),
-    *("player", "respondent", "session", "speaker", "student", "subject", "user"),
-}
-_CATEGORY_WORDS = {
-    *("brand", "category", "city", "class", "country", "department", "make", "manufacturer"),
-    *("model", "plan", "region", "segment", "state", "type"),
-}
 
 
 @dataclass(frozen=True)
@@ -155,7 +148,7 @@ def passing_keys(dataset: Dataset) -> list[str]:
             continue
         if is_named_as_id(column.name):
             names.append(column.name)
-        elif _holds_codes(values) and not values.is_sorted():
+        elif holds_codes(values) and not values.is_sorted():
             # A key's rows are more alike than the size of its number explains.
             likeness = Grouping.by([column]).likeness(outcomes)
             by_size = association(nameless(column), dataset.target).explained
@@ -188,13 +181,25 @@ def _proposals(table: pl.DataFrame, target: Target, outcomes: Floats) -> list[_P
     columns = repeated_attributes(table, outcomes)
     # Texts that repeat together describe a product or a route more often than a person.
     has_measure = any(each.dtype.is_numeric() and each.n_unique() >= 15 for each in columns)
+    if not has_measure and 2 * sum(map(_is_rare_flag, columns)) > len(columns):
+        columns = []  # Such flags describe a kind of case, and nobody in particular.
     attributes = _repeats("subject", columns, outcomes, 0.5 if has_measure else fixed)
     found = [each for each in keys if each.is_label]
     # A brand's rating or a copied measurement repeats only because the brand or the row does.
     for each in filter(None, (copies, attributes, *(key for key in keys if not key.is_label))):
         if each is copies or not any(_explains(other, each.grouping) for other in found):
             found.append(each)
-    return found
+    return [each for each in found if each is not copies or _are_copies(each.grouping, target)]
+
+
+def _is_rare_flag(column: pl.Series) -> bool:
+    return bool(np.bincount(rank_codes(column)).max() >= 0.8 * len(column))
+
+
+def _are_copies(grouping: Grouping, target: Target) -> bool:
+    """A few rows that agree in all but the target do so by chance."""
+    n_pairs = pl.DataFrame({"group": grouping.codes, "y": target.values}).n_unique()
+    return grouping.coverage >= 0.5 or n_pairs - len(grouping.sizes) <= grouping.n_repeated / 2
 
 
 def _explains(proposal: _Proposal, grouping: Grouping) -> bool:
@@ -220,35 +225,40 @@ def _repeats(
 
 def _key(column: pl.Series, outcomes: Floats, fixed: float) -> _Proposal | None:
     """Tell a subject's key from a plain category, and both from a measurement that repeats."""
-    noun = next((word for word in words_of(column.name)[::-1] if word not in _KEY_WORDS), "")
-    is_named = noun in _SUBJECT_WORDS
-    n_needed = _MIN_NAMED_GROUPS if is_named else _MIN_GROUPS
     values = nameless(column)
-    if values.dtype.is_temporal() or not n_needed <= values.n_unique() < 0.95 * len(values):
+    n_keys = values.n_unique()
+    if values.dtype.is_temporal() or not _MIN_NAMED_GROUPS <= n_keys < 0.95 * len(values):
         return None
     grouping = Grouping.by([column])
-    likeness = grouping.likeness(outcomes)
-    if grouping.n_repeated < n_needed or likeness.z_score < _BEYOND_CHANCE:
+    likeness, n_groups = grouping.likeness(outcomes), grouping.n_repeated
+    if n_groups < _MIN_NAMED_GROUPS or likeness.z_score < _BEYOND_CHANCE:
         return None
-    if is_named and likeness.correlation >= 0.1:
+    named, is_id = named_kind(column.name), is_named_as_id(column.name)
+    is_label, is_fixed = is_id or values.dtype == pl.String, likeness.correlation >= fixed
+    is_code = is_id or holds_codes(values)
+    is_small = np.median(grouping.sizes[grouping.codes]) <= _MAX_SUBJECT_ROWS
+    # A few plain words are kinds of device, and not devices.
+    is_plain = is_label and not is_code and not is_fixed and n_groups < _MIN_GROUPS
+    if named == "subject" and not is_plain and likeness.correlation >= _MIN_NAMED_LIKENESS:
         return _Proposal("subject", grouping, likeness, True)
-    is_id = is_named_as_id(column.name)
-    is_label = is_id or values.dtype == pl.String
-    is_fixed = likeness.correlation >= fixed
-    if likeness.correlation < 0.3 or (grouping.coverage < 0.5 and not (is_label and is_fixed)):
+    is_key = is_label and is_code and named != "category"
+    if n_groups < (_MIN_FIXING_GROUPS if is_key and is_fixed else _MIN_GROUPS):
+        return None
+    is_plainly_subject = is_key and grouping.sizes.max() <= _MAX_SUBJECT_ROWS
+    if likeness.correlation < (_MIN_NAMED_LIKENESS if is_plainly_subject else _MIN_LIKENESS):
+        return None
+    if grouping.coverage < 0.5 and not (is_label and is_fixed):
         return None
     if not is_label and _is_quantity(values, outcomes, likeness):
         return None
-    is_small = np.median(grouping.sizes[grouping.codes]) <= _MAX_SUBJECT_ROWS
-    is_code = is_id or _holds_codes(values)
     # Plain words with many rows each, such as occupations, are a category even if they fix it.
-    is_word = is_label and not is_code and bool(noun)
+    is_word = is_label and not is_code and named != "key"
     is_subject = (is_fixed and (is_small or not is_word)) or (is_small and is_code)
-    if is_subject and noun not in _CATEGORY_WORDS:
+    if is_subject and named != "category":
         return _Proposal("subject", grouping, likeness, is_label or is_code)
     # A text that starts with a digit is a size or a time of day, of which new rows bring no others.
     is_name = is_label and not values.head(100).cast(pl.String).str.contains(r"^\d.*\D").any()
-    return _Proposal("category", grouping, likeness, True) if is_name else None
+    return _Proposal("category", grouping, likeness, True) if is_name or is_code else None
 
 
 def _is_quantity(numbers: pl.Series, outcomes: Floats, likeness: Likeness) -> bool:
@@ -257,14 +267,6 @@ def _is_quantity(numbers: pl.Series, outcomes: Floats, likeness: Likeness) -> bo
     means = Grouping([], codes).sums(outcomes)[1:] / np.bincount(codes)[1:, None]
     between_neighbours = (np.diff(means, axis=0) ** 2).mean(axis=0).sum() / 2
     return bool(between_neighbours < 0.5 * likeness.correlation * outcomes.var(axis=0).sum())
-
-
-def _holds_codes(values: pl.Series) -> bool:
-    """Whether the values look handed out: texts like `P017`, or whole numbers with few gaps."""
-    distinct = values.drop_nulls().unique()
-    if distinct.dtype == pl.String:
-        return bool(distinct.str.contains(r"^\p{L}[^\s:.]*\d[^\s:.]*$|^[\da-f-]{8,}$|^\d+$").all())
-    return distinct.dtype.is_integer() and np.ptp(distinct.to_numpy()) < 1.2 * len(distinct)
 
 
 def _confirmed(

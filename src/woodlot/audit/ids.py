@@ -12,6 +12,8 @@ from woodlot.tables.numbering import Codes
 MIN_ROWS = 20
 _SHORT_RUN = 4
 
+# As of DNA, a peptide or a fingerprint's bits.
+_SEQUENCE = r"^(?:\p{L}{8,}|[01]{8,})$"
 _POSITION_NAME = re.compile(r"(?i)^unnamed|^(|#|index|idx|row[\W_]?(no|num|number|names?)?)$")
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(key|rowid)$)|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"(?i:^n[or]\.?$|[\W_](no|nr|num|number)\.?$)|[a-z](No|Nr|Num|Number)$")
@@ -44,11 +46,7 @@ def identifier(
     if not is_distinct(sample, named):
         return None
     if column.dtype == pl.String:
-        # Names and prose have spaces, or a script from Thai on that needs none. Amounts with a
-        # unit have a decimal point.
-        one_width = sample.str.len_chars().n_unique() == 1
-        is_code = one_width and not sample.str.contains(r"\s|\d[.,:]\d|[^\x00-\u0dff]{4}").any()
-        return "It is an id: every row has its own code." if named or is_code else None
+        return "It is an id: every row has its own code." if named or _are_codes(sample) else None
     numbers = sample.drop_nulls().to_numpy().astype(np.float64)
     if (numbers % 1 != 0).any():
         return None
@@ -73,6 +71,14 @@ def identifier(
     return "It is an id: every row has its own number." if is_id else None
 
 
+def _are_codes(texts: pl.Series) -> bool:
+    if texts.str.len_chars().n_unique() > 1 or texts.str.contains(_SEQUENCE).all():
+        return False
+    # Names and prose have spaces, or a script from Thai on that needs none. Amounts with a unit
+    # have a decimal point.
+    return not texts.str.contains(r"\s|\d[.,:]\d|[^\x00-\u0dff]{4}").any()
+
+
 def _classes_mingle(classes: Codes) -> bool:
     """Along a noisy trend, classes alternate where they meet. Sorting leaves only long runs."""
     runs = np.diff(np.flatnonzero(np.r_[True, np.diff(classes) != 0, True]))
@@ -85,4 +91,4 @@ def _classes_mingle(classes: Codes) -> bool:
 
 def words_of(name: str) -> list[str]:
     """Split `YrSold` or `yr_sold` into lower-case words."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*", name)]
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*", name)]

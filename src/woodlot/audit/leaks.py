@@ -39,7 +39,8 @@ def recoding(column: pl.Series, target: Target) -> str | None:
 
 def may_be_cause(column: pl.Series, target: Target) -> bool:
     """Whether each of the column's values fixes the amount, without just spelling it again."""
-    if column.has_nulls() or not recoding(column, target):
+    target, column = target.take(column.is_not_null().to_numpy()), column.drop_nulls()
+    if not recoding(column, target):
         return False
     numbers = _numbers_in(column) if column.dtype == pl.String else column
     if numbers is not None and np.allclose(numbers.to_numpy(), target.values):

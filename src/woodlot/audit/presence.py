@@ -19,6 +19,8 @@ _BLANK_WORD = re.compile(r"(?i)\W*(n\W?a|nan|none|null|nil|missing|unknown|not a
 # Among many values, one that is this much commoner than the next stands for "no value".
 _PLACEHOLDER_EXCESS = 5
 _MANY_VALUES = 20
+# A pattern in a smaller share of a class hardly moves the score.
+_MIN_COVER = 0.2
 
 
 class Presence(NamedTuple):
@@ -86,9 +88,9 @@ def _telling(blanks: _Blanks, target: Target) -> Iterator[Presence]:
         if blanks.is_placeholder:
             # Blanks that all have one outcome may only be the rows that cannot have another.
             is_leak = tells_most or (only_there and is_filled)
-            is_suspect = only_there and cover >= 0.5
+            is_suspect = only_there and cover >= _MIN_COVER
         else:
-            is_leak, is_suspect = False, only_there and is_filled and cover >= 0.5
+            is_leak, is_suspect = False, only_there and is_filled and cover >= _MIN_COVER
         if is_leak or is_suspect:
             share = "all" if n_matching == n_rows else f"{n_matching:,} of the"
             yield Presence(
@@ -96,6 +98,17 @@ def _telling(blanks: _Blanks, target: Target) -> Iterator[Presence]:
                 f"{counted(n_rows, 'row')} where it is {state}.",
                 is_leak,
             )
+
+
+def marks_a_class(column: pl.Series, target: Target) -> bool:
+    """Whether one level, such as the status "refunded", holds most of a class and little else."""
+    if column.dtype != pl.String or target.task != "multiclass":
+        return False
+    pairs = pl.DataFrame({"level": column, "class": target.values}).group_by("level", "class").len()
+    n_rows = pl.col("len")
+    is_pure = n_rows >= 0.99 * n_rows.sum().over("level")
+    is_most = n_rows > 0.5 * n_rows.sum().over("class")
+    return pairs.select((is_pure & is_most & (n_rows >= _MANY_VALUES)).any()).item() is True
 
 
 def _commonest_outcome(target: Target, rows: Mask) -> tuple[Mask, str]:
