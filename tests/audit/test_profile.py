@@ -59,3 +59,9 @@ def test_the_published_counts_of_missing_values(data_dir):
         "Cabin": 687,
         "Embarked": 2,
     }
+
+
+def test_a_declared_category_of_numbers_is_shown_as_one():
+    _, typed = Schema.settle({"store": pl.Series(["1", "2"] * 9, dtype=pl.Categorical)})
+
+    assert profile(None, typed)[0].kind == "category"

@@ -131,6 +131,14 @@ def test_a_later_file_has_its_own_spelling(table):
     assert schema.conform(table(a=["1,234"], b=["0,5"])).row(0) == (1.234, 0.5, "k0")
 
 
+def test_whole_amounts_keep_their_thousands_when_other_columns_are_respelled(table):
+    schema, _ = Schema.settle(table(price=["12.500 €", "950 €"], rate=["0,5", "1,5"]))
+
+    later = schema.conform(table(price=["33.489 €"] * 3, rate=["0.5"] * 3))
+
+    assert later.row(0) == (33_489, 0.5, "k0")
+
+
 def test_a_file_whose_column_has_no_number_is_refused(file):
     schema, _ = Schema.settle({"weight": [1, 2]})
 

@@ -3,6 +3,7 @@ from datetime import date, datetime
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from woodlot import WoodlotError, read_table
@@ -100,6 +101,9 @@ def test_a_pandas_period_is_read_as_its_start(tmp_path):
 
     for column in read_table(tmp_path / "t.parquet"):
         assert column.to_list() == [*table[column.name].dt.start_time[:2], None], column.name
+    plain = table[["Q", "M", "W", "W-WED", "D"]]
+    for source in (plain, pa.Table.from_pandas(plain)):
+        assert read_table(source).equals(read_table(tmp_path / "t.parquet")[[*plain]])
 
 
 def test_a_delta_table_is_its_last_version(tmp_path):

@@ -72,6 +72,13 @@ def test_a_column_that_is_merged_to_be_wide_is_one_column(path):
     assert read_table(path).to_dicts() == [{"name": "Ann", "n": 1}, {"name": "Bob", "n": 2}]
 
 
+def test_a_row_whose_only_value_is_merged_is_a_row(path):
+    with sheet_of(path, [["shop", "n"], [None, 1], [], [], ["West", 2]]) as sheet:
+        sheet.merge_range("A2:A3", "East")
+
+    assert read_table(path).rows() == [("East", 1), ("East", None), ("West", 2)]
+
+
 def test_a_row_that_is_merged_to_be_tall_is_one_row(path):
     with sheet_of(path, [["name", "n"], [], [], ["Bob", 2]]) as sheet:
         sheet.merge_range("A2:A3", "Ann")

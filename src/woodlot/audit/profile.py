@@ -11,7 +11,9 @@ from woodlot.data.tabulation import commonest_first, sample_rows
 from woodlot.data.target import Target
 from woodlot.display import format_label
 from woodlot.evaluation.summary import is_blank
-from woodlot.tables import Schema, nameless
+from woodlot.tables import nameless
+from woodlot.tables.schema.codes import is_category
+from woodlot.tables.schema.kinds import MAX_LEVELS as MAX_CATEGORY_LEVELS
 
 QUANTILES = (0.0, 0.25, 0.5, 0.75, 1.0)
 MAX_LEVELS = 20
@@ -61,8 +63,6 @@ def profile(
     rows = sample_rows(table.height, SAMPLED_ROWS)
     sample = table[rows]
     target = target and target.take(rows)
-    name, task = (target.name, target.task) if target and target.name in sample else (None, None)
-    schema, _ = Schema.settle(sample, target=name, task=task)
     profiles = []
     for column in table:
         name = column.name
@@ -73,7 +73,7 @@ def profile(
         profiles.append(
             ColumnProfile(
                 name=name,
-                kind=schema[name].kind,
+                kind=_kind(present, n_distinct),
                 n_rows=table.height,
                 n_missing=column.null_count(),
                 n_blank=_count_blanks(
@@ -87,6 +87,13 @@ def profile(
             )
         )
     return profiles
+
+
+def _kind(present: pl.Series, n_distinct: int) -> str:
+    if present.dtype.is_numeric() or present.dtype.is_temporal():
+        return "number" if present.dtype.is_numeric() else "date"
+    repeats = n_distinct <= MAX_CATEGORY_LEVELS and is_category(n_distinct, len(present))
+    return "category" if repeats else "text"
 
 
 def _association(column: pl.Series, target: Target | None) -> float | None:

@@ -50,12 +50,11 @@ def to_cells(X: Any) -> pl.DataFrame:
         names = dict.fromkeys(name for row in X for name in row)
         return _from_columns(names, ([row.get(name) for row in X] for name in names))
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
-        zones = (
-            getattr(kind, "tz", None) for kind in getattr(getattr(X, "schema", None), "types", ())
-        )
-        return (
-            pl.DataFrame(X) if all(map(is_known, filter(None, zones))) else to_cells(X.to_pydict())
-        )
+        kinds = getattr(getattr(X, "schema", None), "types", ())
+        if any(getattr(kind, "extension_name", "").startswith("pandas.") for kind in kinds):
+            return to_cells(X.to_pandas())
+        zones = filter(None, (getattr(kind, "tz", None) for kind in kinds))
+        return pl.DataFrame(X) if all(map(is_known, zones)) else to_cells(X.to_pydict())
     return _from_rows(X)
 
 

@@ -95,9 +95,15 @@ def _clear_formulas(rows: list[Row], cells: list[tuple[int, int]], tell: Tell) -
 
 def _fill_merged(rows: list[Row], regions: list[Region], header_row: int | None) -> None:
     """Give each merged region's value to all its cells, unless it only makes room for a text."""
+    were_empty = set()
     for (top, left), (bottom, _) in regions:
-        for row in filter(any, rows[top + 1 : bottom + 1]):
+        for number, row in enumerate(rows[top + 1 : bottom + 1], top + 1):
+            if not any(row):
+                were_empty.add(number)
             row[left : left + 1] = rows[top][left : left + 1]
+    for number in sorted(were_empty, reverse=True):
+        if rows[number] == rows[number - 1]:  # One tall row.
+            rows[number] = [""] * len(rows[number])
     wide = [region for region in regions if region[1][1] > region[0][1]]
     if not wide or not any(map(filled, rows[:HEAD_ROWS])):
         return

@@ -226,6 +226,9 @@ class _DayReader:
                 return self._ways({"": (parts["y"], parts["m"], "1")})
         if parts := _QUARTER.fullmatch(text):
             return self._ways({"": (parts["y"], str(3 * int(parts["q"]) - 2), "1")})
+        if text[10:11] == "/" and len(text) == 21:  # A week, as pandas writes it.
+            first, last = self.read(text[:10]), self.read(text[11:])
+            return first if first.get("", 0) + 6 * _DAY == last.get("") else {}
         return {}
 
     def read_other_languages(self, cells: list[str], trained: str) -> dict[str, dict[str, int]]:

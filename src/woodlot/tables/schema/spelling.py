@@ -130,7 +130,8 @@ class Spelling:
         # Columns that are spelled as in training are no reason to think that this one is not.
         # Otherwise a row could read differently alone than among others.
         changed = {style for style, trained in others if style != trained}
-        if was_settled and len(changed) != 1:
+        # Nor does a change of spelling give whole numbers three decimals.
+        if was_settled and (column.whole or len(changed) != 1):
             return column.style, "as in training"
         styles = changed or {style for style, _ in others}
         if len(styles) == 1:
