@@ -50,7 +50,7 @@ def export_model(model: Any, path: PathLike, *, to: Format, table: str = "input"
         portable = "onnx" if to == "onnx" else "sql"
         raise WoodlotError(
             f"Cannot export {part} to {_NAMES[to]}: {refusal}. Fit with --portable {portable} "
-            f"(in Python, portable={portable!r}), and leave it out if it is in your own recipe."
+            f"(in Python, portable={portable!r}). Remove a feature of your own from the recipe."
         ) from None
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
