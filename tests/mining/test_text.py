@@ -12,7 +12,6 @@ from sklearn.metrics import roc_auc_score
 import woodlot as wl
 from woodlot.features import NgramOutcome, text_scores
 from woodlot.features.training import Training
-from woodlot.workflow.reasons import reason_columns
 
 # The first code point of an alphabet, its size, the length of a word, and what joins words.
 SCRIPTS = {
@@ -48,7 +47,7 @@ def test_any_script_is_learned_and_its_words_are_named(script):
     named = [found[0] for found in explanation.words["review"]]
     assert np.mean([word in words[0] for word in named]) > 0.7
     assert explanation.reasons(0)[0].label.startswith(f"review = {named[0]!r}")
-    [reasons] = reason_columns(model.program_, praised, 1, False, 1)
+    reasons = wl.workflow.prediction_table(model, praised, reasons=1)["reason_1"]
     assert reasons[0].startswith(f"review has {named[0]!r}")
 
 
@@ -71,7 +70,7 @@ def test_a_text_of_one_word_is_shown_as_it_is():
     model = wl.AutoClassifier("tree", mine=False, recipe=recipe).fit(table[:700], y[:700])
     rows = pl.DataFrame({"review": [words[0].title(), f"zz {words[0]}"], "x": 0.0})
 
-    [reasons] = reason_columns(model.program_, rows, 1, False, 1)
+    reasons = wl.workflow.prediction_table(model, rows, reasons=1)["reason_1"]
 
     assert reasons[0].startswith(f"review is {words[0].title()}, which")
     assert reasons[1].startswith(f"review has {words[0]!r}, which")
