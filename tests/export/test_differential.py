@@ -20,6 +20,7 @@ from woodlot import models, runtime
 from woodlot.export.onnx.lowering import OnnxLowering
 from woodlot.export.sql import trees
 from woodlot.export.sql.lowering import SqlLowering
+from woodlot.related.table import key_formulas
 from woodlot.runtime.dense import Dense, Networks
 from woodlot.runtime.encoding import Encoding
 from woodlot.runtime.events import Aggregate, History, Statistic, Tables
@@ -166,9 +167,10 @@ def test_every_statistic_of_related_events_is_the_same(database):
             "amount": some([None, 0.1, 0.2, -0.1, -0.3, 1e3], 300),
         }
     )
-    items = pl.DataFrame({"item": ["a'", "b", "名"], "price": [1.5, None, 4.0]})
-    item, at = (Slot("item", "value"),), Slot("at", "date")
-    price = History("items", item, item, (Aggregate("price", "last", Slot("price")),))
+    items = pl.DataFrame({"item": ["00A'", "b.0", "名"], "price": [1.5, None, 4.0]})
+    at = Slot("at", "date")
+    code = key_formulas(["item"], loosely=True)
+    price = History("items", code, code, (Aggregate("price", "last", Slot("price")),))
     aggregates = [
         Aggregate(f"{name} {window}", name, Slot("amount"), *window)
         for name in get_args(Statistic)

@@ -135,7 +135,7 @@ DOUBTFUL = {
 }
 
 
-def linked(main, related, links=None):
+def linked(main, related, links=()):
     table = Table("", *Schema.settle(pl.DataFrame(main)))
     frames = {name: pl.DataFrame(columns) for name, columns in related.items()}
     with no_notices():

@@ -17,7 +17,7 @@ RNG = np.random.default_rng(0)
 DAYS = [datetime(2024, 1, day) for day in range(1, 29)]
 
 
-def link(main, related, time=None, links=None, source=None):
+def link(main, related, time=None, links=(), source=None):
     return read_related(Table("", *Schema.settle(main)), time, related, links, None, [source])
 
 
@@ -78,6 +78,24 @@ def test_a_dated_table_with_a_unique_key_may_be_events():
     born = closed.with_columns(pl.col("on").dt.offset_by("-30y"))
     assert [one.time for one in choices(main, {"closed": closed}, "now")] == ["on", None]
     assert link(main, {"born": born}, "now").links == [wl.Link("born", "user_id")]
+
+
+def test_an_empty_table_is_left_out_of_a_folder_but_refused_by_name(shop, tmp_path):
+    shop.related["regions"].write_csv(tmp_path / "regions.csv")
+    shop.related["orders"].clear().write_csv(tmp_path / "orders.csv")
+    with pytest.warns(wl.Notice, match="'orders'.*It is left out"):
+        assert link(shop.customers, tmp_path).links == shop.links[:1]
+    with pytest.raises(wl.WoodlotError, match="no rows"):
+        link(shop.customers, sorted(tmp_path.iterdir()))
+
+
+def test_the_block_in_a_question_answers_it(tmp_path):
+    main = pl.DataFrame({"grade": list("ABCABC")})
+    zones = {"zones": pl.DataFrame({"letter": list("ABC"), "rate": [0.1, 0.2, 0.3]})}
+    with pytest.raises(LinksInDoubt) as raised:
+        link(main, zones)
+    (path := tmp_path / "links.toml").write_text(str(raised.value).partition("for each:")[2])
+    assert wl.features.Recipe.read(path).links == raised.value.choices["zones"]
 
 
 def test_dated_events_beside_rows_without_a_time_are_told(shop):

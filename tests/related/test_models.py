@@ -81,10 +81,24 @@ def test_a_saved_model_needs_its_tables_and_only_the_columns_in_use(shop, model,
         model.predict(shop.customers, {name: lean[name] for name in lean if name != "orders"})
 
 
+def test_tables_may_come_from_pandas_with_an_index_and_under_names_in_another_case(shop, model):
+    frames = {name.upper(): table.to_pandas() for name, table in shop.related.items()}
+    frames["PRODUCTS"] = frames["PRODUCTS"].set_index("id")
+    expected = model.predict_proba(shop.customers, shop.related)
+    assert model.predict_proba(shop.customers.to_pandas(), frames) == pytest.approx(expected)
+
+
 def test_strange_keys_and_old_events_are_told(shop, model):
     rows, orders = shop.customers, shop.related["orders"]
     with pytest.warns(wl.Notice, match="Only 0% of the rows find anything in the table 'orders'"):
         model.predict(rows.with_columns(pl.col("customer_id") + 10_000), shop.related)
+    products = shop.related["products"]
+    for changed, message in [
+        (products.with_columns(pl.col("id") + 100), "Only 0% .* in the table 'products'"),
+        (pl.concat([products, products]), "'products' had one row for each key"),
+    ]:
+        with pytest.warns(wl.Notice, match=message):
+            model.predict(rows, shop.related | {"products": changed})
     old = orders.filter(pl.col("placed_at") < datetime(2024, 5, 1))
     with pytest.warns(wl.Notice, match="'orders' stop long before the time of 600 rows"):
         model.predict(rows, shop.related | {"orders": old})

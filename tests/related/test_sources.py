@@ -25,8 +25,8 @@ insert into visits values (1, '2024-01-02 03:04:05', 1.25), (2, null, null);
 
 def read_all(related):
     return {
-        name: wl.read_table(source, sheet=options.sheet)
-        for name, (source, options) in named_tables(related).items()
+        name: wl.read_table(table.source, sheet=table.options.sheet)
+        for name, table in named_tables(related).items()
     }
 
 

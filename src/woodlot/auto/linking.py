@@ -11,6 +11,7 @@ from woodlot.data.dataset import Dataset
 from woodlot.errors import WoodlotError, notify
 from woodlot.features.recipe import Recipe
 from woodlot.related.linked import Related
+from woodlot.related.links import Link
 from woodlot.related.reading import read_related
 from woodlot.related.table import Table
 from woodlot.tables import ReadOptions, Schema, nameless
@@ -34,9 +35,11 @@ def link_tables(
         return None
     if not links and recipe is not None:
         links = (recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)).links
+    links = [links] if isinstance(links, Link) else list(links or ())
     linked = read_related(main, _time_column(main, times), related, links, options, own_sources)
-    for sentence in () if links else linked.sentences():
-        notify(sentence)
+    for route in linked.routes.values():
+        if route.is_loose or route.link not in links:
+            notify(linked.sentence(route))
     return linked
 
 

@@ -114,13 +114,10 @@ class Related:
         schemas = {route.table.name: route.table.schema for route in self.routes.values()}
         return {name: schemas[name].select(own) for name, own in table_needs(operations).items()}
 
-    def sentences(self) -> list[str]:
-        """Describe each link, with the share of the rows that find anything along it."""
-        return [
-            f"{'Looked up' if route.is_lookup else 'Aggregated'} {route}: "
-            f"{self.surveys[name].match_rate:.0%} of rows match."
-            for name, route in self.routes.items()
-        ]
+    def sentence(self, route: Route) -> str:
+        """Describe a link, with the share of the rows that find anything along it."""
+        verb = "Looked up" if route.is_lookup else "Aggregated"
+        return f"{verb} {route}: {self.surveys[route.name].match_rate:.0%} of rows match."
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_computed": dict(self._computed)}  # Another thread may add to it.

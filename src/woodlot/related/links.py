@@ -1,5 +1,6 @@
 """How one table's rows belong to another's."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -73,10 +74,13 @@ class LinksInDoubt(WoodlotError):
             lines += [f"For {name!r}, choose from:", *(f"    {link}" for link in links)]
         if sure:
             lines += ["These are clear:", *(f"    {link}" for link in sure)]
-        lines.append(
-            "Give all the links that you want in links=, or as [[link]] blocks with the same "
-            "settings in a --recipe file. With a time, a row sees only what is earlier than itself."
-        )
+        first = next(iter(choices.values()))[0].settings()
+        lines += [
+            "With a time, a row sees only what is earlier than itself. Give all the links that you "
+            "want in links=, or in a --recipe file, with a block like this for each:",
+            "    [[link]]",
+            *(f"    {name} = {json.dumps(one, ensure_ascii=False)}" for name, one in first.items()),
+        ]
         super().__init__("\n".join(lines))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -1,6 +1,6 @@
 """Reading the related tables of a training table, linking them, and telling what is amiss."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,14 +17,14 @@ from woodlot.related.table import Table
 from woodlot.runtime.related import naming_table
 from woodlot.runtime.related_tables import Tables
 from woodlot.tables import Column, ReadOptions, find_column
-from woodlot.tables.collection import declared_keys, name_of, named_tables, same_table
+from woodlot.tables.collection import NamedTable, declared_keys, name_of, named_tables, same_table
 
 
 def read_related(
     main: Table,
     time: str | None,
     related: Any,
-    links: Iterable[Link] | None,
+    links: Sequence[Link],
     options: ReadOptions | None,
     own_sources: Sequence[Any],
 ) -> Related:
@@ -32,7 +32,6 @@ def read_related(
 
     `own_sources` are the main table's and any test table's, which a folder may hold too.
     """
-    links = [links] if isinstance(links, Link) else list(links or ())
     given, is_inferred = named_tables(related, options), not links
     main = replace(main, name=name_of(own_sources[0], options))
     names = _tables_of(links, given) or [
@@ -40,10 +39,10 @@ def read_related(
         for name, table in given.items()
         if not any(same_table(table, source, options) for source in own_sources)
     ]
-    tables = {name: Table.read(name, given[name]) for name in names}
+    tables = dict(_read(names, given, is_inferred))
     doubted: set[str] = set()
     if is_inferred:
-        sources = {name: given[name].source for name in names} | {main.name: own_sources[0]}
+        sources = {name: given[name].source for name in tables} | {main.name: own_sources[0]}
         links, doubted = Linker(main, tables, time, declared_keys(sources)).infer()
     else:
         links = [_exact(link, main, tables) for link in links]
@@ -52,6 +51,19 @@ def read_related(
         finder = ClockFinder(main, tables, time, links)
         choices = list(map(finder.of_inferred if is_inferred else finder.of_given, links))
     return _linked(main, time, _settled(choices, doubted), tables)
+
+
+def _read(
+    names: list[str], given: Mapping[str, NamedTable], is_inferred: bool
+) -> Iterator[tuple[str, Table]]:
+    for name in names:
+        try:
+            yield name, Table.read(name, given[name])
+        except WoodlotError as error:
+            # Folders and databases hold empty tables and other things, which nobody asked for.
+            if not (is_inferred and given[name].is_one_of_many):
+                raise
+            notify(f"{error} It is left out.")
 
 
 def _settled(choices: list[list[Link]], doubted: set[str]) -> list[Link]:
@@ -87,7 +99,7 @@ def _linked(main: Table, time: str | None, links: list[Link], tables: dict[str, 
     return related
 
 
-def _tables_of(links: list[Link], given: Mapping[str, Any]) -> list[str]:
+def _tables_of(links: Sequence[Link], given: Mapping[str, Any]) -> list[str]:
     if strangers := [link for link in links if not isinstance(link, Link)]:
         raise WoodlotError(f"links takes woodlot.Link objects, not {strangers[0]!r}.")
     names = list(

@@ -17,6 +17,7 @@ from woodlot.runtime.operations import Operation
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Reading, Slot, is_date, scratch
 
 MAX_HOPS = 4
+_NEARLY_ALL = 0.95
 
 
 class Clock(NamedTuple):
@@ -52,6 +53,7 @@ class Route:
     Attributes:
         name: The table's, and where several routes reach it, what tells this one apart.
         is_loose: Whether keys match in any case, and with any zeros around them.
+        join: Finds the table's rows for a row of the parent.
         history: Finds the table's rows for a row of the main table.
         before: The operations that give that row its keys.
         clocks: An event's own time and those of its parents, of which the latest counts.
@@ -62,6 +64,7 @@ class Route:
     table: Table
     parent: "Route | None"
     is_loose: bool
+    join: History
     history: History
     before: tuple[History, ...] = ()
     clocks: tuple[Clock, ...] = ()
@@ -73,11 +76,6 @@ class Route:
     def is_lookup(self) -> bool:
         """Whether a row of the parent has one row here, which is always known."""
         return not self.link.time and self.table.is_unique(self.link.keys)
-
-    @property
-    def keys(self) -> tuple[Formula, ...]:
-        """How the link's own keys are read."""
-        return key_formulas(self.link.keys, self.is_loose)
 
     @cached_property
     def time(self) -> Field | None:
@@ -104,11 +102,10 @@ class Route:
         """The table's columns by name, and those of its look-ups as `table.column`."""
         fields = {name: Field(self, name, name) for name in self.table.schema.names}
         for child in (child for child in self.children if child.is_joined):
-            keys, by = child.keys, key_formulas(child.link.parent_keys, child.is_loose)
             for name, field in child.fields.items():
                 name = name if field.joins else f"{child.name}.{name}"
                 value = Aggregate(scratch(name), "last", Slot(field.slot, "value"))
-                join = History(child.table.name, keys, by, (value,), joins=field.joins)
+                join = replace(child.join, aggregates=(value,), joins=field.joins)
                 fields.setdefault(name, field._replace(slot=value.name, joins=(join,)))
         return fields
 
@@ -139,11 +136,7 @@ def plan_routes(
     routes: dict[tuple[Link, ...], Route] = {}
     for path in paths:
         link, parent = path[-1], routes.get(path[:-1])
-        own = Key(tables[link.table], link.keys)
-        is_loose = own.meets_loosely(Key(parent.table if parent else main, link.parent_keys))
-        keys, by = (key_formulas(names, is_loose) for names in (link.keys, link.parent_keys))
-        history = History(link.table, keys, by, ())
-        routes[path] = Route(_name(path, paths, parent), link, own.table, parent, is_loose, history)
+        routes[path] = _route(_name(path, paths, parent), link, tables[link.table], parent, main)
         if parent is not None:
             parent.children += (routes[path],)
     for route in routes.values():
@@ -196,6 +189,18 @@ def _name(path: tuple[Link, ...], paths: list[tuple[Link, ...]], parent: Route |
     if parent is not None and any(other.parent != link.parent or other == link for other in rivals):
         name += f" via {parent.name}"
     return name
+
+
+def _route(name: str, link: Link, table: Table, parent: Route | None, main: Table) -> Route:
+    own, other = Key(table, link.keys), Key(parent.table if parent else main, link.parent_keys)
+    is_loose = own.meets_loosely(other)
+    keys, by = (key_formulas(one.names, is_loose) for one in (own, other))
+    is_lookup = not link.time and not table.n_repeats(link.keys)
+    history = History(table.name, keys, by, (), is_lookup=is_lookup)
+    # One row's few events may rightly find nothing, unless nearly all did in training.
+    rate = float(np.mean(other.rows_in(own) >= 0)) if parent and own.is_unique else 0.0
+    join = replace(history, match_rate=rate if rate > _NEARLY_ALL else 0.0)
+    return Route(name, link, table, parent, is_loose, join, history)
 
 
 def _complete(route: Route, now: Clock | None) -> None:

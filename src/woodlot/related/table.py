@@ -41,7 +41,7 @@ class Table:
         """Infer the types of a related table."""
         with naming_table(name):
             if (partitions := long_partitions(given.source)) is None:
-                cells, schema, rows = read_source(*given)
+                cells, schema, rows = read_source(given.source, given.options)
                 return cls(name, schema, rows, given._replace(source=cells))
             long, sample = PartitionedTable.settle(partitions, given.options)
             return cls(name, long.schema, sample, None, long)
@@ -97,9 +97,8 @@ class Table:
         schema, rows = Schema(tuple(changed.get(one.name, one) for one in self.schema)), self.rows
         if changed and self.cells is not None:
             with no_notices():
-                rows = pl.DataFrame(
-                    rows.to_dict() | schema.select(changed).conform(*self.cells).to_dict()
-                )
+                again = schema.select(changed).conform(self.cells.source, self.cells.options)
+            rows = pl.DataFrame(rows.to_dict() | again.to_dict())
         long = self.long and replace(self.long, schema=schema)
         return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={})
 

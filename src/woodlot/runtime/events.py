@@ -55,10 +55,11 @@ class Aggregate:
 
 
 class Summary(NamedTuple):
-    """The slots that a `History` writes, how many rows had events, and the table's last time."""
+    """A `History`'s slots, the rows with any events and with several, and the table's last time."""
 
     columns: Columns
     n_matched: int
+    n_with_several: int
     latest: float
 
 
@@ -74,6 +75,7 @@ class History(Operation):
         joins: Operations that first add slots to the table's own rows.
         match_rate: The share of training rows that had events. Far fewer get a notice.
         longest_gap: Rows that are later than this after the table's last event get a notice.
+        is_lookup: Whether a key had one row in training. Many with several get a notice.
     """
 
     table_name: str
@@ -85,6 +87,7 @@ class History(Operation):
     joins: tuple[Operation, ...] = ()
     match_rate: float = 0.0
     longest_gap: float | None = None
+    is_lookup: bool = False
 
     def sources(self) -> dict[str, list[str]]:
         """A source is `table.column`, or `table.*` where only its rows are counted."""
@@ -154,7 +157,8 @@ class History(Operation):
                     first = np.minimum(places[begins[one.start]], last)
                     made[one.name] = _statistic(one.statistic, timeline, first, last, cutoffs)
         made = {one.name: made[one.name].alias(one.name) for one in self.aggregates}
-        return Summary(made, int(np.count_nonzero(ends[0.0] > low)), index.latest)
+        counts = ends[0.0] - low
+        return Summary(made, int((counts > 0).sum()), int((counts > 1).sum()), index.latest)
 
     def table(self) -> pl.DataFrame:
         rows = [
@@ -178,6 +182,11 @@ class History(Operation):
                 f"Only {summary.n_matched / n_rows:.0%} of the rows find anything in the table "
                 f"{self.table_name!r}, against {self.match_rate:.0%} in training. Check that it "
                 f"is complete, and how {', '.join(map(repr, _names(*self.by)))} is spelled."
+            )
+        if self.is_lookup and summary.n_with_several > summary.n_matched / 2:
+            notify(
+                f"The table {self.table_name!r} had one row for each key in training, but now has "
+                "several. Their numbers are averaged. Give the one row that holds."
             )
         if self.longest_gap is not None and self.cutoff is not None:
             ticks, unit = ticks_of(self.cutoff.column(columns))

@@ -75,7 +75,9 @@ class PartitionedTable:
             summaries = map_parts(work, parts, np.inf)
         order = np.argsort(np.concatenate(places))
         made = join(pl.DataFrame(summary.columns) for summary in summaries)[order]
-        return Summary(made.to_dict(), sum(one.n_matched for one in summaries), max(latest))
+        n_matched = sum(one.n_matched for one in summaries)
+        n_with_several = sum(one.n_with_several for one in summaries)
+        return Summary(made.to_dict(), n_matched, n_with_several, max(latest))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from woodlot.runtime.long_tables import PartitionedTable, long_partitions
 from woodlot.runtime.related_tables import Tables
 from woodlot.tables import ReadOptions, Schema
 from woodlot.tables.collection import NamedTable, named_tables
+from woodlot.tables.names import MissingColumn, match_names
 
 
 def conform_tables(
@@ -18,21 +19,24 @@ def conform_tables(
     if isinstance(related, Tables):
         return related
     given = named_tables(related, options)
-    for name in schemas:
-        if name not in given:
-            advice = suggestion(name, given) or f" It has: {', '.join(given) or 'no table'}."
-            raise WoodlotError(
-                f"The model reads the related table {name!r}, which related= (--related) lacks."
-                f"{advice} To name a file's table, write {name}=FILE."
-            )
-    return Tables({name: _conformed(name, given[name], schema) for name, schema in schemas.items()})
+    try:
+        names = match_names(list(schemas), list(given))
+    except MissingColumn as error:
+        name = error.names[0]
+        advice = suggestion(name, given) or f" It has: {', '.join(given) or 'no table'}."
+        raise WoodlotError(
+            f"The model reads the related table {name!r}, which related= (--related) lacks."
+            f"{advice} To name a file's table, write {name}=FILE."
+        ) from None
+    pairs = zip(schemas.items(), names, strict=True)
+    return Tables({name: _conformed(name, given[own], schema) for (name, schema), own in pairs})
 
 
 def _conformed(name: str, table: NamedTable, schema: Schema) -> Any:
     with naming_table(name):
         if partitions := long_partitions(table.source):
             return PartitionedTable(*partitions, schema, table.options)
-        return schema.conform(*table)
+        return schema.conform(table.source, table.options)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from woodlot.tables.formats import databases
 from woodlot.tables.formats.databases import ForeignKey, split_address, without_password
 from woodlot.tables.formats.parquet_folders import is_parquet
 from woodlot.tables.formats.workbooks import table_sheets
+from woodlot.tables.frames import is_pandas
 from woodlot.tables.options import ReadOptions
 
 _WORKBOOK = re.compile(r"(?i)\.(xls[xmb]?|ods)$")
@@ -22,10 +23,11 @@ _PART = re.compile(r"(?i)(part|data|chunk)?[-_.]?[0-9].*|\w+=.*|_delta_log")
 
 
 class NamedTable(NamedTuple):
-    """What `open_source` takes."""
+    """What `open_source` takes, and whether it was listed from a folder, workbook or database."""
 
     source: Any
     options: ReadOptions
+    is_one_of_many: bool = False
 
 
 def named_tables(related: Any, options: ReadOptions | None = None) -> dict[str, NamedTable]:
@@ -36,14 +38,14 @@ def named_tables(related: Any, options: ReadOptions | None = None) -> dict[str, 
     """
     options = replace(options or ReadOptions(), separator=None, header_row=None, sheet=None)
     if isinstance(related, Mapping):
-        return {str(name): NamedTable(source, options) for name, source in related.items()}
+        return {str(name): NamedTable(_keyed(one), options) for name, one in related.items()}
     found: dict[str, NamedTable] = {}
     for source in related if isinstance(related, list | tuple) else [related]:
         if not isinstance(source, str | os.PathLike):
             raise WoodlotError('A related frame needs a name, as in related={"orders": orders}.')
         with _blaming(source):
             for name, table in _tables_in(os.fspath(source), options):
-                if found.setdefault(name, table) != table:
+                if not same_table(found.setdefault(name, table), table.source, table.options):
                     raise WoodlotError(f"Two related tables are called {name!r}. Write NAME=FILE.")
     return found
 
@@ -81,7 +83,7 @@ def _tables_in(source: str, options: ReadOptions) -> Iterator[tuple[str, NamedTa
     path = Path(source).expanduser()
     if (address := split_address(source)) and not address[1]:
         for name in databases.table_names(source):
-            yield name, NamedTable(f"{source}#{name}", options)
+            yield name, NamedTable(f"{source}#{name}", options, True)
     elif not (address or path.exists()) and (named := _NAMED.fullmatch(source)):
         yield named[1], NamedTable(named[2], options)
     elif not (address or path.exists()):
@@ -90,12 +92,20 @@ def _tables_in(source: str, options: ReadOptions) -> Iterator[tuple[str, NamedTa
         for file in sorted(path.iterdir()):
             is_table = _ENDING.search(file.name) or (file.is_dir() and _holds_parts(file))
             if is_table and not file.name.startswith((".", "~$")):
-                yield from _tables_in(str(file), options)
+                for name, table in _tables_in(str(file), options):
+                    yield name, table._replace(is_one_of_many=True)
     elif _WORKBOOK.search(source) and len(sheets := table_sheets(path)) > 1:
         for sheet in sheets:
-            yield sheet, NamedTable(source, replace(options, sheet=sheet))
+            yield sheet, NamedTable(source, replace(options, sheet=sheet), True)
     else:
         yield name_of(source), NamedTable(source, options)
+
+
+def _keyed(source: Any) -> Any:
+    """A pandas frame often has its key as its index."""
+    labels = source.index.names if is_pandas(source, "DataFrame") else ()
+    keys = [label for label in labels if label is not None and label not in source.columns]
+    return source.reset_index(keys) if keys else source
 
 
 def _resolved(source: Any) -> Path:

@@ -82,6 +82,7 @@ def inspect(
     if related is None:
         return Inspection(table.height, aim, columns, found)
     time = time_column and find_column(table.columns, time_column)
-    linked = read_related(Table("", schema, table), time, related, links, options, [source])
+    linked = read_related(Table("", schema, table), time, related, links or (), options, [source])
     found = with_related_findings(found, table, linked, aim, keep)
-    return Inspection(table.height, aim, columns, found, linked.sentences())
+    sentences = [linked.sentence(route) for route in linked.routes.values()]
+    return Inspection(table.height, aim, columns, found, sentences)

@@ -5,7 +5,7 @@ import polars as pl
 
 from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Method
-from woodlot.runtime.program import Program
+from woodlot.runtime.program import MAIN_TABLE, Program
 from woodlot.runtime.slots import Columns
 from woodlot.tables import nameless
 from woodlot.tables.parse.cells import as_text
@@ -40,8 +40,10 @@ def reason_columns(
     return pl.concat(blocks).get_columns()
 
 
-def _facts(column: pl.Series, words: list[list[str]] | None) -> pl.Series:
+def _facts(column: pl.Series, words: list[list[str]] | None, is_related: bool) -> pl.Series:
     """Say what each row holds: its value or, of free text, the words that drove its score."""
+    if is_related:
+        return f"{column.name} gives " + nameless(column)
     values = as_text(nameless(column)).str.head(_MAX_CHARACTERS).fill_null("missing")
     facts = f"{column.name} is " + values
     if words is None:
@@ -52,7 +54,10 @@ def _facts(column: pl.Series, words: list[list[str]] | None) -> pl.Series:
 
 def _worded(explanation: Explanation, count: int) -> pl.DataFrame:
     sizes, n_rows = explanation.contributions, len(explanation)
-    facts = pl.concat(_facts(one, explanation.words.get(one.name)) for one in explanation.values)
+    facts = pl.concat(
+        _facts(one, explanation.words.get(one.name), table != MAIN_TABLE)
+        for one, table in zip(explanation.values, explanation.tables, strict=True)
+    )
     order = np.argsort(-np.abs(sizes), axis=1, kind="stable")
     what = "the probability" if explanation.is_probability else "the prediction"
     reasons = {}

@@ -17,6 +17,7 @@ def inspect(
         str | None, text_option("COLUMN", "Each row's time, for related events.")
     ] = None,
     related: Related = None,
+    recipe: Annotated[str | None, text_option("FILE", "A recipe.toml with links.")] = None,
     options: Any = None,
 ) -> None:
     """Show how a table's columns are read, and which would be excluded."""
@@ -27,6 +28,7 @@ def inspect(
         keep=keep or (),
         time_column=time_column,
         related=related,
+        links=None if recipe is None else woodlot.features.Recipe.read(recipe).links,
         options=options,
     )
     title, *findings = inspection.describe()
