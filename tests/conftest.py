@@ -13,6 +13,20 @@ settings.register_profile("woodlot", derandomize=True, deadline=None, max_exampl
 settings.load_profile("woodlot")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On the oldest libraries, woodlot refuses some SQL by name, and a test of it cannot run."""
+    try:
+        return (yield)
+    except Exception as error:
+        if "needs Polars 2" in str(error):
+            pytest.skip("needs Polars 2")
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public tables: $WOODLOT_DATA, or shared/data beside the checkout."""

@@ -2,7 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.decomposition import PCA
-from sklearn.model_selection import KFold
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
 from woodlot import WoodlotError
@@ -70,7 +69,7 @@ def test_a_users_function_names_its_own_outputs():
 
 def test_a_cross_fitted_transformer_stays_cross_fitted():
     y = np.random.default_rng(0).normal(size=100)
-    step = ApplyToColumns(TargetEncoder(smooth=0.0, cv=KFold(5)))
+    step = ApplyToColumns(TargetEncoder(smooth=0.0))
 
     encoded = step.fit_transform({"id": [f"r{row}" for row in range(100)]}, y)
 

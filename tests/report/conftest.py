@@ -23,7 +23,7 @@ def awkward():
             "<script>": [levels[code] for code in codes],
             "$x$ {0}": size,
             LONG: pl.Series(np.where(rng.random(n_rows) < 0.1, np.nan, other)).fill_nan(None),
-            "^a.*$": [datetime(2020, 1, 1) + timedelta(int(day)) for day in days],
+            "^a.*$": pl.Series([datetime(2020, 1, 1) + timedelta(int(day)) for day in days]),
             "年齢 a|b [red]": rng.integers(0, 3, n_rows),
             "*": "same",
         }

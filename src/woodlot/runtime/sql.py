@@ -27,6 +27,10 @@ _COPYING_FUNCTIONS = """DATE_PART ENDS_WITH IF LEFT LTRIM MOD NULLIF REGEXP_LIKE
 FUNCTIONS = dict.fromkeys(_PLAIN_FUNCTIONS.split(), 1) | dict.fromkeys(
     _COPYING_FUNCTIONS.split(), 4
 )
+# Polars 1 lacks these or computes them otherwise, which would change a saved model's predictions.
+_SINCE_POLARS_2 = re.compile(
+    r"%|\b(?:MOD|GREATEST|LEAST|STRPOS|IN|YEAR|MONTH|DAY|HOUR|TIMESTAMP)\b"
+)
 _KEYWORDS = re.compile("AND|AS|BETWEEN|CASE|ELSE|END|ILIKE|IN|IS|LIKE|NOT|OR|THEN|WHEN")
 _CONSTANTS = ("TRUE", "FALSE", "NULL")
 _TYPES = ("BIGINT", "DATE", "DOUBLE", "FLOAT", "INT", "INTEGER", "TEXT", "TIMESTAMP", "VARCHAR")
@@ -138,6 +142,9 @@ def rebuild(sql: str) -> tuple[str, list[str]]:
             raise WoodlotError(
                 f"{text} is out of place. Put a column name with spaces in double quotes."
             )
+        is_text = match.lastgroup == "string" and token == text
+        if pl.__version__.startswith("1.") and not is_text and _SINCE_POLARS_2.search(token):
+            raise WoodlotError(f"{text} needs Polars 2. Run: pip install --upgrade polars")
         if tokens[-1] == "CASE" and token != "WHEN":
             raise WoodlotError("write CASE WHEN a = 1 THEN ..., with WHEN right after CASE.")
         limit.add(token, is_value, tokens[-1])

@@ -10,6 +10,9 @@ from woodlot.trees.ensemble import Ensemble
 from woodlot.trees.tree import Tree
 
 _AT_MOST, _MEMBER = 0, 6
+# ONNX Runtime 1.23 takes a root for a leaf if its children have one number, even where one is a
+# split and the other a leaf. Unused leaves in front keep those numbers apart.
+_N_UNUSED_LEAVES = 2
 
 
 def ensemble_outputs(ensemble: Ensemble, matrix: Tensor) -> Tensor:
@@ -30,23 +33,25 @@ def ensemble_outputs(ensemble: Ensemble, matrix: Tensor) -> Tensor:
 def _walked(trees: list[Tree], matrix: Tensor, outputs: Any, weights: Any, width: int) -> Tensor:
     """Add each row's leaves' `weights` to their `outputs`."""
     nodes: dict[str, list[Any]] = defaultdict(list)
-    roots, members, n_splits, n_leaves = [], [], 0, 0
+    roots, members, n_splits, n_leaves = [], [], 0, _N_UNUSED_LEAVES
     for tree in trees:
         is_leaf = tree.is_leaf
         ids = np.where(is_leaf, n_leaves + is_leaf.cumsum(), n_splits + (~is_leaf).cumsum()) - 1
-        # A tree that is one leaf still needs a split, both of whose sides lead there.
-        splits = np.flatnonzero(~is_leaf) if tree.n_nodes > 1 else np.array([0])
+        # A tree that is one leaf still needs a split, which sends every row there.
+        is_lone = tree.n_nodes == 1
+        splits = np.flatnonzero(~is_leaf | is_lone)
         for side, children in (("true", tree.left[splits]), ("false", tree.right[splits])):
-            nodes[f"nodes_{side}nodeids"] += ids[children].tolist()
+            is_unreached = is_lone and side == "false"
+            nodes[f"nodes_{side}nodeids"] += [0] if is_unreached else ids[children].tolist()
             nodes[f"nodes_{side}leafs"] += is_leaf[children].astype(int).tolist()
         nodes["nodes_featureids"] += np.maximum(tree.feature[splits], 0).tolist()
-        nodes["nodes_missing_value_tracks_true"] += tree.missing_left[splits].astype(int).tolist()
+        missing_left = tree.missing_left[splits] | is_lone
+        nodes["nodes_missing_value_tracks_true"] += missing_left.astype(int).tolist()
         nodes["nodes_modes"] += np.where(
             np.isin(splits, list(tree.left_levels)), _MEMBER, _AT_MOST
         ).tolist()
-        nodes["nodes_splits"] += np.where(np.isnan(tree.threshold), 0.0, tree.threshold)[
-            splits
-        ].tolist()
+        thresholds = np.where(np.isnan(tree.threshold) | is_leaf, np.inf, tree.threshold)
+        nodes["nodes_splits"] += thresholds[splits].tolist()
         for _, levels in sorted(tree.left_levels.items()):
             members += [*(levels.tolist() or [-1]), np.nan]
         roots.append(n_splits)
@@ -60,7 +65,7 @@ def _walked(trees: list[Tree], matrix: Tensor, outputs: Any, weights: Any, width
         "TreeEnsemble",
         n_targets=width,
         tree_roots=roots,
-        leaf_targetids=outputs.tolist(),
-        leaf_weights=weights,
+        leaf_targetids=np.pad(outputs, (_N_UNUSED_LEAVES, 0)).tolist(),
+        leaf_weights=np.pad(weights, (_N_UNUSED_LEAVES, 0)),
         **(nodes | tensors),
     )

@@ -143,6 +143,7 @@ def as_text(values: pl.Series) -> pl.Series:
         return recode(values.cast(pl.String), {"true": "True", "false": "False"}, pl.String)
     if dtype.is_float():
         spelled = value.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        spelled = spelled.str.replace("e([0-9])", "e+$1")  # Polars 1 leaves the sign out.
     elif dtype == pl.Datetime:
         spelled = value.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
     elif dtype == pl.Time:
