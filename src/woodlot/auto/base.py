@@ -39,8 +39,9 @@ from woodlot.parallel import one_blas_thread
 from woodlot.related.links import TableLink
 from woodlot.results import Listing
 from woodlot.runtime.explanation import Explanation, explain
-from woodlot.runtime.layers import Blend, apply_layers
+from woodlot.runtime.layers import Blend, Layer, apply_layers
 from woodlot.runtime.program import Program
+from woodlot.runtime.slots import Columns
 from woodlot.tables import Column, ReadOptions, Schema, check_row_order
 
 # Of a time limit: the miner's share, and that of the miner and the blend together.
@@ -75,6 +76,7 @@ class AutoModel(NotebookSummary, BaseEstimator):
         leaderboard_: Every learner's score on held-out training rows, and the blend's.
         features_: A `FeatureImportance` for each feature, the most important first.
         constant_: The training rows' class shares or mean, which is the baseline's prediction.
+        naive_: Of a forecast, the layers of each naive forecast.
         reference_: Summaries of the training rows, for `woodlot.workflow.check`.
     """
 
@@ -91,6 +93,7 @@ class AutoModel(NotebookSummary, BaseEstimator):
     features_: Listing[FeatureImportance]
     leaderboard_: pl.DataFrame
     reference_: Reference | None = None
+    naive_: dict[str, tuple[Layer, ...]] | None = None
 
     def __init__(
         self,
@@ -191,9 +194,10 @@ class AutoModel(NotebookSummary, BaseEstimator):
         tested = learned.dataset.take(learned.problem.tested)
         program = assemble_program(dataset, miner, learned, with_shares=ranks)
         if isinstance(learned, LearnedForecast):
-            self.program_ = learned.finished(program)
+            self.program_, self.naive_ = learned.finished(program), learned.naive
         else:
             self.program_ = self._calibrated(program, learned.held_out, tested, metric)
+            self.naive_ = None
         self.leaderboard_ = self._leaderboard(learned, tested, metric)
         self.features_, self.reference_ = Listing(), None
         if ranks:
@@ -307,6 +311,13 @@ class AutoModel(NotebookSummary, BaseEstimator):
     def outputs_from_features(self, features: pl.DataFrame) -> Floats:
         """Like `outputs`, for a table that `miner_` has already transformed."""
         return self.program_.apply(self.program_.matrix(features.to_dict()), self.n_jobs)
+
+    def naive_forecasts(self, columns: Columns) -> dict[str, Floats]:
+        """Return each naive forecast, from what `program_.columns` gave. Other models have none."""
+        if not self.naive_:
+            return {}
+        matrix = self.program_.matrix(columns, self.n_jobs)
+        return {name: apply_layers(layers, matrix)[:, 0] for name, layers in self.naive_.items()}
 
     def scored(self, outputs: Floats, truth: NDArray[Any], weights: Floats | None) -> Scored:
         """Put `outputs` beside the truth, for the metrics."""

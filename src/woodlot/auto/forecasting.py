@@ -11,7 +11,7 @@ from woodlot.auto.forecast_miner import add_history, fit_miner
 from woodlot.auto.learning import Learned
 from woodlot.auto.miner import FeatureMiner
 from woodlot.blend.lineup import BlendSettings
-from woodlot.blend.problem import Problem, Rows
+from woodlot.blend.problem import Predictor, Problem, Rows
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset
 from woodlot.errors import WoodlotError, no_notices
@@ -41,8 +41,7 @@ class LearnedForecast(Learned):
 
     intervals: ForecastIntervals
     n_distinct: int
-    naive: list[str]
-    """The members that are the customary naive forecasts."""
+    naive: dict[str, Predictor]
 
     def distinct(self) -> tuple[Dataset, pl.DataFrame]:
         return self.dataset.take(np.arange(self.n_distinct)), self.features.head(self.n_distinct)
@@ -108,7 +107,8 @@ def learn_forecast(
     names = [name for name in features.columns if name in made.sources]
     add_history(miner, panel.past(made, names, tail=True), dataset)
     fitted = encoder, tester.problem, blend, results, held_out
-    return LearnedForecast(rows, features, *fitted, intervals, examples.n_distinct, list(naive))
+    baselines = {name: results[name].layers for name in naive}
+    return LearnedForecast(rows, features, *fitted, intervals, examples.n_distinct, baselines)
 
 
 def _features(

@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from woodlot.runtime.program import Program
 
 
-def load_model(path: str, related: Any = None, options: Any = None) -> "AutoModel":
-    """Load a model of the kind that the commands take, with its related tables."""
+def load_model(
+    path: str, related: Any = None, options: Any = None, history: Any = None
+) -> "AutoModel":
+    """Load a model of the kind that the commands take, with its related tables and history."""
     from woodlot.auto.base import AutoModel
 
     model = woodlot.load(path)
@@ -20,7 +22,8 @@ def load_model(path: str, related: Any = None, options: Any = None) -> "AutoMode
             f"{path} holds a {type(model).__name__}, which only Python can use. The commands take "
             "models from 'woodlot fit', AutoClassifier or AutoRegressor."
         )
-    return model.with_related(related, options)
+    model.program_ = model.program_.with_related(related, options).with_history(history, options)
+    return model
 
 
 def related_sources(program: "Program", related: list[str] | None) -> list[str]:

@@ -1,13 +1,13 @@
 """The backtest of a forecast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from woodlot.arrays import Floats
 from woodlot.evaluation.intervals import Score
-from woodlot.evaluation.metrics import METRICS, Scored
+from woodlot.evaluation.metrics import METRICS, Metric, Scored
 from woodlot.tables.numbering import Codes
 
 COVERAGE = 0.9
@@ -35,6 +35,12 @@ class BacktestScore:
     coverage: float | None
     fold: Codes
     reach: Floats
+
+
+def best_naive(scored: Scored, forecasts: dict[str, Floats], metric: Metric) -> tuple[str, Scored]:
+    """Return the name and rows of the naive forecast that does best in the model's place."""
+    rivals = [(name, replace(scored, predicted=one)) for name, one in forecasts.items()]
+    return (max if metric.greater_is_better else min)(rivals, key=lambda one: metric.score(one[1]))
 
 
 def scaled(scored: Scored, scales: Floats) -> Scored:

@@ -105,11 +105,6 @@ class Past(Operation):
         newer = pl.DataFrame(kept | newer.to_dict())
         return self.holding(_replaced(self.history, newer, (*self.keys, PERIOD)), fixed)
 
-    @property
-    def reads_other_rows(self) -> bool:
-        """Whether a row's features come from the earlier rows that are given with it, too."""
-        return KNOWN in table_needs(self.operations)
-
     def table(self) -> pl.DataFrame:
         return pl.DataFrame({"feature": list(self.outputs), "from": list(self.outputs.values())})
 

@@ -20,7 +20,7 @@ from woodlot.runtime.events import Tables, table_needs
 from woodlot.runtime.forecasts import ForecastIntervals
 from woodlot.runtime.layers import Layer, apply_layers, width_after
 from woodlot.runtime.operations import Operation, needs, run
-from woodlot.runtime.past import Past
+from woodlot.runtime.past import KNOWN, Past
 from woodlot.runtime.related import conform_tables
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, typed
 from woodlot.tables import Column, ReadOptions, Schema, require_column, to_frame
@@ -110,6 +110,11 @@ class Program:
     def past(self) -> Past | None:
         """The operation that holds a forecast's history; None for any other model."""
         return next((one for one in self.operations if isinstance(one, Past)), None)
+
+    @property
+    def reads_other_rows(self) -> bool:
+        """Whether a row's features come from the earlier rows that are given with it, too."""
+        return self.past is not None and KNOWN in table_needs(self.past.operations)
 
     def predict(
         self,

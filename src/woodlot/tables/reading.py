@@ -74,7 +74,10 @@ def read_source(
 
 
 def iter_tables(
-    source: Any, schema: Schema, options: ReadOptions | None = None, batch_rows: int = BATCH_ROWS
+    source: Any,
+    schema: Schema,
+    options: ReadOptions | None = None,
+    batch_rows: int | None = BATCH_ROWS,
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Yield the cells and the typed frame of each batch of rows, in constant memory.
 

@@ -1,7 +1,7 @@
 """Scoring a fitted model on a file that holds the answers."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from woodlot.auto.estimators import AutoClassifier
 from woodlot.blend.problem import MIN_PROBABILITY
 from woodlot.data.target import class_position
 from woodlot.errors import WoodlotError, counted, notify
+from woodlot.evaluation.backtest import best_naive
 from woodlot.evaluation.confusion import ConfusionMatrix, confusion_of
 from woodlot.evaluation.intervals import Replicates, Score
 from woodlot.evaluation.metrics import METRICS, Scored, constant_scored, metrics_for
@@ -21,7 +22,8 @@ from woodlot.evaluation.subgroups import Subgroups
 from woodlot.report.groups import MAX_LEVELS, group_rows
 from woodlot.report.summary import SCORE_HEADER, score_rows
 from woodlot.results import Result
-from woodlot.tables import ReadOptions, Schema, find_column, iter_tables, nameless
+from woodlot.tables import ReadOptions, Schema, find_column, nameless
+from woodlot.workflow.batches import batches_for
 from woodlot.workflow.training_file import source_name
 
 MAX_SUBGROUPS = 60
@@ -32,6 +34,7 @@ N_RANGES = 5
 class Assessment(Result):
     """Each metric with its 95% interval, beside the training rows' constant prediction.
 
+    A forecast stands beside `naive`, the naive forecast that does best on these rows.
     `subgroups` and `comparison` are there if `by` and `against` were given.
     """
 
@@ -43,6 +46,7 @@ class Assessment(Result):
     confusion: ConfusionMatrix | None
     subgroups: Subgroups | None = None
     comparison: PairedComparison | None = None
+    naive: str | None = None
 
     @property
     def table(self) -> pl.DataFrame:
@@ -51,7 +55,8 @@ class Assessment(Result):
         return pl.DataFrame(rows, SCORE_HEADER, orient="row")
 
     def describe(self) -> list[str]:
-        return [f"Scored on {counted(self.n_rows, 'row')} of {self.source}."]
+        against = f" The baseline is the {self.naive}." if self.naive else ""
+        return [f"Scored on {counted(self.n_rows, 'row')} of {self.source}.{against}"]
 
     @property
     def details(self) -> list[Result]:
@@ -63,6 +68,14 @@ class Assessment(Result):
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + "".join(each._repr_html_() for each in self.details)
+
+
+class _Predicted(NamedTuple):
+    answers: list[Any]
+    outputs: Floats
+    other_outputs: list[Floats]
+    naive: dict[str, Floats]
+    columns: dict[str, pl.Series]
 
 
 def evaluate(
@@ -83,13 +96,18 @@ def evaluate(
     if against is not None:
         _check_comparable(model, against)
     wanted = [name for name in (by, group) if name is not None]
-    answers, outputs, other_outputs, columns = _predict(model, source, wanted, against, options)
+    answers, outputs, other_outputs, naive, columns = _predict(
+        model, source, wanted, against, options
+    )
     classes, truth = _truth(model, answers)
     scored = _scored(model, outputs, truth, classes)
     constants = np.tile(model.constant_, (len(truth), 1))
     baseline = constant_scored(scored, _padded(constants, classes))
     replicates = Replicates.of([len(truth)], None if group is None else columns[group])
-    metric = METRICS[model.metric_]
+    metric, metrics, best = METRICS[model.metric_], metrics_for(model.task_, scored.cost), None
+    if naive:
+        best, baseline = best_naive(scored, naive, metric)
+        metrics = [*metrics, METRICS["wape"]]
     subgroups = comparison = None
     if by is not None:
         limit = MAX_SUBGROUPS if columns[by].dtype == pl.String else MAX_LEVELS
@@ -99,17 +117,18 @@ def evaluate(
         )
     if against is not None:
         other = _aligned(against, np.vstack(other_outputs), scored, classes)
-        metrics = list(dict.fromkeys([metric, *metrics_for(model.task_, scored.cost)]))
-        comparison = PairedComparison.of(scored, other, metrics, replicates)
+        compared = list(dict.fromkeys([metric, *metrics]))
+        comparison = PairedComparison.of(scored, other, compared, replicates)
     return Assessment(
         source_name(source),
         len(truth),
         metric.name,
-        replicates.scores(scored, model.task_),
-        replicates.scores(baseline, model.task_),
+        replicates.scores(scored, metrics),
+        replicates.scores(baseline, metrics),
         None if classes is None else confusion_of(scored, classes),
         subgroups,
         comparison,
+        best,
     )
 
 
@@ -142,25 +161,33 @@ def _predict(
     wanted: list[str],
     against: AutoModel | None,
     options: ReadOptions | None,
-) -> tuple[list[Any], Floats, list[Floats], dict[str, pl.Series]]:
+) -> _Predicted:
     """Return the answers, both models' outputs and the `wanted` columns, from one pass."""
     name, n_rows = model.target_.name, 0
     options = model.program_.reading(options)
     spelling = ReadOptions(decimal=options.decimal, date_order=options.date_order)
     answers, outputs, other_outputs = [], [], []
     parts: dict[str, list[pl.DataFrame]] = {label: [] for label in wanted}
-    for cells, table in iter_tables(source, Schema((*model.schema_, model.target_)), options):
+    naive: dict[str, list[Floats]] = {label: [] for label in model.naive_ or ()}
+    programs = [one.program_ for one in (model, against) if one is not None]
+    schema = Schema((*model.schema_, model.target_))
+    for cells, table in batches_for(programs, source, schema, options):
         n_rows += table.height
         is_known = nameless(table[name]).is_not_null()
+        if against is not None and is_known.any():
+            # It may read other columns, or the same ones as other kinds.
+            other_outputs.append(against.outputs(cells, spelling)[is_known.to_numpy()])
+        # A row without a target still counts in the trailing windows of the rows after it.
+        program = model.program_.among(table)
         cells, table = cells.filter(is_known), table.filter(is_known)
         for label, batches in parts.items():
             header = find_column(cells.columns, label)
             batches.append((table if header in table else cells)[header].to_frame())
         answers += table[name].to_list()
-        outputs.append(model.program_.run(table, model.n_jobs))
-        if against is not None and table.height:
-            # It may read other columns, or the same ones as other kinds.
-            other_outputs.append(against.outputs(cells, spelling))
+        slots = program.columns(table)
+        outputs.append(program.outputs_of(slots, model.n_jobs))
+        for label, forecast in model.naive_forecasts(slots).items():
+            naive[label].append(forecast)
     if not answers:
         raise WoodlotError(f"{source_name(source)}: the target {name!r} is empty in every row.")
     if n_rows > len(answers):
@@ -170,7 +197,8 @@ def _predict(
         column = pl.concat(batches, how="vertical_relaxed")
         is_typed = column.columns[0] in table
         columns[label] = (column if is_typed else Schema.settle(column, spelling)[1]).to_series()
-    return answers, np.vstack(outputs), other_outputs, columns
+    forecasts = {label: np.concatenate(own) for label, own in naive.items()}
+    return _Predicted(answers, np.vstack(outputs), other_outputs, forecasts, columns)
 
 
 def _truth(model: AutoModel, answers: list[Any]) -> tuple[list[Any] | None, NDArray[Any]]:

@@ -10,17 +10,15 @@ from sklearn.base import clone
 
 from woodlot.arrays import Floats
 from woodlot.auto.estimators import AutoModel
-from woodlot.auto.forecasting import LearnedForecast
 from woodlot.data.dataset import Dataset
 from woodlot.display import format_label
 from woodlot.errors import WoodlotError, counted, no_notices, notify
-from woodlot.evaluation.backtest import COVERAGE, BacktestScore, by_steps, scaled
+from woodlot.evaluation.backtest import COVERAGE, BacktestScore, best_naive, by_steps, scaled
 from woodlot.evaluation.intervals import Replicates, Score
 from woodlot.evaluation.metrics import METRICS, Scored, metrics_for
 from woodlot.evaluation.outer_score import OuterScore
 from woodlot.forecast.origins import N_BACKTESTS, Backtest, backtests
 from woodlot.forecast.panel import MIN_PERIODS, Panel
-from woodlot.runtime.layers import apply_layers
 from woodlot.runtime.past import CUTOFF, STEPS_AHEAD
 
 
@@ -67,18 +65,11 @@ def score_backtests(
         truth, predicted, weights=None if dataset.weights is None else dataset.weights[rows]
     )
     # An early origin may have no last year yet.
-    rivals = {
-        name: replace(
-            main,
-            predicted=np.concatenate(
-                [one.naive.get(name, one.naive["last value"]) for one in outcomes]
-            ),
-        )
+    naive = {
+        name: np.concatenate([one.naive.get(name, one.naive["last value"]) for one in outcomes])
         for name in outcomes[-1].naive
     }
-    best = (max if metric.greater_is_better else min)(
-        rivals, key=lambda name: metric.score(rivals[name])
-    )
+    best, baseline = best_naive(main, naive, metric)
     # The series of one period share their surprises.
     replicates = Replicates.of(sizes, pl.Series(panel.periods[rows]), drifts=True)
 
@@ -92,8 +83,8 @@ def score_backtests(
     backtest = BacktestScore(
         list(map(format_label, panel.clock.times(np.array([test.origin for test in tests])))),
         best,
-        replicates.gain(main, rivals[best], metric),
-        by_steps(main, rivals[best], scales, ahead.astype(np.intp), panel.horizon),
+        replicates.gain(main, baseline, metric),
+        by_steps(main, baseline, scales, ahead.astype(np.intp), panel.horizon),
         float(is_inside.mean()) if len(is_inside) else None,
         replicates.fold,
         ends[:, 1] - predicted,
@@ -102,7 +93,7 @@ def score_backtests(
     method = (
         f"backtests from {counted(len(tests), 'origin')}, up to {panel.clock.spell(furthest)} ahead"
     )
-    both = scores(main), scores(rivals[best])
+    both = scores(main), scores(baseline)
     return OuterScore(method, len(tests), rows, main, *both, backtest=backtest)
 
 
@@ -114,21 +105,18 @@ def _refit(model: AutoModel, panel: Panel, test: Backtest) -> _Outcome:
     # The same step, whatever these rows alone would suggest.
     plan = replace(panel.plan, horizon=panel.horizon, clock=panel.clock)
     model = clone(model)
-    learned = model.fit_dataset(replace(train, forecast=plan), ranks=False)
-    assert isinstance(learned, LearnedForecast)
+    model.fit_dataset(replace(train, forecast=plan), ranks=False)
     program = model.with_related(dataset.tables).program_
     if (is_newer := ~is_known & (panel.periods < test.cutoffs.max())).any():
         program = program.with_history(_with_target(dataset.take(np.flatnonzero(is_newer))))
     columns = program.columns(
         dataset.inputs[test.rows].with_columns(pl.Series(CUTOFF, test.cutoffs))
     )
-    matrix = program.matrix(columns, model.n_jobs)
-    predicted, ends = program.apply(matrix, model.n_jobs)[:, 0], np.full((len(matrix), 2), np.nan)
+    predicted = program.outputs_of(columns, model.n_jobs)[:, 0]
+    ends = np.full((len(predicted), 2), np.nan)
     with suppress(WoodlotError):  # Too few errors for an interval.
         ends = program.around(predicted, COVERAGE, columns)
-    naive = {
-        name: apply_layers(learned.results[name].layers, matrix)[:, 0] for name in learned.naive
-    }
+    naive = model.naive_forecasts(columns)
     scales = panel.naive_errors(test.origin)[panel.series[test.rows]]
     return _Outcome(predicted, ends, columns[STEPS_AHEAD].to_numpy(), scales, naive)
 

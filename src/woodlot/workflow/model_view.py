@@ -8,8 +8,9 @@ import polars as pl
 from woodlot.auto.base import AutoModel
 from woodlot.errors import WoodlotError, no_notices
 from woodlot.runtime.explanation import Explanation, explain
-from woodlot.tables import ReadOptions, iter_tables, nameless
+from woodlot.tables import ReadOptions, nameless
 from woodlot.tables.names import optional_column
+from woodlot.workflow.batches import batches_for
 
 
 def feature_tables(
@@ -20,7 +21,7 @@ def feature_tables(
     A training row's target encodings leave out its own target, so the table is safe to train on.
     """
     export = model.miner_.exporter(model.program_.tables)
-    for cells, table in iter_tables(source, model.schema_, model.program_.reading(options)):
+    for cells, table in batches_for([model.program_], source, model.schema_, options):
         ids, target = (
             optional_column(cells, name) for name in (model.program_.id_column, model.target_.name)
         )
@@ -35,14 +36,10 @@ def explain_row(
 ) -> Explanation:
     """Explain the prediction for one row of a path or frame, counted from 1."""
     n_rows, found, program = 0, None, model.program_
-    tables = []
-    for _, table in iter_tables(source, model.schema_, model.program_.reading(options)):
+    for _, table in batches_for([program], source, model.schema_, options):
         if 0 < row - n_rows <= table.height:
-            found = table[row - n_rows - 1]
-        if program.past is not None and program.past.reads_other_rows:
-            tables.append(table)
+            found, program = table[row - n_rows - 1], program.among(table)
         n_rows += table.height
     if found is None:
         raise WoodlotError(f"There is no row {row}: rows count from 1 to {n_rows:,}.")
-    program = program.among(pl.concat(tables, how="vertical_relaxed")) if tables else program
     return explain(program, found, n_jobs=model.n_jobs)

@@ -17,10 +17,11 @@ from woodlot.evaluation.metrics import METRICS
 from woodlot.report.wording import figure, interval
 from woodlot.results import Result
 from woodlot.runtime.slots import typed
-from woodlot.tables import ReadOptions, Schema, iter_tables
+from woodlot.tables import ReadOptions, Schema
 from woodlot.tables.names import MissingColumn, optional_column
 from woodlot.tables.schema.conforming import ChangedKind
 from woodlot.workflow.assessment import score_of
+from woodlot.workflow.batches import batches_for
 from woodlot.workflow.training_file import source_name
 
 # The chance that anything fails in a file that is like the training rows.
@@ -107,7 +108,8 @@ def check(model: AutoModel, source: Any, *, options: ReadOptions | None = None) 
     ]
     notes: list[str] = []
     sentence, has_moved = _predictions(model, reference, outputs)
-    (failures if has_moved else notes).append(sentence)
+    # A forecast is meant to follow its series' trends and seasons.
+    (failures if has_moved and model.program_.past is None else notes).append(sentence)
     known = np.flatnonzero([answer is not None for answer in answers])
     score = score_of(model, [answers[row] for row in known], outputs[known]) if len(known) else None
     if score is not None and reference.score is not None:
@@ -126,7 +128,7 @@ def _read(
     counts = {name: np.zeros_like(one.counts) for name, one in histograms.items()}
     outputs = [np.empty((0, len(reference.mean)))]
     answers: list[Any] = []
-    for cells, table in iter_tables(source, model.schema_, options):
+    for cells, table in batches_for([program], source, model.schema_, options):
         columns = program.columns(table)
         for name, histogram in histograms.items():
             counts[name] += histogram.count(typed(columns[name]))

@@ -20,6 +20,7 @@ from woodlot.tables.frames import is_pandas
 from woodlot.tables.names import optional_column
 from woodlot.tables.partitions import Partitions, conformer_of, is_dask_frame, read_partition
 from woodlot.tables.schema.cell_notices import Findings
+from woodlot.workflow.batches import batches_for
 from woodlot.workflow.reasons import EXACT_ROWS, reason_columns
 
 Positions = NDArray[np.intp]
@@ -164,11 +165,8 @@ class PredictionLayout:
             yield batch, positions, _frame([ids], batch.columns)
 
     def _predict_all(self, source: Any, options: ReadOptions | None) -> Iterator[_Batch]:
-        if self.program.past is not None and self.program.past.reads_other_rows:
-            # A window over earlier rows must not stop at the edge of a batch.
-            whole_table = source.compute() if is_dask_frame(source) else source
-            parts = zip(*iter_tables(whole_table, self.schema, options), strict=True)
-            cells, table = (pl.concat(one, how="vertical_relaxed") for one in parts)
+        if self.program.reads_other_rows:
+            ((cells, table),) = batches_for([self.program], source, self.schema, options)
             self.program = self.program.among(table)
             yield self._predict(cells, table, 0)
             return

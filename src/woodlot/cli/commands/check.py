@@ -9,7 +9,7 @@ from typer import Exit
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.files import load_model, related_sources
-from woodlot.cli.options import ModelFile, Related, TableFile, reads_tables, text_option
+from woodlot.cli.options import History, ModelFile, Related, TableFile, reads_tables, text_option
 from woodlot.errors import WoodlotError
 
 _MAX_COLUMNS_SHOWN = 15
@@ -23,14 +23,15 @@ def check(
         list[str] | None, text_option("FILE", "Also write a .json or .html file. Repeat for both.")
     ] = None,
     related: Related = None,
+    history: History = None,
     options: Any = None,
 ) -> None:
     """Check whether a table is still like the training rows. Exits with 1 if it is not."""
     from woodlot.tables import atomic_path, refuse_overwrite
 
-    fitted = load_model(model, related, options)
+    fitted = load_model(model, related, options, history)
     for path in output or ():
-        refuse_overwrite(path, [model, file, *related_sources(fitted.program_, related)])
+        refuse_overwrite(path, [model, file, *filter(None, [history]), *related_sources(fitted.program_, related)])
         if Path(path).suffix.lower() not in (".json", ".html"):
             raise WoodlotError(f"Cannot write {path}. Give a name that ends in .json or .html.")
     result = woodlot.workflow.check(fitted, file, options=options)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.files import load_model
-from woodlot.cli.options import ModelFile, Related, TableFile, reads_tables, text_option
+from woodlot.cli.options import History, ModelFile, Related, TableFile, reads_tables, text_option
 
 
 @reads_tables
@@ -22,12 +22,15 @@ def evaluate(
         str | None, text_option("COLUMN", "Count rows with the same value as one in intervals.")
     ] = None,
     related: Related = None,
+    history: History = None,
     options: Any = None,
 ) -> None:
     """Score a model on a table that holds the target."""
     other = None if against is None else load_model(against, related, options)
+    if other is not None and other.program_.past is not None:
+        other.program_ = other.program_.with_history(history, options)
     assessment = woodlot.workflow.evaluate(
-        load_model(model, related, options),
+        load_model(model, related, options, history),
         file,
         by=by,
         against=other,

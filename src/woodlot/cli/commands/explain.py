@@ -7,7 +7,7 @@ from typer import Option
 import woodlot
 from woodlot.cli import terminal
 from woodlot.cli.files import load_model
-from woodlot.cli.options import ModelFile, Related, TableFile, reads_tables
+from woodlot.cli.options import History, ModelFile, Related, TableFile, reads_tables
 
 
 @reads_tables
@@ -16,11 +16,12 @@ def explain(
     file: TableFile,
     row: Annotated[int, Option(metavar="N", help="The row, counted from 1.")] = 1,
     related: Related = None,
+    history: History = None,
     options: Any = None,
 ) -> None:
     """Show what each column adds to one row's prediction."""
     explanation = woodlot.workflow.explain_row(
-        load_model(model, related, options), file, row, options=options
+        load_model(model, related, options, history), file, row, options=options
     )
     for line in str(explanation).split("\n"):
         terminal.say(line)
