@@ -11,6 +11,7 @@ import woodlot as wl
 from woodlot.cli.app import app
 from woodlot.errors import Notice, WoodlotError, no_notices
 from woodlot.report.forecast_cards import series_plots
+from woodlot.tables import iter_tables
 
 
 def rmse(predicted, truth):
@@ -100,8 +101,8 @@ def test_newer_actuals_move_the_forecast_without_a_refit(fitted, sales):
 
 
 def test_the_stored_tail_is_all_the_history_that_counts(make_sales):
-    table = make_sales(408, 2)
-    is_test = table["week"] > table["week"].unique().sort()[399]
+    table = make_sales(608, 2)
+    is_test = table["week"] > table["week"].unique().sort()[599]
     train, test = table.filter(~is_test), table.filter(is_test)
     model = fit(train)
     assert model.program_.past.rows.height < 0.7 * train.height
@@ -204,21 +205,60 @@ def test_a_column_that_the_test_rows_lack_is_used_through_its_past(make_sales):
     assert rmse(result.predictions["units"], test["units"]) < 0.5 * test["units"].std()
 
 
-def test_windows_of_a_known_column_run_through_the_rows_to_forecast():
-    rng, hours = np.random.default_rng(0), np.arange(1500)
-    table = pl.DataFrame(
-        {"week": [datetime(2024, 1, 1) + timedelta(hours=int(one)) for one in hours]}
-    )
-    table = table.with_columns(heat=rng.normal(size=1500))
+@pytest.fixture(scope="module")
+def heated():
+    """A model that needs a trailing window, and the hours after its history."""
+    rng, start = np.random.default_rng(0), datetime(2024, 1, 1)
+    hours = [start + timedelta(hours=hour) for hour in range(700)]
+    table = pl.DataFrame({"week": hours, "heat": rng.normal(size=700)})
     table = table.with_columns(units=pl.col("heat").rolling_mean(24, min_samples=1) * 10)
-    model = fit(table.head(1400), 100, series=[], holidays="none")
+    return fit(table.head(600), 100, series=[], holidays="none"), table.tail(100)
+
+
+def test_windows_of_a_known_column_run_through_the_rows_to_forecast(heated):
+    model, test = heated
     assert model.features_[0].name == "mean heat over the last 24 hours"
-    test = table.tail(100)
     assert rmse(model.predict(test.drop("units")), test["units"]) < 0.3 * test["units"].std()
-    alone = wl.workflow.explain_row(model, test, 60).prediction
-    assert alone == pytest.approx(model.predict(test)[59])
     with pytest.raises(WoodlotError, match="--past-only heat"):
         wl.workflow.forecast(model)
+
+
+def test_no_command_restarts_a_window_with_a_batch_or_at_a_missing_target(heated, monkeypatch):
+    model, test = heated
+    expected = model.predict(test)
+    monkeypatch.setattr(iter_tables, "__defaults__", (None, 7))
+    is_known = np.arange(100) % 3 > 0
+    holed = test.with_columns(pl.when(pl.Series(is_known)).then("units"))
+    error = pytest.approx(rmse(expected[is_known], test["units"].filter(is_known)))
+    assert wl.workflow.evaluate(model, holed).scores["rmse"].mean == error
+    assert wl.workflow.check(model, holed).score.mean == error
+    assert wl.workflow.explain_row(model, test, 60).prediction == pytest.approx(expected[59])
+    np.testing.assert_allclose(wl.workflow.prediction_table(model, test)["units"], expected)
+    features = pl.concat(wl.workflow.feature_tables(model, test))
+    np.testing.assert_allclose(features["mean heat over the last 24 hours"] * 10, test["units"])
+
+
+def test_evaluate_stands_it_beside_the_best_naive_forecast(fitted, sales, tmp_path):
+    train, test, later = sales
+    model, history, rows = (str(tmp_path / name) for name in ("m.woodlot", "h.csv", "rows.csv"))
+    wl.save(fitted.model, model)
+    found = wl.workflow.evaluate(wl.load(model), test)
+    assert found.naive == "same period last year"
+    assert found.baseline["rmse"].mean == pytest.approx(rmse(last_year(train, test), test["units"]))
+    test.write_csv(history)
+    later.write_csv(rows)
+    done = CliRunner().invoke(app, ["evaluate", model, rows, "--history", history])
+    wape = np.abs(fitted.model.predict(later, history=test) - later["units"]).sum()
+    assert f"{wape / later['units'].sum():.3f}" in done.output
+
+
+def test_high_effort_grows_more_trees_and_does_as_well(fitted, sales):
+    train, test, _ = sales
+    model = wl.AutoRegressor(effort="high", n_jobs=1)
+    model.fit(train, "units", times="week", series="shop", horizon=8)
+    assert len(pickle.dumps(model.blend_)) > 1.5 * len(pickle.dumps(fitted.model.blend_))
+    normal, high = (rmse(one.predict(test), test["units"]) for one in (fitted.model, model))
+    assert high < 1.1 * normal
 
 
 def test_a_related_table_gives_what_is_known_in_advance(make_sales):

@@ -16,10 +16,10 @@ from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset
 from woodlot.errors import WoodlotError, no_notices
 from woodlot.evaluation.metrics import Metric
-from woodlot.forecast.blending import Backtester, fit_blend
+from woodlot.forecast.blending import backtest_calendar, fit_blend
 from woodlot.forecast.examples import Examples
 from woodlot.forecast.intervals import fit_intervals
-from woodlot.forecast.learners import Layout
+from woodlot.forecast.learners import Layout, Training
 from woodlot.forecast.panel import Panel
 from woodlot.forecast.proposals import Proposals, past
 from woodlot.models.matrix import MatrixEncoder
@@ -33,6 +33,7 @@ from woodlot.tables.numbering import Codes
 
 # Windows of other columns make a row's forecast depend on the rows before it, so they must pay.
 _TRAILING_GAIN = 0.04
+_PATIENCE = {"normal": 1, "high": 3}
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,15 @@ def learn_forecast(
     dataset: Dataset, miner: FeatureMiner, settings: BlendSettings, metric: Metric, budget: Budget
 ) -> LearnedForecast:
     """Fit `miner`, add the history's features to it, and fit a blend behind it."""
-    if settings != BlendSettings():
+    if settings != BlendSettings(effort=settings.effort):
         raise WoodlotError(
             "A forecast has a blend of its own, and cannot be exported. "
-            "Leave out model, effort, extra_members and portable."
+            "Leave out model, extra_members and portable."
         )
     panel = Panel.of(dataset)
     panel.check()
-    examples = Examples.of(panel, miner.random_state)
+    patience = _PATIENCE[settings.effort]
+    examples = Examples.of(panel, miner.random_state, patience)
     table = examples.table(panel)
     with one_blas_thread():
         fit_miner(miner, panel)
@@ -75,7 +77,7 @@ def learn_forecast(
         rows = dataset.take(examples.rows)
         levels = _levels(panel, made, examples)
 
-        def backtester(features: pl.DataFrame) -> tuple[MatrixEncoder, Backtester]:
+        def encoded(features: pl.DataFrame) -> tuple[MatrixEncoder, list[Training]]:
             encoder = MatrixEncoder().fit(features)
             problem = Problem(
                 Rows(encoder.transform(features), rows.target.values, rows.unit_weights),
@@ -89,24 +91,25 @@ def learn_forecast(
                 n_jobs=miner.n_jobs,
                 budget=budget,
             )
-            layout = _layout(features.columns, made, panel)
-            sets = list(zip(examples.trained, levels, strict=True))
-            return encoder, Backtester(problem, layout, sets, examples.n_distinct)
+            layout = _layout(features.columns, made, panel, examples.n_distinct)
+            sets = zip(examples.trained, levels, strict=True)
+            return encoder, [Training(problem, layout, *one, patience) for one in sets]
 
-        encoder, tester = backtester(features)
-        calendar, loss = tester.calendar(), tester.problem.loss
+        encoder, trainings = encoded(features)
+        calendar, loss = backtest_calendar(trainings), trainings[0].problem.loss
         if trailing:
             fewer = pl.DataFrame([one for one in features if one.name not in trailing])
-            plain = backtester(fewer)
-            without = plain[1].calendar()
+            plain = encoded(fewer)
+            without = backtest_calendar(plain[1])
             if loss(calendar.held_out) > (1 - _TRAILING_GAIN) * loss(without.held_out):
-                features, (encoder, tester), calendar = fewer, plain, without
+                features, (encoder, trainings), calendar = fewer, plain, without
+        problem = trainings[0].problem
         naive = {label: features.columns.index(name) for label, name in made.naive.items()}
-        blend, results, held_out = fit_blend(tester, naive, calendar)
-        intervals = _intervals(tester.problem, features, made, held_out[:, 0])
+        blend, results, held_out = fit_blend(trainings, naive, calendar)
+        intervals = _intervals(problem, features, made, held_out[:, 0])
     names = [name for name in features.columns if name in made.sources]
     add_history(miner, panel.past(made, names, tail=True), dataset)
-    fitted = encoder, tester.problem, blend, results, held_out
+    fitted = encoder, problem, blend, results, held_out
     baselines = {name: results[name].layers for name in naive}
     return LearnedForecast(rows, features, *fitted, intervals, examples.n_distinct, baselines)
 
@@ -139,13 +142,15 @@ def _levels(panel: Panel, made: Proposals, examples: Examples) -> list[Floats]:
     return [own[series[examples.rows[trained]]] for own, trained in pairs]
 
 
-def _layout(names: list[str], made: Proposals, panel: Panel) -> Layout:
+def _layout(names: list[str], made: Proposals, panel: Panel, n_distinct: int) -> Layout:
     def positions(wanted: Any) -> Codes:
         return np.array([at for at, name in enumerate(names) if name in wanted], np.int64)
 
     lagging = {past(name) for name in panel.plan.past_only}
     return Layout(
         forecasts=positions(made.forecasts),
+        recent=positions([*made.recent_means, made.level]),
+        keys=positions(panel.plan.series),
         last=names.index(made.naive["last value"]),
         level=names.index(made.level),
         spreads=positions(made.spreads),
@@ -156,6 +161,7 @@ def _layout(names: list[str], made: Proposals, panel: Panel) -> Layout:
         horizon=panel.horizon,
         second_year=panel.periods.min() + np.floor(panel.seasons.year),
         is_positive=panel.is_positive,
+        n_distinct=n_distinct,
     )
 
 

@@ -1,79 +1,58 @@
 """Backtesting the members of a forecast, and weighting them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from woodlot.arrays import Floats
 from woodlot.blend.problem import OutOfFold, Problem
 from woodlot.forecast import learners
-from woodlot.forecast.learners import Layout, Learner, Training
-from woodlot.runtime.forecasts import Mix
+from woodlot.forecast.learners import Learner, Training
 from woodlot.runtime.layers import Blend, Member
-from woodlot.tables.numbering import Codes
 
-MIX, HISTORY, CALENDAR = "mix of naive forecasts", "trees on history", "trees on calendar"
+MIX, CORRECTING, FROM_LEVEL = "mix of naive forecasts", "trees on the mix", "trees on history"
+CALENDAR, SMOOTH = "trees on calendar", "randomised trees on calendar"
 
-_MIN_WEIGHT = 0.04
-# A member with 10% more error than another gets about half its weight.
-_SHARPNESS = 7.0
+# Trees that see the history learn from few independent origins, and so err furthest when they do.
+_PRIORS = {CALENDAR: 1.0, SMOOTH: 1.0, MIX: 1.0, CORRECTING: 0.4, FROM_LEVEL: 0.6}
 _NAIVE_PRIOR = 0.15
+_MIN_WEIGHT = 0.04
+# A member with 15% more error than another gets half its weight.
+_SHARPNESS = 5.0
 
 
-@dataclass(frozen=True)
-class Backtester:
-    """Fits a learner up to each backtest's origin, and lastly on all training rows.
+def backtest(learner: Learner, trainings: list[Training], time_share: float) -> OutOfFold:
+    """Fit up to each backtest's origin and lastly on all rows, in a share of the time left."""
+    problem = trainings[0].problem
+    seconds = time_share * problem.budget.left / len(trainings)
+    models = [learner(replace(one, budget=problem.budget.of(seconds))) for one in trainings]
+    return problem.out_of_fold(models[-1], problem.by_fold(models))
 
-    Attributes:
-        sets: For each of those fits, its rows of `problem`, and `Training.levels` for them.
-        n_distinct: Rows from this position on repeat earlier ones, from other origins.
-    """
 
-    problem: Problem
-    layout: Layout
-    sets: list[tuple[Codes, Floats]]
-    n_distinct: int
-
-    def run(self, learner: Learner, time_share: float, *, repeats: bool = True) -> OutOfFold:
-        """Return the backtests' forecasts. Without `repeats`, a row is learned from once."""
-        problem, seconds = self.problem, time_share * self.problem.budget.left / len(self.sets)
-        models = []
-        for rows, levels in self.sets:
-            used = repeats | (rows < self.n_distinct)
-            own = replace(problem, budget=problem.budget.of(seconds))
-            models.append(
-                learner(Training(own, self.layout, problem.rows, rows[used], levels[used]))
-            )
-        return problem.out_of_fold(models[-1], problem.by_fold(models))
-
-    def calendar(self) -> OutOfFold:
-        """Backtest the trees on what is known in advance."""
-        return self.run(learners.calendar_trees, 0.25, repeats=False)
+def backtest_calendar(trainings: list[Training]) -> OutOfFold:
+    """Backtest the member that judges the features which are known in advance."""
+    return backtest(partial(learners.calendar_trees, random_cuts=True), trainings, 0.2)
 
 
 def fit_blend(
-    tester: Backtester, naive: dict[str, int], calendar: OutOfFold
+    trainings: list[Training], naive: dict[str, int], calendar: OutOfFold
 ) -> tuple[Blend, dict[str, OutOfFold], Floats]:
     """Return the blend, every member's result and the blend's backtest forecasts."""
-    mixes: dict[int, Mix] = {}
-
-    def mixed(training: Training) -> Mix:
-        # The sets are nested, so their sizes tell them apart.
-        if len(training.used) not in mixes:
-            mixes[len(training.used)] = learners.mixed_naive(training)
-        return mixes[len(training.used)]
-
-    results = {
-        CALENDAR: calendar,
-        MIX: tester.run(lambda training: (mixed(training),), 0.1),
-        HISTORY: tester.run(
-            lambda training: learners.history_trees(training, mixed(training)), 0.5
-        ),
+    # The sets of rows are nested, so their sizes tell them apart.
+    mixes = {len(one.used): learners.mixed_naive(one, one.layout.forecasts) for one in trainings}
+    lineup: dict[str, tuple[Learner, float]] = {
+        MIX: (lambda one: (mixes[len(one.used)],), 0.0),
+        CALENDAR: (learners.calendar_trees, 0.25),
+        CORRECTING: (lambda one: learners.correcting_trees(one, mixes[len(one.used)]), 0.35),
+        FROM_LEVEL: (learners.level_trees, 0.5),
     }
-    results |= {name: tester.run(learners.naive(column), 0.0) for name, column in naive.items()}
+    lineup |= {name: (learners.naive(column), 0.0) for name, column in naive.items()}
+    results = {SMOOTH: calendar}
+    results |= {name: backtest(one, trainings, share) for name, (one, share) in lineup.items()}
     stacked = np.array([result.held_out for result in results.values()])
-    prior = np.array([_NAIVE_PRIOR if name in naive else 1.0 for name in results])
-    weights = choose_weights(tester.problem, stacked, prior)
+    prior = np.array([_PRIORS.get(name, _NAIVE_PRIOR) for name in results])
+    weights = choose_weights(trainings[0].problem, stacked, prior)
     members = [
         Member(name, result.layers, float(weight))
         for (name, result), weight in zip(results.items(), weights, strict=True)

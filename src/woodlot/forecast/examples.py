@@ -36,11 +36,13 @@ class Examples:
     n_distinct: int
 
     @classmethod
-    def of(cls, panel: Panel, seed: int) -> Self:
-        """Draw the examples."""
+    def of(cls, panel: Panel, seed: int, patience: int = 1) -> Self:
+        """Draw the examples; with `patience`, up to so many times as many."""
         rng, periods = np.random.default_rng(seed), panel.periods
-        distinct = _some(np.arange(len(periods)), _TRAINING_ROWS, rng)
-        repeats = min(_ENOUGH_ROWS // len(distinct), _MAX_REPEATS, panel.horizon)
+        distinct = _some(np.arange(len(periods)), patience * _TRAINING_ROWS, rng)
+        repeats = min(
+            patience * _ENOUGH_ROWS // len(distinct), patience * _MAX_REPEATS, panel.horizon
+        )
         train = np.tile(distinct, max(repeats, 1))
         rows = [train]
         cutoffs = [random_cutoffs(periods[train], periods.min(), panel.horizon, rng)]

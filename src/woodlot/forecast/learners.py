@@ -1,14 +1,14 @@
-"""The members of a forecast's blend: naive forecasts, their mix, and two kinds of boosted trees."""
+"""The members of a forecast's blend: naive forecasts, their mix, and boosted trees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.optimize import minimize
 
 from woodlot.arrays import Floats
 from woodlot.blend.problem import Predictor, Problem, Rows
+from woodlot.budget import Budget
 from woodlot.data.tabulation import sample_rows
 from woodlot.runtime.forecasts import Mix, Positions, Relative, way_to_horizon
 from woodlot.runtime.layers import Trees, linked
@@ -30,17 +30,21 @@ class Layout:
     """Where the matrix holds which kind of feature. See `Proposals`."""
 
     forecasts: Positions
+    recent: Positions
     last: int
     level: int
     spreads: Positions
     ahead: int
     period: int
+    keys: Positions
     known: Positions
     past_only: Positions
     horizon: int
     second_year: float
     """The first period that has one a year before it."""
     is_positive: bool
+    n_distinct: int
+    """Rows from this position on repeat earlier ones, from other origins."""
 
 
 @dataclass(frozen=True)
@@ -49,23 +53,25 @@ class Training:
 
     Attributes:
         levels: The level of each row's series at that origin, and its spread, as two columns.
+        patience: Trees take so many times the rounds, in steps that are smaller by as much.
     """
 
     problem: Problem
     layout: Layout
-    everything: Rows
     used: Codes
     levels: Floats
+    patience: int = 1
+    budget: Budget = field(default_factory=Budget)
 
-    @cached_property
+    @property
     def rows(self) -> Rows:
         """The rows `used`."""
-        return self.everything.take(self.used)
+        return self.problem.rows.take(self.used)
 
     @property
     def mean(self) -> float:
         """Their mean target."""
-        return float(self.everything.y[self.used].mean())
+        return float(self.problem.rows.y[self.used].mean())
 
 
 Learner = Callable[[Training], Predictor]
@@ -83,11 +89,11 @@ def naive(column: int) -> Learner:
     return learn
 
 
-def mixed_naive(training: Training) -> Mix:
-    """The weighted mean of all naive forecasts that errs least, by steps ahead."""
+def mixed_naive(training: Training, columns: Positions) -> Mix:
+    """The weighted mean of the forecasts `columns` that errs least, by steps ahead."""
     layout, used = training.layout, training.used
-    rows = training.everything.take(used[sample_rows(len(used), _MIX_ROWS)])
-    values = rows.matrix[:, layout.forecasts]
+    rows = training.problem.rows.take(used[sample_rows(len(used), _MIX_ROWS)])
+    values = rows.matrix[:, columns]
     is_present = ~np.isnan(values)
     errors = np.where(is_present, values - rows.y[:, None], 0.0)
     errors /= np.abs(errors).mean() or 1.0
@@ -106,41 +112,58 @@ def mixed_naive(training: Training) -> Mix:
         slopes = (ends.T * (shares * mixed / softened)) @ (weights * (errors - mixed[:, None]))
         return shares @ softened + pull * logits @ logits, slopes.ravel() + 2 * pull * logits
 
-    start = np.zeros(2 * len(layout.forecasts))
+    start = np.zeros(2 * len(columns))
     bounds, limits = [(-15, 15)] * len(start), {"maxiter": 40}
     found = minimize(loss_and_slope, start, jac=True, bounds=bounds, options=limits).x
-    return _mix(training, layout.forecasts, *found.reshape(2, -1))
+    return _mix(training, columns, *found.reshape(2, -1))
 
 
-def history_trees(training: Training, start: Mix) -> Predictor:
-    """Trees that correct `start` from the history as of each row's origin: a direct forecast."""
+def correcting_trees(training: Training, start: Mix) -> Predictor:
+    """Trees that correct `start` from the history as of each row's origin."""
     layout = training.layout
     # In the first year, `start` lacks the season. Trees that added it would later add it twice.
-    is_seasoned = training.rows.matrix[:, layout.period] >= layout.second_year
+    is_seasoned = training.problem.rows.matrix[training.used, layout.period] >= layout.second_year
     if is_seasoned.mean() >= _MIN_SEASONED:
         training = replace(training, used=training.used[is_seasoned])
-    rows = training.rows
-    plain = [*layout.known[layout.known != layout.period], *layout.past_only]
     # `start` has the steps ahead already. With the date, they would name the origin.
-    plain += [layout.ahead] * bool(len(layout.past_only))
+    settings = Settings(0.08, l2=3.0, column_share=0.4)
+    return _history_trees(training, start, settings, sees_ahead=bool(len(layout.past_only)))
+
+
+def level_trees(training: Training) -> Predictor:
+    """Trees that start from recent means, and so carry no noise from a single earlier season."""
+    start = mixed_naive(training, training.layout.recent)
+    settings = Settings(0.15, l2=3.0, column_share=0.4, random_cuts=True)
+    return _history_trees(training, start, settings, sees_ahead=True)
+
+
+def _history_trees(
+    training: Training, start: Mix, settings: Settings, *, sees_ahead: bool
+) -> Predictor:
+    layout, rows = training.layout, training.rows
+    # With the period or a series' keys, they would learn its path by heart.
+    plain = [*np.setdiff1d(layout.known, [layout.period, *layout.keys]), *layout.past_only]
+    plain += [layout.ahead] * sees_ahead
     scales = np.array([layout.spreads[-1], layout.level])
     layer = _relative(rows, start, scales, [1.0, 0.1], np.array(plain, np.int64), layout.forecasts)
     starts, scale, inputs = layer.prepared(rows.matrix)
     loss = Loss.quantile() if training.problem.absolute_error else Loss()
     # A series that wakes from zero leaps by any number of its spreads, and teaches nothing by it.
     aims = ((rows.y - starts[:, 0]) / scale[:, 0]).clip(-_MAX_SPREADS, _MAX_SPREADS)
-    settings = Settings(0.08, l2=3.0, column_share=0.4)
     # Series share their shocks, so many rows of few periods are still a small sample.
     n_rounds = int(np.clip(len(np.unique(rows.matrix[:, layout.period])) / 8, 25, 200))
     return (_boosted(training, layer, inputs, aims, scale[:, 0], loss, settings, n_rounds),)
 
 
-def calendar_trees(training: Training) -> Predictor:
+def calendar_trees(training: Training, *, random_cuts: bool = False) -> Predictor:
     """Trees on what is known in advance, the time included, in units of each series' level.
 
     They learn against the level at the end of training. So they carry the latest departure from it
     forward, where the history's trees would expect it to fade, and newer actuals still move them.
     """
+    # They do not see a row's origin, so they learn from each row once.
+    is_first = training.used < training.layout.n_distinct
+    training = replace(training, used=training.used[is_first], levels=training.levels[is_first])
     layout, rows = training.layout, training.rows
     scales = np.array([layout.level, layout.spreads[-1]])
     start, shares, loss = None, [1.0, 0.0], Loss.tweedie()
@@ -155,7 +178,7 @@ def calendar_trees(training: Training) -> Predictor:
     starts, scale, inputs = layer.prepared(matrix)
     aims = (rows.y - starts[:, 0]) / scale[:, 0]
     aims = aims.clip(0) if layout.is_positive else aims
-    settings = Settings(0.12, l2=3.0, column_share=0.85)
+    settings = Settings(0.12, l2=3.0, column_share=0.85, random_cuts=random_cuts)
     return (_boosted(training, layer, inputs, aims, scale[:, 0] ** 0.5, loss, settings, 300),)
 
 
@@ -198,15 +221,18 @@ def _boosted(
     n_levels[: len(layer.plain)] = problem.n_levels[layer.plain]
     settings = replace(
         settings,
+        learning_rate=settings.learning_rate / training.patience,
         max_leaves=int(np.clip(n_rows**0.5 / 7, 5, 63)),
         min_leaf=int(np.clip(n_rows // 200, 3, 20)),
         row_share=float(np.clip(80 / n_rows**0.5, 0.2, 0.7)),
         group_penalty=1.2,
     )
-    weights = training.rows.weights * emphasis
+    weights = problem.rows.weights[training.used] * emphasis
     bins = CodedMatrix.of(inputs, n_levels, problem.n_jobs)
     booster = Booster(bins, aims, weights / weights.mean(), loss, settings, problem.seed)
-    while booster.n_rounds < n_rounds and (problem.budget.left or not booster.n_rounds):
+    while booster.n_rounds < n_rounds * training.patience and (
+        training.budget.left or not booster.n_rounds
+    ):
         booster.advance(_ROUNDS_A_CHECK, problem.n_jobs)
     trees = Trees((booster.ensemble(booster.n_rounds),))
     return replace(layer, layers=linked("log" if loss == Loss.tweedie() else "identity", trees))

@@ -28,7 +28,10 @@ Amount = Formula | float
 _AFTER_ORIGIN, _AFTER_ROW = scratch("period after the origin"), scratch("period after the row")
 _ANY_LAST = scratch("periods since any actual")
 _AHEAD = Slot(STEPS_AHEAD)
-_MAX_YEARS = 3
+_MAX_YEARS = 5
+_YEARS_NAMED = 3
+# With fewer steps in a year, a period's neighbours are of another season.
+_SMOOTHED_FROM = 20
 _MAX_FACTOR = 20.0
 _MAX_POOLS = 4
 _MAX_LEVELS = 5
@@ -42,6 +45,7 @@ class Proposals:
         taken: The names that other columns have.
         forecasts: In the target's units; each is a forecast by itself.
         naive: The customary ones among them, by their usual names.
+        recent_means: Those among them that follow no season or trend.
         spreads: How much the target varies, lately and at length.
         known: What is known of a row in advance: its calendar and windows of other columns.
         sources: Every feature, with the column that it comes from.
@@ -56,6 +60,7 @@ class Proposals:
     taken: list[str]
     forecasts: list[str] = field(default_factory=list)
     naive: dict[str, str] = field(default_factory=dict)
+    recent_means: list[str] = field(default_factory=list)
     spreads: list[str] = field(default_factory=list)
     known: list[str] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)
@@ -103,6 +108,7 @@ class Proposals:
         self.naive["recent mean"] = self.forecasts[-1]
         longest = windows[-1]
         self._forecast(f"mean {name} {self._over(2 * longest)}", self._recent(2 * longest))
+        self.recent_means = list(self.forecasts)
         for size in (longest, 2 * longest):
             # Whole seasons apart, so that no season passes for a trend.
             rise = call("subtract", self._recent(size), self._recent(size, size))
@@ -130,6 +136,14 @@ class Proposals:
             for count in (4, 8):
                 name = f"mean {self.target}, {same} in the last {count} {season}s"
                 self._forecast(name, _mean(values[:count]))
+            profile = _mean(values)
+            usual = {
+                f"last {self._unit}": (1, _mean([self._at(float(n * length)) for n in range(8)])),
+                f"last {season}": (length, self._recent(8 * length)),
+            }
+            for when, (size, mean) in usual.items():
+                shifted = call("add", profile, call("subtract", self._recent(size), mean))
+                self._forecast(f"{name}, plus the departure of the {when}", shifted)
             self.reach = max(self.reach, 8 * length)
 
     def add_years(self, span: int, is_positive: bool, follows_holidays: bool) -> None:
@@ -148,11 +162,12 @@ class Proposals:
             aligned = call("if", call("at_least", aligned, 0.0), aligned, waits[0])
             self._forecast(f"{same} last year, holidays aligned", self._at(aligned))
             waits[0] = aligned if follows_holidays else waits[0]
-        for years, wait in enumerate(waits[1:], 2):
+        for years, wait in enumerate(waits[1:_YEARS_NAMED], 2):
             self._forecast(f"{same} {years} years before", self._at(wait))
         if len(waits) > 1:
             self._forecast(f"mean {same} in earlier years", _mean(list(map(self._at, waits))))
         self._add_around(waits[0])
+        self._add_smoothed(lags, waits)
         self._add_growth(lags, waits)
         if is_positive:
             self._add_ratios(lags, waits)
@@ -169,8 +184,26 @@ class Proposals:
             by_date = call("subtract", float(round(self.seasons.year)), _AHEAD)
             self._forecast(f"{name}, same date last year", self._at(by_date))
 
+    def _add_smoothed(self, lags: list[Formula], waits: list[Formula]) -> None:
+        """A season that is averaged over neighbouring periods and all years, for noisy series."""
+        if self.seasons.year < _SMOOTHED_FROM:
+            return
+        shifts = [float(n * self.seasons.stride) for n in range(-2, 3)]
+        around = [_mean([self._at(call("add", wait, n)) for n in shifts]) for wait in waits]
+        name = f"mean {self.target} around this {self._unit} in earlier years"
+        self._forecast(name, _mean(around))
+        for size in dict.fromkeys((self._quarter, self.seasons.windows[-1])):
+            departures = [
+                call("subtract", one, self._recent(size, lag))
+                for one, lag in zip(around, lags, strict=True)
+            ]
+            self._forecast(
+                f"{name}, plus the growth {self._over(size)}",
+                call("add", self._recent(size), _mean(departures)),
+            )
+
     def _add_growth(self, lags: list[Formula], waits: list[Formula]) -> None:
-        for size in dict.fromkeys((self._lately, self._quarter, self.seasons.windows[-1])):
+        for size in dict.fromkeys((1, self._lately, self._quarter, self.seasons.windows[-1])):
             departures = [
                 call("subtract", self._at(wait), self._recent(size, lag))
                 for wait, lag in zip(waits, lags, strict=True)
@@ -297,10 +330,11 @@ class Proposals:
         return self._aggregate("mean", call("add", before, float(size)), before, keys)
 
     def _at(
-        self, before: Formula, keys: tuple[str, ...] | None = None, value: Formula | None = None
+        self, before: Amount, keys: tuple[str, ...] | None = None, value: Formula | None = None
     ) -> Slot:
         """The value so many periods `before` the origin; missing if that is after it."""
-        return self._aggregate("mean", call("add", before, 1.0), before, keys, value)
+        start = before + 1.0 if isinstance(before, int | float) else call("add", before, 1.0)
+        return self._aggregate("mean", start, before, keys, value)
 
     def _aggregate(
         self,

@@ -31,7 +31,10 @@ def check(
 
     fitted = load_model(model, related, options, history)
     for path in output or ():
-        refuse_overwrite(path, [model, file, *filter(None, [history]), *related_sources(fitted.program_, related)])
+        refuse_overwrite(
+            path,
+            [model, file, *filter(None, [history]), *related_sources(fitted.program_, related)],
+        )
         if Path(path).suffix.lower() not in (".json", ".html"):
             raise WoodlotError(f"Cannot write {path}. Give a name that ends in .json or .html.")
     result = woodlot.workflow.check(fitted, file, options=options)
