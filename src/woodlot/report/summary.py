@@ -120,9 +120,12 @@ def mining_note(run: Run) -> str:
         change = (
             "a clear gain" if gain.low > 0 else "a loss" if gain.high < 0 else "no clear change"
         )
+        way, by = "better", gain
+        if gain.mean < 0:
+            way, by = "worse", Score(-gain.mean, gain.sd, -gain.high, -gain.low)
         note += (
-            f" Against the raw columns, held-out {run.metric_label} is better by {figure(gain)} "
-            f"({interval(gain)}): {change}."
+            f" Against the raw columns, held-out {run.metric_label} is {way} by {figure(by)} "
+            f"({interval(by)}): {change}."
         )
     return note
 
