@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 import woodlot as wl
 from woodlot.data.dataset import Dataset
 from woodlot.forecast.examples import Examples
+from woodlot.forecast.features import past_of, propose
 from woodlot.forecast.panel import Panel
 from woodlot.forecast.planning import planned
 from woodlot.runtime.past import CUTOFF
@@ -55,12 +56,12 @@ def spoiled(table, is_later):
 def test_no_training_or_backtest_feature_sees_past_its_cutoff(seed, clock, horizon, share):
     table = ragged(seed, *clock)
     panel = panel_of(table, horizon)
-    examples, (made, _) = Examples.of(panel, seed), panel.proposals([], ["price"])
+    examples, (made, _) = Examples.of(panel, seed), propose(panel, [], ["price"])
     cutoff = int(np.quantile(examples.cutoffs, share, method="lower"))
     rows = examples.table(panel).filter(pl.col(CUTOFF) <= cutoff).to_dict()
 
     def features(panel):
-        return pl.DataFrame(panel.past(made, list(made.sources)).on_columns(rows))
+        return pl.DataFrame(past_of(panel, made, list(made.sources)).on_columns(rows))
 
     changed = panel_of(spoiled(table, panel.periods >= cutoff), horizon)
     assert_frame_equal(features(changed), features(panel), check_exact=True)
@@ -74,10 +75,10 @@ def test_no_training_or_backtest_feature_sees_past_its_cutoff(seed, clock, horiz
 def test_the_period_before_the_cutoff_is_seen():
     table = ragged(0, 7, 130)
     panel = panel_of(table, 4)
-    made, _ = panel.proposals([], [])
+    made, _ = propose(panel, [], [])
     rows = panel.dataset.table.filter(pl.Series(panel.periods == -50)).to_dict()
     changed = panel_of(spoiled(table, panel.periods == -51), 4)
-    before, after = (one.past(made, ["last y"]).on_columns(rows) for one in (panel, changed))
+    before, after = (past_of(one, made, ["last y"]).on_columns(rows) for one in (panel, changed))
     assert not before["last y"].equals(after["last y"])
 
 

@@ -1,7 +1,6 @@
 """From a dataset of series to a forecast: the miner's features, the history's, and a blend."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,18 +17,18 @@ from woodlot.errors import WoodlotError, no_notices
 from woodlot.evaluation.metrics import Metric
 from woodlot.forecast.blending import backtest_calendar, fit_blend
 from woodlot.forecast.examples import Examples
+from woodlot.forecast.features import past_of, propose
 from woodlot.forecast.intervals import fit_intervals
-from woodlot.forecast.learners import Layout, Training
+from woodlot.forecast.lookback import Lookback
 from woodlot.forecast.panel import Panel
-from woodlot.forecast.proposals import Proposals, past
+from woodlot.forecast.training import Training, layout_of, levels_at_origins
 from woodlot.models.matrix import MatrixEncoder
 from woodlot.parallel import one_blas_thread
 from woodlot.runtime.forecasts import ForecastIntervals
 from woodlot.runtime.layers import Clip
-from woodlot.runtime.past import CUTOFF, STEPS_AHEAD
+from woodlot.runtime.past import STEPS_AHEAD
 from woodlot.runtime.program import Program
 from woodlot.runtime.slots import Slot, typed
-from woodlot.tables.numbering import Codes
 
 # Windows of other columns make a row's forecast depend on the rows before it, so they must pay.
 _TRAILING_GAIN = 0.04
@@ -71,11 +70,11 @@ def learn_forecast(
         fit_miner(miner, panel)
         varying = [name for name in miner.sources_ if name in table.columns]
         varying = [name for name in varying if name not in panel.fixed]
-        made, trailing = panel.proposals([*table.columns, *miner.sources_], varying)
+        made, trailing = propose(panel, [*table.columns, *miner.sources_], varying)
         with no_notices():
             features = _features(miner, panel, made, table)
         rows = dataset.take(examples.rows)
-        levels = _levels(panel, made, examples)
+        levels = levels_at_origins(panel, made, examples)
 
         def encoded(features: pl.DataFrame) -> tuple[MatrixEncoder, list[Training]]:
             encoder = MatrixEncoder().fit(features)
@@ -91,7 +90,7 @@ def learn_forecast(
                 n_jobs=miner.n_jobs,
                 budget=budget,
             )
-            layout = _layout(features.columns, made, panel, examples.n_distinct)
+            layout = layout_of(features.columns, made, panel, examples.n_distinct)
             sets = zip(examples.trained, levels, strict=True)
             return encoder, [Training(problem, layout, *one, patience) for one in sets]
 
@@ -108,19 +107,19 @@ def learn_forecast(
         blend, results, held_out = fit_blend(trainings, naive, calendar)
         intervals = _intervals(problem, features, made, held_out[:, 0])
     names = [name for name in features.columns if name in made.sources]
-    add_history(miner, panel.past(made, names, tail=True), dataset)
+    add_history(miner, past_of(panel, made, names, tail=True), dataset)
     fitted = encoder, problem, blend, results, held_out
     baselines = {name: results[name].layers for name in naive}
     return LearnedForecast(rows, features, *fitted, intervals, examples.n_distinct, baselines)
 
 
 def _features(
-    miner: FeatureMiner, panel: Panel, made: Proposals, table: pl.DataFrame
+    miner: FeatureMiner, panel: Panel, made: Lookback, table: pl.DataFrame
 ) -> pl.DataFrame:
     """Keys are levels even if they are numbers. A feature that is never known is left out."""
     columns = miner.features_of(table, panel.dataset.tables).to_dict()
     columns |= {name: Slot(name, "level").column(table.to_dict()) for name in panel.plan.series}
-    found = panel.past(made, list(made.sources)).made(table.to_dict())
+    found = past_of(panel, made, list(made.sources)).made(table.to_dict())
     essential = {*made.naive.values(), *made.spreads, made.level}
     columns |= {
         name: typed(found[name])
@@ -130,43 +129,8 @@ def _features(
     return pl.DataFrame(columns)
 
 
-def _levels(panel: Panel, made: Proposals, examples: Examples) -> list[Floats]:
-    """Return `Training.levels` for each origin's training examples."""
-    names, series = [made.level, made.spreads[-1]], panel.series
-    first = np.unique(series, return_index=True)[1]
-    cutoffs = pl.Series(CUTOFF, np.repeat(examples.origins, len(first)) + 1)
-    table = panel.dataset.table[np.tile(first, len(examples.origins))].with_columns(cutoffs)
-    found = panel.past(made, names).made(table.to_dict())
-    levels = np.column_stack([found[name].to_numpy() for name in names]).reshape(-1, len(first), 2)
-    pairs = zip(levels, examples.trained, strict=True)
-    return [own[series[examples.rows[trained]]] for own, trained in pairs]
-
-
-def _layout(names: list[str], made: Proposals, panel: Panel, n_distinct: int) -> Layout:
-    def positions(wanted: Any) -> Codes:
-        return np.array([at for at, name in enumerate(names) if name in wanted], np.int64)
-
-    lagging = {past(name) for name in panel.plan.past_only}
-    return Layout(
-        forecasts=positions(made.forecasts),
-        recent=positions([*made.recent_means, made.level]),
-        keys=positions(panel.plan.series),
-        last=names.index(made.naive["last value"]),
-        level=names.index(made.level),
-        spreads=positions(made.spreads),
-        ahead=names.index(STEPS_AHEAD),
-        period=names.index(made.known[0]),
-        known=positions([name for name in names if name in made.known or name not in made.sources]),
-        past_only=positions([name for name, source in made.sources.items() if source in lagging]),
-        horizon=panel.horizon,
-        second_year=panel.periods.min() + np.floor(panel.seasons.year),
-        is_positive=panel.is_positive,
-        n_distinct=n_distinct,
-    )
-
-
 def _intervals(
-    problem: Problem, features: pl.DataFrame, made: Proposals, predicted: Floats
+    problem: Problem, features: pl.DataFrame, made: Lookback, predicted: Floats
 ) -> ForecastIntervals:
     tested, y = features[problem.tested], problem.rows.y
     scales = {name: tested[name].to_numpy() for name in made.spreads}

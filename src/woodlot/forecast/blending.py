@@ -8,7 +8,8 @@ import numpy as np
 from woodlot.arrays import Floats
 from woodlot.blend.problem import OutOfFold, Problem
 from woodlot.forecast import learners
-from woodlot.forecast.learners import Learner, Training
+from woodlot.forecast.learners import Learner
+from woodlot.forecast.training import Training
 from woodlot.runtime.layers import Blend, Member
 
 MIX, CORRECTING, FROM_LEVEL = "mix of naive forecasts", "trees on the mix", "trees on history"

@@ -1,15 +1,15 @@
 """The members of a forecast's blend: naive forecasts, their mix, and boosted trees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
 
 from woodlot.arrays import Floats
-from woodlot.blend.problem import Predictor, Problem, Rows
-from woodlot.budget import Budget
+from woodlot.blend.problem import Predictor, Rows
 from woodlot.data.tabulation import sample_rows
+from woodlot.forecast.training import Training
 from woodlot.runtime.forecasts import Mix, Positions, Relative, way_to_horizon
 from woodlot.runtime.layers import Trees, linked
 from woodlot.tables.numbering import Codes
@@ -23,55 +23,6 @@ _MIN_SEASONED = 0.05
 _ROUNDS_A_CHECK = 25
 # A fallback's weight is lost in rounding while the forecast before it is present.
 _NEGLIGIBLE = -40.0
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where the matrix holds which kind of feature. See `Proposals`."""
-
-    forecasts: Positions
-    recent: Positions
-    last: int
-    level: int
-    spreads: Positions
-    ahead: int
-    period: int
-    keys: Positions
-    known: Positions
-    past_only: Positions
-    horizon: int
-    second_year: float
-    """The first period that has one a year before it."""
-    is_positive: bool
-    n_distinct: int
-    """Rows from this position on repeat earlier ones, from other origins."""
-
-
-@dataclass(frozen=True)
-class Training:
-    """The rows up to one origin.
-
-    Attributes:
-        levels: The level of each row's series at that origin, and its spread, as two columns.
-        patience: Trees take so many times the rounds, in steps that are smaller by as much.
-    """
-
-    problem: Problem
-    layout: Layout
-    used: Codes
-    levels: Floats
-    patience: int = 1
-    budget: Budget = field(default_factory=Budget)
-
-    @property
-    def rows(self) -> Rows:
-        """The rows `used`."""
-        return self.problem.rows.take(self.used)
-
-    @property
-    def mean(self) -> float:
-        """Their mean target."""
-        return float(self.problem.rows.y[self.used].mean())
 
 
 Learner = Callable[[Training], Predictor]
