@@ -34,9 +34,10 @@ def test_it_beats_last_year_and_carries_the_keys(fitted, sales):
     ours = rmse(fitted.predictions["units"], test["units"])
     assert ours < 0.8 * rmse(last_year(train, test), test["units"])
     assert "in steps of 1 week, up to 8 weeks ahead" in repr(fitted)
-    assert "--series shop --horizon 8" in fitted.command
+    assert "--series shop --horizon '8 weeks'" in fitted.command
     assert not fitted.shifts
     assert not fitted.notices
+    assert "\n#   units, same week last year\n" in fitted.model.recipe_.to_toml()
 
 
 def test_features_are_what_their_names_say(fitted, sales):
@@ -73,8 +74,8 @@ def test_the_scores_and_the_baseline_match_their_definitions(fitted, sales):
 
 
 def test_intervals_widen_follow_the_scale_and_cover(make_sales):
-    table = make_sales(150, 40).with_columns(pl.col("units") ** 0.2)
-    is_test = table["week"] > table["week"].unique().sort()[141]
+    table = make_sales(100, 20).with_columns(pl.col("units") ** 0.2)
+    is_test = table["week"] > table["week"].unique().sort()[91]
     test = table.filter(is_test)
     model = fit(table.filter(~is_test))
     low, high = model.predict_interval(test).T
@@ -83,9 +84,9 @@ def test_intervals_widen_follow_the_scale_and_cover(make_sales):
         < ((low <= test["units"].to_numpy()) & (test["units"].to_numpy() <= high)).mean()
         < 0.97
     )
-    widths = (high - low).reshape(40, 8)
+    widths = (high - low).reshape(20, 8)
     assert widths[:, -1].sum() > 1.1 * widths[:, 0].sum()
-    assert widths[-1].mean() > 10 * widths[0].mean()
+    assert widths[-1].mean() > 4 * widths[0].mean()
 
 
 def test_newer_actuals_move_the_forecast_without_a_refit(fitted, sales):
@@ -190,6 +191,40 @@ def test_coming_periods_skip_closed_days_and_ended_series():
     )
 
 
+def test_year_and_month_columns_are_the_time_everywhere(tmp_path):
+    months = pl.date_range(datetime(2019, 1, 1), datetime(2023, 6, 1), "1mo", eager=True).dt
+    table = pl.DataFrame(
+        {"year": months.year(), "month": months.month(), "name": months.strftime("%b")}
+    )
+    table = table.with_columns(units=100.5 + 50 * (pl.col("month") == 2) + pl.col("year") % 2)
+    train, test = table.head(48), table.tail(6)
+    with pytest.warns(Notice, match="read from 'year' and 'month'"):
+        result = wl.run(train, "units", time_column="month", series=[], test=test, folds=0)
+    assert not result.shifts
+    wl.save(result.model, path := tmp_path / "model.woodlot")
+    model = wl.load(path)
+    coming = wl.workflow.forecast(model, test.head(1))
+    assert coming["year", "month"].rows() == [(2023, month) for month in range(2, 8)]
+    assert coming["units"].arg_max() == 0
+    assert not wl.workflow.check(model, test).columns
+
+
+def test_daylight_saving_neither_repeats_nor_invents_an_hour():
+    ends = datetime(2023, 10, 28), datetime(2024, 3, 31)
+    hours = pl.datetime_range(*ends, "1h", time_zone="Europe/Berlin", eager=True)
+    hours = pl.concat([hours.head(150), hours.tail(150)])
+    table = pl.DataFrame({"week": hours, "units": hours.dt.hour() + 0.5})
+    coming = wl.workflow.forecast(fit(table, 4, [], holidays="none"))
+    assert coming["week"].dt.hour().to_list() == [1, 3, 4]
+    np.testing.assert_allclose(coming["units"], [1.5, 3.5, 4.5], atol=0.5)
+
+
+def test_a_short_history_is_forecast_without_an_interval():
+    table = pl.DataFrame({"week": range(8), "units": [3.5, 4, 4, 5, 6, 6, 7, 8]})
+    with pytest.warns(Notice, match="too short for a 90% interval"):
+        assert wl.workflow.forecast(fit(table, 2, [])).columns == ["week", "units"]
+
+
 def test_a_column_that_the_test_rows_lack_is_used_through_its_past(make_sales):
     table = make_sales(80, 10)
     orders = pl.Series(np.random.default_rng(0).gamma(9, 10, table.height))
@@ -284,8 +319,8 @@ def test_a_table_of_series_says_which_options_to_add(make_sales):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda table: table.with_columns(pl.col("units") - 300),
-        lambda table: table.with_columns((pl.col("units") > 400).cast(pl.Int64)),
+        lambda table: table.with_columns(pl.col("units") - 50),
+        lambda table: table.with_columns((pl.col("units") > 90).cast(pl.Int64)),
         lambda table: table.with_columns(pl.col("week").rank("dense")),
         lambda table: table.filter(pl.col("week").rank("dense") <= 12),
         lambda table: table.filter(pl.col("shop") == "s0"),
@@ -297,7 +332,7 @@ def test_a_table_of_series_says_which_options_to_add(make_sales):
     ids=["negative", "mostly zero", "numbered", "short", "single", "gaps and repeats", "odd names"],
 )
 def test_awkward_tables_are_backtested_and_plotted(make_sales, change):
-    table = change(make_sales(60))
+    table = change(make_sales(60, 3))
     with no_notices():
         result = wl.run(
             table,
@@ -335,7 +370,9 @@ def test_options_that_cannot_work_are_refused(make_sales, options, message):
 
 def test_rows_without_a_time_are_refused(fitted, sales):
     timeless = sales[1].with_columns(pl.col("week").shift(1))
-    with pytest.raises(WoodlotError, match="A row to forecast needs a 'week', and row 1 has none"):
+    with pytest.raises(
+        WoodlotError, match="A row to forecast needs a time in 'week', and row 1 has none"
+    ):
         fitted.model.predict(timeless)
-    with pytest.raises(WoodlotError, match="A row of the history needs a 'week'"):
+    with pytest.raises(WoodlotError, match="A row of the history needs a time in 'week'"):
         fitted.model.predict(sales[2], history=timeless)

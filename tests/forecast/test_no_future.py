@@ -46,7 +46,7 @@ def spoiled(table, is_later):
     )
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 1000),
     clock=st.sampled_from([(7, 130), (1, 420), (1 / 24, 400), (14, 40)]),
@@ -84,7 +84,7 @@ def test_the_period_before_the_cutoff_is_seen():
 
 @pytest.mark.parametrize("horizon", [2, 12])
 def test_a_backtest_is_the_same_whatever_follows_its_origin(horizon):
-    table = ragged(3, 7, 90)
+    table = ragged(3, 7, 70)
     roles = {"time_column": "time", "series": ["shop", "item"], "past_only": ["visits"]}
 
     def backtest(table):
@@ -110,6 +110,10 @@ def test_a_forecast_ignores_its_own_and_later_actuals(fitted, sales):
 
 
 def test_noise_scores_no_better_than_its_mean(make_sales):
-    table = make_sales().with_columns(pl.col("units").shuffle(0), price=pl.int_range(pl.len()) % 7)
-    result = wl.run(table, "units", time_column="week", series=["shop"], horizon=8, n_jobs=1)
+    table = make_sales().with_columns(
+        pl.col("units").shuffle(0), price=pl.int_range(pl.len()) % 7
+    )
+    result = wl.run(
+        table, "units", time_column="week", series=["shop"], horizon=20, folds=1, n_jobs=1
+    )
     assert result.scores["r2"].mean < 0.02

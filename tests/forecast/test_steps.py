@@ -10,6 +10,7 @@ from woodlot.forecast.origins import backtests
 from woodlot.forecast.planning import find_series
 from woodlot.forecast.seasons import Seasons
 from woodlot.forecast.steps import checked_clock, steps_in
+from woodlot.forecast.time_parts import find_parts
 
 
 def every(interval, count=40, start=datetime(2019, 1, 1)):
@@ -73,20 +74,70 @@ def test_readings_that_are_a_little_late_keep_their_periods():
     ],
 )
 def test_horizons(interval, horizon, steps):
-    assert steps_in(horizon, clock_of(every(interval))) == steps
+    assert steps_in(horizon, clock_of(every(interval)), np.arange(40)) == steps
+
+
+@pytest.mark.parametrize(("horizon", "steps"), [(1, 3), (3, 5), (5, 7), (20, 28), ("10 days", 10)])
+def test_a_count_of_business_days_reaches_over_the_weekends(horizon, steps):
+    times = every("1 d", 60).filter(every("1 d", 60).dt.weekday() < 6)
+    clock = clock_of(times)
+    assert steps_in(horizon, clock, clock.periods(times)) == steps
+
+
+def test_first_business_days_stand_for_the_first_of_the_month():
+    clock = clock_of(every("1mo").dt.add_business_days(0, roll="forward"))
+    assert (clock.times(np.arange(1, 13)).dt.day() == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("interval", "formats"),
+    [
+        ("1mo", {"t": "%Y%m"}),
+        ("1 d", {"t": "%Y%m%d"}),
+        ("1 h", {"t": "%Y%m%d%H"}),
+        ("1 w", {"t": "%G%V"}),
+        ("3mo", {"t": "%Y%q"}),
+        ("1 y", {"Year": "%Y"}),
+        ("1mo", {"month": "%m", "year": "%Y"}),
+        ("1mo", {"Year": "%Y", "Month": "%B"}),
+        ("3mo", {"yr": "%Y", "qtr": "%q"}),
+        ("1 w", {"year": "%G", "week": "%V"}),
+        ("1 h", {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}),
+    ],
+)
+def test_numbers_that_spell_a_time_are_read_and_written_back(interval, formats):
+    is_long = interval == "1 h" and len(formats) > 1
+    times = every(
+        interval, 2000 if is_long else 110, datetime(2019, 1, 7 if "w" in interval else 1)
+    )
+    table = pl.DataFrame({name: times.dt.strftime(one) for name, one in formats.items()})
+    table = table.with_columns(pl.exclude("Month").cast(pl.Int64))
+    parts = find_parts(table, table.columns[0], ())
+    assert parts.read(table.to_dict()).to_list() == times.to_list()
+    assert pl.DataFrame(parts.write(times)).select(table.columns).equals(table)
+
+
+def test_other_numbers_are_no_part_of_the_time():
+    days = pl.DataFrame({"t": every("1 d"), "hour": np.arange(40) % 24, "n": np.arange(1990, 2030)})
+    assert find_parts(days, "t", ()) is None
+    assert find_parts(days, "n", ()) is None
+    hours = days.select("t").join(days.select("hour").unique(), how="cross")
+    assert find_parts(hours, "t", ()).columns == ("t", "hour")
+    assert find_parts(hours, "t", ("hour",)) is None
+    packed = days["t"].dt.strftime("%Y%m%d").cast(pl.Int64).scatter(5, 20190230)
+    with pytest.raises(WoodlotError, match="20190230 is none"):
+        find_parts(packed.to_frame(), "t", ())
 
 
 @pytest.mark.parametrize("horizon", [0, -3, 2.5, "soon", "3 m", "", True])
 def test_a_bad_horizon_is_refused(horizon):
     with pytest.raises(WoodlotError, match="The horizon is a number of steps"):
-        steps_in(horizon, clock_of(every("1 d")))
+        steps_in(horizon, clock_of(every("1 d")), np.arange(40))
 
 
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (every("1mo").dt.strftime("%Y%m").cast(pl.Int64), "dates written as numbers"),
-        (every("1 d").dt.strftime("%Y%m%d").cast(pl.Int64), "dates written as numbers"),
         (every("1 w").scatter(3, datetime(9999, 12, 31)), "to 9999-12-31"),
         (every("1 w").scatter(3, datetime(1900, 1, 1)), "jumps from 1900-01-01"),
         (pl.Series("t", ["spring", "summer"]), "needs dates or numbers"),

@@ -22,19 +22,19 @@ class SeriesHistory(Step):
 
 def fit_miner(miner: FeatureMiner, panel: Panel) -> None:
     """Audit and mine the columns known in advance, and keep what a forecast may use of that."""
-    plan, dataset = panel.plan, panel.dataset
+    plan, dataset, time = panel.plan, panel.dataset, panel.clock.column
     sample = dataset.take(sample_rows(len(dataset), _MINED_ROWS))
     sample = sample.without([*plan.past_only, *panel.date_parts])
     kept = [
         name for name in as_names(miner.keep) if name not in (*plan.past_only, *panel.date_parts)
     ]
-    miner.keep = [*kept, *plan.series, plan.time]
+    miner.keep = [*kept, *plan.series, time]
     has_more = sample.table.width > 1 + len(plan.series) or dataset.related
     miner.mine = miner.mine and bool(has_more)
     keep = miner.kept_names(sample.table, sample.related)
     miner.fit_dataset(sample, audit_with_keys(sample, keep, like_these=True)[0])
-    _keep_only(miner, [name for name in miner.sources_ if _is_usable(miner, name, plan.time)])
-    miner.set_aside_ |= dict.fromkeys(panel.date_parts, f"It repeats a part of {plan.time!r}.")
+    _keep_only(miner, [name for name in miner.sources_ if _is_usable(miner, name, time)])
+    miner.set_aside_ |= dict.fromkeys(panel.date_parts, f"It repeats a part of {time!r}.")
     miner.set_aside_ |= dict.fromkeys(plan.past_only, "Only its past values are used.")
 
 

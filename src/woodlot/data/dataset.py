@@ -15,7 +15,15 @@ from woodlot.data.folds import Fold, check_times, make_folds, make_holdout, most
 from woodlot.data.forecast_plan import ForecastPlan
 from woodlot.data.target import Target, TaskChoice, infer_task
 from woodlot.errors import WoodlotError, counted, notify
-from woodlot.tables import Column, ReadOptions, Schema, frame_of, nameless, read_source, to_series
+from woodlot.tables import (
+    Column,
+    ReadOptions,
+    Schema,
+    frame_of,
+    nameless,
+    read_source,
+    to_series,
+)
 
 Part = TypeVar("Part")
 Loaders = AbstractContextManager[list[Callable[[], Part]]]

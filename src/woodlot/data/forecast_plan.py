@@ -13,15 +13,15 @@ class ForecastPlan:
     """Names columns of a dataset's table, which holds the time as well.
 
     Attributes:
+        clock: A `runtime.clock.Clock`: the time's columns and its step.
+        horizon: In those steps.
         series: The columns that tell one series from another; none for a single series.
         past_only: Columns that the future rows lack.
         holidays: A country's code or "none"; by default the calendar that the table follows.
-        clock: A `runtime.clock.Clock`, the step of time; by default it is inferred.
     """
 
-    time: str
+    clock: Any
     series: tuple[str, ...]
-    horizon: Horizon
+    horizon: int
     past_only: tuple[str, ...] = ()
     holidays: str | None = None
-    clock: Any = None

@@ -16,13 +16,14 @@ from woodlot.features.expression import Expression
 from woodlot.features.extract import TextFeature
 from woodlot.features.groups import CrossFitted
 from woodlot.features.origin import Origin
-from woodlot.features.recipe_file import read_recipe, spell_recipe
+from woodlot.features.recipe_file import read_recipe, spell_history, spell_recipe
 from woodlot.features.related import RelatedAggregate, RelatedFeature, compute_together, required
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.features.training import Training
 from woodlot.related.links import Link
 from woodlot.runtime.events import fused
 from woodlot.runtime.operations import Watch
+from woodlot.runtime.past import Past
 from woodlot.tables import check_row_order, to_frame, to_series
 
 
@@ -69,8 +70,12 @@ class Recipe(Step):
 
     def to_toml(self) -> str:
         """Spell the recipe as the text of a TOML file."""
-        return spell_recipe(
+        text = spell_recipe(
             self.steps, self.drop, self.mined, self.origin, self.notes or {}, self.links
+        )
+        operations = self.operations_ if hasattr(self, "steps_") else []
+        return text + "".join(
+            spell_history(one.outputs) for one in operations if isinstance(one, Past)
         )
 
     def inputs(self) -> list[str]:

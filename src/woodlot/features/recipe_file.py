@@ -3,7 +3,7 @@
 import inspect
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -60,10 +60,20 @@ def spell_recipe(
     for entry in entries:
         name = entry.get("name", "")
         flags = {"hidden": name in drop, "mined": name in mined, "alias": name in referred and name}
-        note = "".join(letter if letter.isprintable() else " " for letter in notes.get(name, ""))
+        note = _printable(notes.get(name, ""))
         settings = entry | {flag: value for flag, value in flags.items() if value}
         blocks.append(f"[[feature]]\n{f'# {note}' + chr(10) if note else ''}{_lines(settings)}")
     return "\n".join(blocks)
+
+
+def spell_history(names: Iterable[str]) -> str:
+    """List a forecast's own features as comments, since they follow from its options."""
+    lines = "".join(f"#   {_printable(name)}\n" for name in names)
+    return f"\n# A forecast also makes these features, from its series and horizon:\n{lines}"
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def read_recipe(path: str | PathLike[str]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def propose(panel: Panel, taken: list[str], varying: list[str]) -> tuple[Lookbac
 
 def past_of(panel: Panel, made: Lookback, names: list[str], *, tail: bool = False) -> Past:
     """Return the operation for the features `names`, with all history or the `tail` of it."""
-    dataset, time, target = panel.dataset, panel.plan.time, panel.dataset.target.name
+    dataset, target = panel.dataset, panel.dataset.target.name
     operations = made.operations(names)
     read = {name for columns in table_needs(operations).values() for name in columns}
     fixed = [name for name in panel.fixed if name in panel.plan.series]
@@ -50,7 +50,9 @@ def past_of(panel: Panel, made: Lookback, names: list[str], *, tail: bool = Fals
         ends = np.full(panel.series.max() + 1, panel.periods.min())
         np.maximum.at(ends, panel.series, panel.periods)
         history = history.filter(panel.periods > ends[panel.series] - made.reach)
-    schema = Schema((*dataset.schema.select([*fixed, time, *others]), dataset.target_column))
+    schema = Schema(
+        (*dataset.schema.select([*fixed, *panel.clock.columns, *others]), dataset.target_column)
+    )
     outputs = {name: made.sources[name] for name in names}
     nothing = pl.DataFrame(), panel.series[:0], pl.DataFrame()
     keys = panel.plan.series
@@ -63,7 +65,7 @@ def _add_holidays(panel: Panel, made: Lookback) -> bool:
     country, clock = panel.plan.holidays, panel.clock
     if clock.kind != "days" or clock.step > 7 or (country or "").lower() == "none":
         return False
-    days = panel.dataset.table[clock.column].dt.epoch("d").to_numpy().astype(np.intp)
+    days = panel.times.alias("").dt.epoch("d").to_numpy().astype(np.intp)
     y = panel.dataset.target.values
     if country is None and clock.step <= 1:
         sizes = np.bincount(panel.series, np.abs(y)) / np.bincount(panel.series)

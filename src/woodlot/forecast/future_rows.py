@@ -7,7 +7,6 @@ import polars as pl
 
 from woodlot.data.dataset import Dataset
 from woodlot.errors import WoodlotError, no_notices, notify
-from woodlot.forecast.panel import Panel
 from woodlot.tables import ReadOptions
 from woodlot.tables.names import optional_column
 
@@ -18,15 +17,18 @@ def for_future(
     """Use only the past of columns that `test` lacks. If it `spans`, the horizon is its end."""
     plan = dataset.forecast
     assert plan is not None
+    clock = plan.clock
     others = [
         name
         for name in dataset.table.columns
-        if name not in (plan.time, *plan.series, *plan.past_only)
+        if name not in (*clock.columns, *plan.series, *plan.past_only)
     ]
     empty = pl.DataFrame(schema=headers)
     present = [name for name in others if optional_column(empty, name) is not None]
     with no_notices():  # Predicting tells of these rows.
-        future = dataset.schema.select([plan.time, *plan.series, *present]).conform(test, options)
+        future = dataset.schema.select([*clock.columns, *plan.series, *present]).conform(
+            test, options
+        )
     absent = [name for name in others if name not in present or not future[name].count()]
     if absent:
         notify(
@@ -34,12 +36,12 @@ def for_future(
         )
     plan = replace(plan, past_only=(*plan.past_only, *absent))
     if spans:
-        panel = Panel.of(dataset)
-        ahead = panel.clock.periods(future[plan.time].drop_nulls()) - panel.periods.max()
+        times = clock.read(future.to_dict()).drop_nulls()
+        ahead = clock.periods(times) - clock.periods(dataset.times).max()
         if not (ahead > 0).any():
             raise WoodlotError(
-                f"No {plan.time!r} in the test table is later than the training table's last, so "
-                "there is no horizon to take from it. Give one (--horizon)."
+                f"No {clock.column!r} in the test table is later than the training table's last, "
+                "so there is no horizon to take from it. Give one (--horizon)."
             )
         plan = replace(plan, horizon=int(ahead.max()))
     return replace(dataset, forecast=plan)

@@ -2,27 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
+import polars as pl
 
 from woodlot.arrays import Floats
 from woodlot.data.dataset import Dataset
 from woodlot.data.forecast_plan import ForecastPlan
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.forecast.seasons import Seasons
-from woodlot.forecast.steps import checked_clock, steps_in
 from woodlot.runtime.clock import Clock
-from woodlot.runtime.formulas import call
 from woodlot.runtime.past import series_codes
-from woodlot.runtime.slots import Slot
-from woodlot.tables.numbering import Codes
+from woodlot.tables.numbering import Codes, count_distinct, number_rows
 
 MIN_PERIODS = 6
 _MAX_SPANS = 10
 # Refunds and corrections make a few amounts negative, which still change by factors.
 _FEW_NEGATIVE = 0.01
-_DATE_PARTS = ("year", "month", "day_of_month", "weekday", "day_of_year", "hour", "minute")
+_DATE_PARTS = (
+    "year",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "weekday",
+    "ordinal_day",
+    "hour",
+    "minute",
+)
+_NAMED_PARTS = ("quarter", "month", "weekday")
 
 
 @dataclass(frozen=True)
@@ -38,17 +47,23 @@ class Panel:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        """Infer the step, and count the horizon in it."""
+        """Number the series and periods of a dataset that has a plan."""
         plan = dataset.forecast
         assert plan is not None
-        times, series = dataset.table[plan.time], series_codes(dataset.table, plan.series)
-        clock = plan.clock or checked_clock(times, series)
-        periods = clock.periods(times)
-        return cls(dataset, plan, clock, series, periods, steps_in(plan.horizon, clock))
+        series, periods = (
+            series_codes(dataset.table, plan.series),
+            plan.clock.periods(dataset.times),
+        )
+        return cls(dataset, plan, plan.clock, series, periods, plan.horizon)
+
+    @property
+    def times(self) -> pl.Series:
+        """Each row's time, as a date or a number."""
+        return cast(pl.Series, self.dataset.times)
 
     def check(self) -> None:
         """Refuse a history too short to backtest, and tell of repeated times."""
-        time, step = self.plan.time, self.clock.spell(1)
+        time, step = self.clock.column, self.clock.spell(1)
         if (n_periods := len(np.unique(self.periods))) < MIN_PERIODS:
             raise WoodlotError(
                 f"A forecast needs at least {MIN_PERIODS} different times in {time!r}, and there "
@@ -64,7 +79,7 @@ class Panel:
                 f"The horizon of {self.clock.spell(self.horizon)} is long for this history, so "
                 "the backtests, and with them the score and the intervals, stop short of it."
             )
-        if n_repeats := int(np.count_nonzero(np.diff(self._cells[self._order]) == 0)):
+        if n_repeats := self._count_repeats():
             notify(
                 f"In steps of {step}, the series and {time!r} of {counted(n_repeats, 'row')} "
                 "repeat another's. The history takes their mean, and a forecast is for one row. "
@@ -87,18 +102,39 @@ class Panel:
         """The keys, and the columns that never change within a series."""
         table, keys = self.dataset.table, self.plan.series
         first = np.unique(self.series, return_index=True)[1][self.series]
-        others = [one for one in table if one.name not in (*keys, *self.plan.past_only)]
+        others = [
+            one
+            for one in table
+            if one.name not in (*keys, *self.plan.past_only, *self.clock.columns)
+        ]
         return [*keys, *(one.name for one in others if one.eq_missing(one[first]).all())]
 
     @cached_property
     def date_parts(self) -> list[str]:
         """The columns that only repeat a part of the date, which the calendar has anyway."""
-        table, time = self.dataset.table, self.plan.time
-        numbers = [one for one in table if one.dtype.is_numeric() and one.name not in self.fixed]
-        if self.clock.kind == "number" or not numbers:
+        taken = (*self.fixed, *self.clock.columns, *self.plan.past_only)
+        others = [one for one in self.dataset.table if one.name not in taken]
+        if self.clock.kind == "number":
             return []
-        parts = [call(part, Slot(time, "date")).column(table.to_dict()) for part in _DATE_PARTS]
-        return [one.name for one in numbers if any(one.eq_missing(p).all() for p in parts)]
+        dates = self.times.alias("").cast(pl.Datetime("us")).dt
+        parts = {name: getattr(dates, name)() for name in _DATE_PARTS}
+
+        def is_part(column: pl.Series) -> bool:
+            if column.dtype.is_numeric() and any(
+                column.eq_missing(one).all() for one in parts.values()
+            ):
+                return True
+            # Names, or another numbering. All quarters, weekdays or months must occur.
+            n_values = count_distinct(column)
+            return n_values in (4, 7, 12) and any(
+                n_values
+                == count_distinct(parts[name])
+                == len(number_rows(pl.DataFrame({"a": column, "b": parts[name]}))[0])
+                for name in _NAMED_PARTS
+                if not column.dtype.is_float()
+            )
+
+        return [*self.clock.columns[1:], *(one.name for one in others if is_part(one))]
 
     def naive_errors(self, origin: int) -> Floats:
         """Return MASE's scales: each series' mean change over one season, up to `origin`."""
@@ -110,6 +146,15 @@ class Panel:
             return np.bincount(series, changes[is_pair], n_series) / np.bincount(
                 series, None, n_series
             )
+
+    def _count_repeats(self) -> int:
+        """The hour that occurs twice when the clocks go back is no fault of the table's."""
+        rows = self._order[1:][np.diff(self._cells[self._order]) == 0]
+        zone = self.dataset.schema[self.clock.column].zone
+        if self.clock.kind != "days" or not zone:
+            return len(rows)
+        times = self.times[rows].alias("").cast(pl.Datetime("us"))
+        return times.dt.replace_time_zone(zone, ambiguous="null", non_existent="null").count()
 
     @cached_property
     def _cells(self) -> Codes:

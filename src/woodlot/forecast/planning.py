@@ -10,10 +10,11 @@ import polars as pl
 from woodlot.data.dataset import Dataset
 from woodlot.data.forecast_plan import ForecastPlan, Horizon
 from woodlot.errors import WoodlotError, notify
-from woodlot.features.base import as_names
-from woodlot.forecast.steps import infer_clock
+from woodlot.features.base import as_names, without
+from woodlot.forecast.steps import checked_clock, infer_clock, steps_in
+from woodlot.forecast.time_parts import find_parts
 from woodlot.runtime.past import series_codes
-from woodlot.tables import find_column
+from woodlot.tables import find_column, frame_of
 from woodlot.tables.numbering import count_distinct, level_codes
 
 Names = str | Sequence[str]
@@ -52,16 +53,31 @@ def planned(
             "A forecast is scored on later times, not on new groups. Name that column in series "
             "(--series) instead."
         )
-    dataset, time = _with_time(dataset, dataset.times)
-    if series is None and (series := find_series(dataset.table, time)):
-        notify(f"Each {' and '.join(map(repr, series))} is taken to be a series.")
+    table, time = dataset.table, dataset.times.name
+    if time not in table.columns:  # The rows to forecast have to give theirs.
+        raise WoodlotError(
+            "A forecast's times must be a column of the table, and keep its name: give "
+            "times=X['date'], or just the name. reset_index() makes a column of a pandas index."
+        )
     keys, past = (
         tuple(dict.fromkeys(_column(dataset, name) for name in as_names(names or ())))
         for names in (series, past_only)
     )
     for name in {time, *past}.intersection(keys) | {time}.intersection(past):
         raise WoodlotError(f"{name!r} can be only one of the time, a series' key and past_only.")
-    return replace(dataset, forecast=ForecastPlan(time, keys, horizon, past, holidays))
+    parts = find_parts(table, time, (*keys, *past))
+    times = table[time] if parts is None else parts.read(table.to_dict())
+    if parts is not None and len(parts.columns) > 1:
+        notify(f"The time is read from {' and '.join(map(repr, parts.columns))}.")
+    if series is None:
+        others = without(table, [*past, *(parts.columns if parts else [time])])
+        if keys := find_series(frame_of([*others, times]), times.name) or ():
+            notify(f"Each {' and '.join(map(repr, keys))} is taken to be a series.")
+    clock = replace(checked_clock(times, series_codes(table, keys)), parts=parts)
+    n_steps = steps_in(horizon, clock, clock.periods(times))
+    return replace(
+        dataset, times=times, forecast=ForecastPlan(clock, keys, n_steps, past, holidays)
+    )
 
 
 def find_series(table: pl.DataFrame, time: str) -> tuple[str, ...] | None:
@@ -97,16 +113,6 @@ def _is_regular(times: pl.Series, series: np.ndarray) -> bool:
     periods = clock.periods(times)
     is_on_step = clock.times(periods).to_physical().to_numpy() == times.to_physical().to_numpy()
     return bool(is_on_step.mean() > _FILLED and len(np.unique(periods)) > _FILLED * np.ptp(periods))
-
-
-def _with_time(dataset: Dataset, times: pl.Series) -> tuple[Dataset, str]:
-    """The times must be a column, since the rows to forecast have to give theirs."""
-    if times.name not in dataset.table.columns:
-        raise WoodlotError(
-            "A forecast's times must be a column of the table, and keep its name: give "
-            "times=X['date'], or just the name."
-        )
-    return replace(dataset, times=dataset.table[times.name]), times.name
 
 
 def _column(dataset: Dataset, typed: str) -> str:

@@ -19,8 +19,7 @@ from woodlot.tables.numbering import Codes
 _COMMON = 0.1
 _MAX_PERIODS = 20_000_000
 _FEW_TIMES = 5
-# A year, then a month or week, then maybe a day.
-_PACKED_DATE = r"^(19|20)\d\d(0[1-9]|[1-4]\d|5[0-3])(0[1-9]|[12]\d|3[01])?$"
+_SHORTEST_MONTH = 28
 _ROUND_STEPS = np.array([1, 5, 10, 15, 30, 60, 300, 600, 900, 1800, 3600, 86_400, 604_800]) / 86_400
 _LENGTH = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)")
 _SHORT_UNITS = {"y": "year", "q": "quarter", "mo": "month", "w": "week", "d": "day", "h": "hour"}
@@ -31,11 +30,6 @@ def checked_clock(times: pl.Series, series: Codes) -> Clock:
     """Infer the step, and refuse times on which it would mislead."""
     clock = infer_clock(times, series)
     distinct = times.alias("").unique().sort()
-    if times.dtype.is_integer() and distinct.cast(pl.String).str.contains(_PACKED_DATE).all():
-        raise WoodlotError(
-            f"{times.name!r} seems to hold dates written as numbers, such as {distinct[0]}, which "
-            "are not evenly spaced. Write them as dates, such as 2024-03-31 or 2024-03."
-        )
     gaps = np.diff(clock.periods(distinct))
     at = int(gaps.argmax())
     is_stray = (
@@ -82,8 +76,11 @@ def infer_clock(times: pl.Series, series: Codes) -> Clock:
     return clock
 
 
-def steps_in(horizon: Horizon, clock: Clock) -> int:
-    """Count the steps in 13, "13 steps", "91 days" or a `timedelta`."""
+def steps_in(horizon: Horizon, clock: Clock, seen: Codes) -> int:
+    """Count the steps in 13, "13 steps", "91 days" or a `timedelta`.
+
+    A count is of periods like those `seen`, so five business days are a week.
+    """
     text = f"{horizon.total_seconds():f}s" if isinstance(horizon, timedelta) else str(horizon)
     found = _LENGTH.fullmatch(text.strip().lower())
     unit = found and _SHORT_UNITS.get(found[2], found[2].removesuffix("s"))
@@ -97,9 +94,23 @@ def steps_in(horizon: Horizon, clock: Clock) -> int:
         raise WoodlotError(
             f"{clock.column!r} holds numbers and not dates, so give the horizon in steps."
         )
-    n_steps = float(found[1]) * (1 if unit == "step" else DAYS_IN[str(unit)] / clock.step)
+    if unit == "step":
+        return _spanned(int(found[1]), clock, seen)
+    n_steps = float(found[1]) * DAYS_IN[str(unit)] / clock.step
     # A year is 52 weeks and 90 days are 3 months, but 10 days need a second week.
     return max(math.ceil(n_steps - 0.3), 1)
+
+
+def _spanned(n_open: int, clock: Clock, seen: Codes) -> int:
+    """Return the most steps from an open period to the one that is `n_open` open periods later."""
+    week = round(7 / clock.step) if clock.kind == "days" else 0
+    if not 1 < week <= np.ptp(seen):
+        return n_open
+    starts = np.flatnonzero(clock.is_open(np.arange(week), seen))
+    weeks, rest = divmod(n_open, len(starts))
+    return weeks * week + int(
+        (np.append(starts, starts + week)[rest:][: len(starts)] - starts).max()
+    )
 
 
 def _commonest(gaps: Floats) -> float:
@@ -109,6 +120,7 @@ def _commonest(gaps: Floats) -> float:
 
 
 def _month_anchor(times: pl.Series, days: Floats) -> float:
-    """The latest of the dates with the highest day of the month, which no short month cut."""
+    """The latest date on the usual day of the month. A late day is one that no short month cut."""
     in_month = times.dt.day().to_numpy()
-    return float(days[in_month == in_month.max()].max())
+    usual = in_month.max() if in_month.max() > _SHORTEST_MONTH else np.bincount(in_month).argmax()
+    return float(days[in_month == usual].max())

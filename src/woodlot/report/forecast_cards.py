@@ -137,7 +137,7 @@ def _forecast(run: Run, panel: Panel) -> _Points | None:
     known = run.dataset.table[np.unique(panel.series, return_index=True)[1]]
     both = pl.concat([known, table], how="diagonal_relaxed")
     series = series_codes(both, keys)[known.height :]
-    return _Points(series, panel.clock.periods(table[panel.plan.time]), predicted, reach)
+    return _Points(series, panel.clock.periods(panel.clock.read(table.to_dict())), predicted, reach)
 
 
 def _cancelling(run: Run, backtests: list[_Points]) -> float:

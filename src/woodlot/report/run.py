@@ -207,7 +207,8 @@ class Run:
             return []
         shifts, times = shifted_columns(self._usable, self.test), self.dataset.times
         # With a time column, later times are what the model is for.
-        return [each for each in shifts if times is None or each.column != times.name]
+        past, later = self.model.program_.past, () if times is None else (times.name,)
+        return [one for one in shifts if one.column not in (past.clock.columns if past else later)]
 
     @cached_property
     def slices(self) -> Slices | None:

@@ -6,10 +6,12 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from woodlot.errors import counted
 from woodlot.runtime.formulas import Formula, call
-from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Slot
+from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Columns, Slot
+from woodlot.runtime.time_parts import TimeParts
 from woodlot.tables.numbering import Codes
 
 DAYS_PER_MONTH = 365.25 / 12
@@ -24,19 +26,37 @@ DAYS_IN = {
     "second": 1 / 86_400,
 }
 
+# So many weeks without a Sunday, or a night hour, say that there will be none.
+_TELLING_WEEKS = 4
+
 
 @dataclass(frozen=True)
 class Clock:
     """A time is in the period whose middle is nearest: `anchor` plus a whole number of steps.
 
     `anchor` and `step` are in days since 1970, or in the column's own numbers. Months are taken
-    at their mean length, from which no date strays by more than a few days.
+    at their mean length, from which no date strays by more than a few days. With `parts`, the times
+    are made of several columns, of which `column` is the first.
     """
 
     column: str
     kind: Literal["number", "days", "months"]
     step: float
     anchor: float
+    parts: TimeParts | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that hold a row's time."""
+        return (self.column,) if self.parts is None else self.parts.columns
+
+    def read(self, columns: Columns) -> pl.Series:
+        """Return the rows' times."""
+        return columns[self.column] if self.parts is None else self.parts.read(columns)
+
+    def write(self, times: pl.Series) -> Columns:
+        """Return times as the table has them."""
+        return {self.column: times} if self.parts is None else self.parts.write(times)
 
     @property
     def period(self) -> Formula:
@@ -62,6 +82,13 @@ class Clock:
             offsets
         )
         return times.dt.month_end() if (start + timedelta(days=1)).day == 1 else times
+
+    def is_open(self, periods: Codes, seen: Codes) -> NDArray[np.bool_]:
+        """Mark the periods at a time of the week that occurs in `seen`: not a shop's Sunday."""
+        week = round(7 / self.step)
+        if self.kind != "days" or week < 2 or np.ptp(seen) < _TELLING_WEEKS * week:
+            return np.ones(len(periods), bool)
+        return np.isin(periods % week, seen % week)
 
     def spell(self, n_steps: int) -> str:
         """Write a number of steps as a length of time, such as "13 weeks"."""

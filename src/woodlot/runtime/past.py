@@ -57,7 +57,7 @@ class Past(Operation):
 
     def reads(self) -> list[str]:
         known = table_needs(self.operations).get(KNOWN, [])
-        names = [*self.keys, self.clock.column, *known, *needs(self.operations)]
+        names = [*self.keys, *self.clock.columns, *known, *needs(self.operations)]
         return [name for name in dict.fromkeys(names) if not is_scratch(name)]
 
     def on_columns(self, columns: Columns) -> Columns:
@@ -92,8 +92,9 @@ class Past(Operation):
     def extended(self, source: Any, options: ReadOptions | None = None) -> Self:
         """Add the rows of a file or frame, which replace those of the same series and period."""
         given = self.schema.conform(source, options).to_dict()
-        given[PERIOD] = self._periods(given, "A row of the history")
-        del given[self.clock.column]
+        periods = self._timed(given, "A row of the history")[PERIOD]
+        given = {name: one for name, one in given.items() if name not in self.clock.columns}
+        given[PERIOD] = periods
         newer = pl.DataFrame(given).filter(nameless(given[self.target]).is_not_null())
         if not newer.height:
             notify(f"The history has no value of {self.target!r}, so it changes nothing.")
@@ -126,7 +127,8 @@ class Past(Operation):
         return Tables({ACTUALS: pl.DataFrame(keys | self.rows.to_dict())})
 
     def _placed(self, columns: Columns) -> Columns:
-        periods = self._periods(columns, "A row to forecast")
+        columns = columns | self._timed(columns, "A row to forecast")
+        periods = columns[PERIOD]
         # A new series must get the same code in `among` as in `columns`.
         others = [] if self.among is None else [self.among]
         keys = {
@@ -135,19 +137,22 @@ class Past(Operation):
             ).tail(len(periods))
             for name in self.keys
         }
-        return {CUTOFF: periods} | columns | keys | {PERIOD: periods}
+        return {CUTOFF: periods} | columns | keys
 
     def _key_codes(self, name: str, *given: pl.Series) -> pl.Series:
         """Number a key's values in `series` and then in `given`. Missing is a value too."""
         levels = [Slot(name, "level").column({name: one}) for one in (self.series[name], *given)]
         return pl.Series(number_rows(pl.concat(levels))[1])
 
-    def _periods(self, columns: Columns, what: str) -> pl.Series:
-        periods = self.clock.period.column(columns)
+    def _timed(self, columns: Columns, what: str) -> Columns:
+        timed = {self.clock.column: self.clock.read(columns)}
+        periods = self.clock.period.column(timed)
         if periods.has_nulls():
-            row = periods.is_null().arg_true()[0] + 1
-            raise WoodlotError(f"{what} needs a {self.clock.column!r}, and row {row} has none.")
-        return periods
+            row, names = periods.is_null().arg_true()[0] + 1, map(repr, self.clock.columns)
+            raise WoodlotError(
+                f"{what} needs a time in {' and '.join(names)}, and row {row} has none."
+            )
+        return timed | {PERIOD: periods}
 
     def _watch(self, made: Columns) -> None:
         ahead, is_new = made[STEPS_AHEAD].to_numpy(), made[OWN_LAST].is_null().to_numpy()

@@ -17,6 +17,7 @@ _CLASSES = {
     "runtime.neighbours": "Kernel Neighbours Space",
     "runtime.operations": "Compute Fill Python Watch",
     "runtime.past": "Past",
+    "runtime.time_parts": "TimeParts",
     "runtime.piecewise": "Curves Piecewise",
     "runtime.program": "Adjustment Program",
     "runtime.related_tables": "Tables",

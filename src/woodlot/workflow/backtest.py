@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
 
 from woodlot.arrays import Floats
-from woodlot.auto.estimators import AutoModel
+from woodlot.auto.base import AutoModel
 from woodlot.data.dataset import Dataset
 from woodlot.display import format_label
 from woodlot.errors import WoodlotError, counted, no_notices, notify
@@ -102,10 +102,8 @@ def _refit(model: AutoModel, panel: Panel, test: Backtest) -> _Outcome:
     # Fewer rows may not prove a leak that the final model was denied.
     leaks = [each.column for each in model.audit_.excluded if each.is_leak]
     train = dataset.take(np.flatnonzero(is_known)).without(set(leaks) - set(model.schema_.names))
-    # The same step, whatever these rows alone would suggest.
-    plan = replace(panel.plan, horizon=panel.horizon, clock=panel.clock)
     model = clone(model)
-    model.fit_dataset(replace(train, forecast=plan), ranks=False)
+    model.fit_dataset(train, ranks=False)
     program = model.with_related(dataset.tables).program_
     if (is_newer := ~is_known & (panel.periods < test.cutoffs.max())).any():
         program = program.with_history(_with_target(dataset.take(np.flatnonzero(is_newer))))

@@ -147,6 +147,8 @@ def _column_checks(
     leading = sorted(importance, key=lambda name: -importance[name])[:_N_LEADING]
     found: dict[str, ColumnCheck] = {}
     for name, histogram in reference.histograms.items():
+        if (past := model.program_.past) and name in past.clock.columns:
+            continue  # Later times are what a forecast is for.
         drift = histogram.drift(counts[name], _FALSE_ALARM / len(counts))
         column = name if name in model.schema_ else model.miner_.sources_[name][0]
         share, status, change = importance.get(column, 0.0), "ok", ""

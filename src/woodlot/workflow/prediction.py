@@ -216,7 +216,7 @@ class PredictionLayout:
     def _carried(self, cells: pl.DataFrame) -> list[pl.Series]:
         labels = [self.carry] if isinstance(self.carry, str) else self.carry
         if (past := self.program.past) is not None:
-            labels = [*past.keys, past.clock.column, *labels]
+            labels = [*past.keys, *past.clock.columns, *labels]
         headers = dict.fromkeys(find_column(cells.columns, label) for label in labels)
         return [cells[header] for header in headers]
 

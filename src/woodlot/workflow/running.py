@@ -116,7 +116,8 @@ def run(
         test_table, predicted = _predict(fitted, file.dataset, test, options)
         outer = scoring.score(fitted, budget, progress)
     if past := fitted.program_.past:
-        arguments |= {"series": past.keys, "horizon": past.horizon}
+        spanned = past.clock.spell(past.horizon).replace(",", "")
+        arguments |= {"series": past.keys, "horizon": horizon or spanned}
     command = command_for(arguments, run.__kwdefaults__ or {})
     fitted.audit_.announce()
     result = RunResult(
