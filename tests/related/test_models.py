@@ -159,6 +159,24 @@ def test_the_audit_knows_years_and_what_was_filled_in_with_a_late_date():
     assert leaks == {"p.last_game", "p.died", "p.died_in"}
 
 
+def test_a_table_of_named_measurements_gives_the_last_of_each_and_shares_of_a_code():
+    rng = np.random.default_rng(0)
+    test, ward = np.tile(list("abc"), 1_600), rng.integers(1, 5, 4_800)
+    labs = pl.DataFrame(
+        {"who": np.repeat(range(400), 12), "at": np.tile(range(12), 400), "test": test}
+    ).with_columns(ward=ward, value=rng.normal(size=4_800) + 10 * (test == "a"))
+    last_b = labs["value"].to_numpy()[10::12]
+    y = last_b + 6 * (ward == 2).reshape(400, 12).mean(axis=1)
+    rows = pl.DataFrame({"who": range(400), "at": 12 + rng.integers(0, 2, 400)})
+
+    miner = wl.FeatureMiner().fit(
+        rows, y, times=rows["at"], related={"labs": labs}, links=[wl.Link("labs", "who")]
+    )
+
+    best = {feature.name for feature in miner.features_[:2]}
+    assert best == {"labs: last value where test is b", "labs: share where ward is 2"}
+
+
 def test_many_candidates_are_cut_without_losing_a_table(shop, monkeypatch):
     monkeypatch.setattr("woodlot.features.related_candidates.MAX_CANDIDATES", 15)
     rows = shop.customers

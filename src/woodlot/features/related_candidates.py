@@ -24,6 +24,7 @@ MAX_NUMBERS = 30
 # The levels of one table that get a share, divided among its columns.
 MAX_LEVELS = 120
 MAX_SUMMED_BY_LEVEL = 2
+MAX_AVERAGED_LEVELS = 30
 MAX_MULTIPLIED = 4
 MAX_SHARED = 4
 MAX_SCORED = 4
@@ -31,6 +32,7 @@ _MANY_LEVELS = 10
 _SHORT_HISTORY = 10
 _VARIED = 0.3
 _MOSTLY = 0.95
+_MANY_TIMES = 50
 _SEEN_ROWS = 20_000
 _MIN_LEVEL_SHARE = 0.002
 _MINUTES = [minutes / 1440 for minutes in (1, 5, 15, 60, 180, 360, 720)]
@@ -63,6 +65,8 @@ def candidate_steps(related: Related) -> list[RelatedAggregate]:
 
 
 def _families(related: Related) -> Iterator[Iterable[RelatedAggregate]]:
+    # What is the same for all the rows of one time has only as many cases as there are times.
+    has_many_times = related.times is not None and related.times.n_unique() >= _MANY_TIMES
     seen: set[str] = set()
     for route in _routes(related):
         if route.is_lookup:
@@ -70,7 +74,8 @@ def _families(related: Related) -> Iterator[Iterable[RelatedAggregate]]:
             continue
         events = _Events(related, route)
         yield from (events.activity(), *events.amounts(), events.by_level(), events.alike())
-        if route.clocks and route.table.long is None and route.table.name not in seen:
+        is_new = route.table.name not in seen
+        if has_many_times and is_new and route.clocks and route.table.long is None:
             yield events.overall()
         seen.add(route.table.name)
 
@@ -116,6 +121,9 @@ class _Events:
             if field.values.dtype.is_numeric() and name not in self.levelled
         ][:MAX_NUMBERS]
         self.own = [name for name in self.numbers if not fields[name].joins]
+        self.graded = [name for name in self.numbers if _has_few_values(_seen(fields[name]))]
+        amounts = [name for name in self.own if name not in self.graded]
+        self.amounts_by_level = amounts if len(amounts) <= MAX_SUMMED_BY_LEVEL else []
         self.gappy = [name for name in self.own if _is_gappy(fields[name].values)]
 
     def activity(self) -> Steps:
@@ -140,13 +148,18 @@ class _Events:
         yield from self._each(["min", "max", "sd", *["trend"] * is_timed], self.middle, **amount)
 
     def by_level(self) -> Steps:
-        for name in self.levelled:
-            has_last = bool(self.route.clocks) and self.fields[name].values.dtype == pl.String
+        names, is_timed = [*self.levelled, *self.graded], bool(self.route.clocks)
+        for name in names:
+            has_last = is_timed and self.fields[name].values.dtype == pl.String
             yield from self._each(["distinct", *["last"] * has_last], of=name)
-            for level in _common_levels(self.fields[name], MAX_LEVELS // len(self.levelled)):
+            levels = _common_levels(self.fields[name], MAX_LEVELS // len(names))
+            # A few levels may name what was measured, as a laboratory's tests do.
+            are_few = len(levels) <= MAX_AVERAGED_LEVELS
+            statistics = ["sum", "mean", *["last"] * is_timed] if are_few else ["sum"]
+            for level in levels:
                 yield from self._each(["share"], self.middle, where=name, equals=level)
-                for number in self.own if len(self.own) <= MAX_SUMMED_BY_LEVEL else ():
-                    yield from self._each(["sum"], of=number, where=name, equals=level)
+                for number in self.amounts_by_level:
+                    yield from self._each(statistics, of=number, where=name, equals=level)
 
     def alike(self) -> Steps:
         for same in self.shared:
@@ -171,6 +184,11 @@ class _Events:
 
 def _is_gappy(values: pl.Series) -> bool:
     return values.null_count() > 0.05 * len(values)
+
+
+def _has_few_values(values: pl.Series) -> bool:
+    """Such whole numbers may be codes, whose mean says little."""
+    return values.dtype == pl.Int64 and 2 < values.drop_nulls().n_unique() <= _MANY_LEVELS
 
 
 def _is_positive(values: pl.Series) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
+from woodlot.features.proxy import BinnedColumn
 from woodlot.features.related import compute_together
 from woodlot.features.related_candidates import candidate_steps, score_steps
 from woodlot.mining.candidate import Candidate
@@ -20,6 +22,7 @@ MAX_SCORES = 2
 MIN_CONTRIBUTION = 3e-4
 # From this rank correlation, two candidates say the same.
 _ALIKE = 0.95
+_N_PERIODS = 12
 
 
 def related_features(search: Search) -> Iterator[Shortlist]:
@@ -35,7 +38,7 @@ def related_features(search: Search) -> Iterator[Shortlist]:
     # Later proposers build on a look-up as on a column of the main table.
     search.parts += [pool.items[name] for name, step in steps.items() if step.statistic == "value"]
     items = [pool.items[name] for name in steps if not pool.items[name].is_high_cardinality]
-    _admit_best(search.trial, items)
+    _admit_best(search.trial, items, related.times)
     for _ in range(N_ROUNDS):
         if search.budget.left:
             shortlist = search.shortlist(items, N_SHORTLISTED)
@@ -57,12 +60,17 @@ def related_scores(search: Search) -> Iterator[Shortlist]:
     yield search.shortlist(items, MAX_SCORES)
 
 
-def _admit_best(trial: Trial, items: list[Candidate]) -> None:
+def _admit_best(trial: Trial, items: list[Candidate], times: pl.Series | None) -> None:
     """Aggregates are noisy views of a few traits, so they help together more than each one shows.
 
     Those that contribute most on held-out rows are therefore tried as one.
     """
-    relations = {item: trial.relation(item) for item in items}
+    screen = trial.target_screen()
+    if times is not None:
+        # Histories grow with time, so any of them would go with a target that drifts.
+        ticks = times.to_physical().cast(pl.Float64).to_numpy()
+        screen.explain_by_bins([BinnedColumn.of_numbers(ticks, _N_PERIODS)])
+    relations = {item: screen.binned_score(item.binned) for item in items}
     related = [item for item in items if relations[item] > Z_OF_RELATION]
     contenders = _unalike(sorted(related, key=lambda item: -relations[item]))
     if not contenders:

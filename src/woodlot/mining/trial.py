@@ -33,13 +33,18 @@ class Trial:
 
     def __init__(self, items: list[Candidate], training: Training) -> None:
         self.training, self.proxy = training, ProxyModel(training)
-        weights = training.seen[:, -1:] * np.ones_like(training.scores)
-        self._target_screen = Screen(weights * training.scores, weights, training.units)
+        self._target_screen = self.target_screen()
         if len(items) > MAX_COLUMNS:
             items = sorted(items, key=self.relation, reverse=True)[:MAX_COLUMNS]
         self.items, self.result = items, self._cross_validate(items)
         self.first_loss = self.result.losses.sum() + 1e-300
         self.gains: dict[str, float] = {}
+
+    def target_screen(self) -> Screen:
+        """Return a screen on the target itself."""
+        training = self.training
+        weights = training.seen[:, -1:] * np.ones_like(training.scores)
+        return Screen(weights * training.scores, weights, training.units)
 
     def screen(self) -> Screen:
         """Return a screen on what the model leaves unexplained."""
