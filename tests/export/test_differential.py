@@ -23,13 +23,14 @@ from woodlot.export.sql.lowering import SqlLowering
 from woodlot.related.table import key_formulas
 from woodlot.runtime.dense import Dense, Networks
 from woodlot.runtime.encoding import Encoding
-from woodlot.runtime.events import Aggregate, History, Statistic, Tables
+from woodlot.runtime.events import Aggregate, History, Statistic
 from woodlot.runtime.formulas import ALL_FUNCTIONS
 from woodlot.runtime.layers import Blend, Clip, Layer, Link, Member, Scale
 from woodlot.runtime.neighbours import Kernel, Space
 from woodlot.runtime.operations import Compute, Operation, run
 from woodlot.runtime.piecewise import Curves, Piecewise
 from woodlot.runtime.program import Adjustment, Program
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slots import Slot
 from woodlot.tables import Column, Schema
 

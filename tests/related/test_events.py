@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from woodlot.errors import Notice, WoodlotError
-from woodlot.runtime.events import Aggregate, History, Statistic, Tables, fused, table_needs
+from woodlot.runtime.events import Aggregate, History, Statistic, fused, table_needs
 from woodlot.runtime.operations import run
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slots import Slot
 
 KEYS = st.sampled_from([1, 2, 3, None])
@@ -55,7 +56,7 @@ def by_filtering(events, row, start, end):
         and cutoff - (start or 99) <= at < cutoff - end
     ]
     times, values = [at for at, _ in seen], [value for _, value in seen]
-    counts = {"count": len(seen), "moments": len(set(times)), "distinct": len(set(values))}
+    counts = {"count": len(seen), "distinct_times": len(set(times)), "distinct": len(set(values))}
     if not seen:
         return counts | {"sum": 0}
     return counts | {

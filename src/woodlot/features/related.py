@@ -22,7 +22,7 @@ _WORDS = {
     "value": "{of}",
     "age": "{unit}s since {of}",
     "count": "count",
-    "moments": "number of distinct times",
+    "distinct_times": "number of distinct times",
     "distinct": "number of distinct {of}",
     "share": "share",
     "sum": "sum of {of}",
@@ -35,7 +35,7 @@ _WORDS = {
     "since_last": "{unit}s since the last",
     "since_first": "{unit}s since the first",
 }
-_NEED_TIMES = ("moments", "trend", "last", "since_last", "since_first")
+_NEED_TIMES = ("distinct_times", "trend", "last", "since_last", "since_first")
 _TAKE_ANY_KIND = ("value", "age", "count", "distinct", "last")
 
 
@@ -58,7 +58,7 @@ class RelatedAggregate(RelatedFeature):
     Args:
         table: Its name and, if several links lead to it, which: "flights by origin".
         statistic: "value" for a look-up, "age" for the time since a looked-up date, "share" for
-            that of the events `where`, or one of count, moments (distinct times), distinct, sum,
+            that of the events `where`, or one of count, distinct_times, distinct, sum,
             mean, min, max, sd, trend, last, since_last and since_first.
         of: The column. One of a table that the events look up is written `products.price`.
         multiplied_by: A second column, such as a quantity for a price.

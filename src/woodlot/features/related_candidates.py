@@ -127,7 +127,7 @@ class _Events:
         self.gappy = [name for name in self.own if _is_gappy(fields[name].values)]
 
     def activity(self) -> Steps:
-        timed = ["moments"] * (bool(self.route.clocks) and self.survey.has_ties)
+        timed = ["distinct_times"] * (bool(self.route.clocks) and self.survey.has_ties)
         yield from self._each(["count", *timed], self.windows)
         yield from self._each(["since_last", "since_first"] * bool(self.route.clocks))
 

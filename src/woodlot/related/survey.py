@@ -17,15 +17,15 @@ _SURVEYED_ROWS = 5_000
 
 def survey(related: Related, route: Route) -> Survey:
     """Measure a route, and have its operation tell of later tables that differ much."""
-    statistics: Any = ("count", "moments", "since_last", "since_first")
+    statistics: Any = ("count", "distinct_times", "since_last", "since_first")
     sample = related.take(sample_rows(related.n_rows, _SURVEYED_ROWS))
     asked = [route.asking(Aggregate("", statistic)) for statistic in statistics]
-    counts, moments, recency, span = (one.to_numpy() for one in sample.columns(asked))
+    counts, n_times, recency, span = (one.to_numpy() for one in sample.columns(asked))
     rate, is_timed = float(np.mean(counts > 0)), bool(route.clocks and counts.any())
     gap = _longest_gap(related, route) if is_timed else None
     route.history = replace(route.history, match_rate=rate, longest_gap=gap)
     usual = (float(np.nanmedian(one)) if is_timed else 0.0 for one in (recency, span))
-    has_ties = bool(counts.sum() > 1.1 * moments.sum())
+    has_ties = bool(counts.sum() > 1.1 * n_times.sum())
     return Survey(rate, float(counts.mean()), counts.mean() * related.n_rows, has_ties, *usual)
 
 

@@ -12,7 +12,7 @@ from woodlot.arrays import Floats
 from woodlot.errors import counted, notify
 from woodlot.runtime.formulas import Call, Formula, spelled
 from woodlot.runtime.operations import Operation, lineage, names_in, needed_for, needs, run
-from woodlot.runtime.related_tables import Tables as Tables
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slices import Timeline, first_not_before
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Columns, Slot, finite, is_date
 from woodlot.tables.keys import KeyIndex
@@ -21,7 +21,7 @@ from woodlot.tables.parse.cells import as_levels
 from woodlot.trees.jit import frozen
 
 Statistic = Literal[
-    "count", "moments", "distinct", "sum", "mean", "min", "max", "sd", "trend",
+    "count", "distinct_times", "distinct", "sum", "mean", "min", "max", "sd", "trend",
     "last", "since_last", "since_first",
 ]  # fmt: skip
 

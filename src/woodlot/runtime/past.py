@@ -9,8 +9,9 @@ import polars as pl
 
 from woodlot.errors import WoodlotError, counted, notify
 from woodlot.runtime.clock import Clock
-from woodlot.runtime.events import Tables, table_needs
+from woodlot.runtime.events import table_needs
 from woodlot.runtime.operations import Operation, needs, run
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slots import Columns, Slot, is_scratch, scratch
 from woodlot.tables import ReadOptions, Schema, nameless
 from woodlot.tables.numbering import Codes, number_rows

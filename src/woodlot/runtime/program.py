@@ -16,12 +16,13 @@ from woodlot.errors import WoodlotError
 from woodlot.parallel import map_threads, thread_count
 from woodlot.runtime.conformal import ConformalIntervals
 from woodlot.runtime.encoding import Encoding
-from woodlot.runtime.events import Tables, table_needs
+from woodlot.runtime.events import table_needs
 from woodlot.runtime.forecasts import ForecastIntervals
 from woodlot.runtime.layers import Layer, apply_layers, width_after
 from woodlot.runtime.operations import Operation, needs, run
 from woodlot.runtime.past import KNOWN, Past
 from woodlot.runtime.related import conform_tables
+from woodlot.runtime.related_tables import Tables
 from woodlot.runtime.slots import Columns, NeedsBatch, Row, typed
 from woodlot.tables import Column, ReadOptions, Schema, require_column, to_frame
 

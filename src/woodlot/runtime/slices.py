@@ -43,7 +43,7 @@ class Timeline:
         """The number of events."""
         return (high - low).astype(np.float64)
 
-    def moments(self, low: Codes, high: Codes) -> Floats:
+    def distinct_times(self, low: Codes, high: Codes) -> Floats:
         """The number of distinct times."""
         return self._sum(self._tie_starts == np.arange(len(self.keys)), low, high)
 

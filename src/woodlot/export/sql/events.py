@@ -13,7 +13,7 @@ from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Slot
 
 Slots = Mapping[str, Value]
 
-_COUNTS = {"count": "*", "moments": "DISTINCT tick", "distinct": "DISTINCT {}"}
+_COUNTS = {"count": "*", "distinct_times": "DISTINCT tick", "distinct": "DISTINCT {}"}
 
 
 def history(sql: Sql, operation: History, slots: Slots) -> Slots:
