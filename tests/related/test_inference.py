@@ -112,6 +112,11 @@ DOUBTFUL = {
         {"visits": {"site": RNG.choice(list("ABCDEFGHIJ"), M), "patient_no": among(20)}},
         Link("visits", ["site", "patient_no"]),
     ),
+    "the test rows in the same folder": (
+        {"customer_id": among(50, N), "now": times(N), "plan": among(3, N)},
+        {"test": {"customer_id": among(50, N), "now": times(N), "plan": among(3, N)}},
+        Link("test", "customer_id", time="now"),
+    ),
     "row numbers": (
         {"Unnamed: 0": ids(N)},
         {"other": {"Unnamed: 0": ids(M), "size": RNG.random(M)}},

@@ -98,6 +98,8 @@ class Linker:
         parent_keys = {(one.parent, *one.parent_keys) for one in links}
         are_roles = len(parent_keys) == 1 and not any(table.is_unique(one.keys) for one in links)
         is_clear = len(keys) == 1 or are_roles or found[links[0]] == Evidence.DECLARED
+        # A table with the main one's columns, beyond a key and a time, may be its test rows.
+        is_clear &= table.rows.width <= 2 or set(table.rows.columns) != set(self.main.rows.columns)
         return links, found[links[0]] if is_clear else min(found[links[0]], Evidence.NAMES)
 
     def _between(self, parent: Table, table: Table) -> dict[Link, Evidence]:
