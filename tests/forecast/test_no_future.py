@@ -110,9 +110,7 @@ def test_a_forecast_ignores_its_own_and_later_actuals(fitted, sales):
 
 
 def test_noise_scores_no_better_than_its_mean(make_sales):
-    table = make_sales().with_columns(
-        pl.col("units").shuffle(0), price=pl.int_range(pl.len()) % 7
-    )
+    table = make_sales().with_columns(pl.col("units").shuffle(0), price=pl.int_range(pl.len()) % 7)
     result = wl.run(
         table, "units", time_column="week", series=["shop"], horizon=20, folds=1, n_jobs=1
     )

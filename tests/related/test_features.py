@@ -65,6 +65,11 @@ def test_clocks_of_different_grain_or_zone_show_nothing_early():
     assert count_before(noon, [noon.replace(hour=11), noon]) == 1
     assert count_before(noon, [2022, 2023, 2024]) == 2
     assert count_before(2024, [datetime(2023, 12, 31, 23), datetime(2024, 1, 1, 1)]) == 1
+    assert count_before(noon, ["2024-03", "2024-04", "2024-05", "2024-06"]) == 2
+    assert count_before(noon, [date(year, 1, 1) for year in (2022, 2023, 2024)]) == 2
+    assert count_before(noon, [20240501, 20240502, 20240503]) == 1
+    assert count_before(noon, [1_714_651_199, 1_714_651_200]) == 1
+    assert count_before(1_714_651_200, [1_714_651_199, 1_714_651_200]) == 1
     assert count_before(7, [5, 6, 7], keys=(1, 1.0)) == 2
     berlin = pl.Series([noon]).dt.replace_time_zone("Europe/Berlin")[0]
     assert count_before(berlin, ["2024-05-02T09:59:00Z", "2024-05-02T10:30:00Z"]) == 1

@@ -97,6 +97,11 @@ DOUBTFUL = {
         },
         Link("lines", "product_id", time="orders.at"),
     ),
+    "dates as numbers": (
+        CUSTOMERS,
+        {"orders": ORDERS | {"at": [int(f"{one:%Y%m%d}") for one in times()]}},
+        BY_CUSTOMER,
+    ),
     "a date that most events lack": (
         CUSTOMERS,
         {"orders": ORDERS | {"at": [*times(M // 4), *[None] * (M - M // 4)]}},

@@ -177,6 +177,21 @@ def test_a_table_of_named_measurements_gives_the_last_of_each_and_shares_of_a_co
     assert best == {"labs: last value where test is b", "labs: share where ward is 2"}
 
 
+@pytest.mark.parametrize("n_cutoffs", [1, 2])
+def test_all_rows_may_share_a_cutoff_or_two(shop, n_cutoffs):
+    cutoff = datetime(2024, 9, 1) + pl.duration(days=pl.col("customer_id") % n_cutoffs)
+    rows = shop.customers.with_columns(as_of=cutoff)
+    given = {"related": shop.related, "links": shop.links, "time_column": "as_of"}
+
+    result = wl.run(rows, "left", model="tree", **given)
+
+    scored, orders = result.outer.scored, shop.related["orders"]
+    assert roc_auc_score(scored.truth, scored.proba[:, 1]) > 0.65
+    past = shop.related | {"orders": orders.filter(pl.col("placed_at") < rows["as_of"].max())}
+    before = result.model.predict_proba(rows, past)
+    assert result.model.predict_proba(rows, shop.related) == pytest.approx(before)
+
+
 def test_many_candidates_are_cut_without_losing_a_table(shop, monkeypatch):
     monkeypatch.setattr("woodlot.features.related_candidates.MAX_CANDIDATES", 15)
     rows = shop.customers

@@ -8,7 +8,7 @@ import polars as pl
 
 from woodlot.audit.checks import Audit
 from woodlot.data.dataset import Dataset
-from woodlot.errors import WoodlotError, notify
+from woodlot.errors import WoodlotError, no_notices, notify
 from woodlot.features.recipe import Recipe
 from woodlot.related.linked import Related
 from woodlot.related.links import Link
@@ -36,7 +36,9 @@ def link_tables(
     if not links and recipe is not None:
         links = (recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)).links
     links = [links] if isinstance(links, Link) else list(links or ())
-    linked = read_related(main, _time_column(main, times), related, links, options, own_sources)
+    linked = read_related(
+        main, _time_column(main, times, options), related, links, options, own_sources
+    )
     for route in linked.routes.values():
         if route.is_loose or route.link not in links:
             notify(linked.sentence(route))
@@ -49,7 +51,13 @@ def linked_dataset(dataset: Dataset, *given: Any, aside: Table | None = None) ->
     if aside is not None:
         schema = Schema((*schema, *aside.schema))
         rows = pl.DataFrame(rows.to_dict() | aside.rows.to_dict())
-    return replace(dataset, related=link_tables(Table("", schema, rows), dataset.times, *given))
+    related = link_tables(Table("", schema, rows), dataset.times, *given)
+    return replace(dataset, related=related, times=times_to_split_by(dataset.times, related))
+
+
+def times_to_split_by(times: pl.Series | None, related: Related | None) -> pl.Series | None:
+    """One cutoff for all rows hides the later events, but gives the folds no order."""
+    return None if related and times is not None and times.n_unique() == 1 else times
 
 
 def tell_of_use(related: Related, sources: Mapping[str, Sequence[str]], audit: Audit) -> None:
@@ -62,14 +70,15 @@ def tell_of_use(related: Related, sources: Mapping[str, Sequence[str]], audit: A
             notify(f"The recipe reads {leak.column!r}, which is left out. {leak.reason}")
 
 
-def _time_column(main: Table, times: pl.Series | None) -> str | None:
+def _time_column(main: Table, times: pl.Series | None, options: ReadOptions | None) -> str | None:
     """Find the column that holds the rows' times, since new rows must bring theirs."""
     if times is None:
         return None
-    _, typed = Schema.settle(times.alias("time").to_frame())
-    named_first = sorted(main.rows, key=lambda column: column.name != times.name)
-    for column in named_first:
-        if nameless(column).equals(typed["time"]) and column.dtype != pl.String:
+    # Numbers are read as dates or not by their column's name.
+    with no_notices():
+        _, typed = Schema.settle(pl.DataFrame({"time": times, "plain": times}), options)
+    for column in sorted(main.rows, key=lambda column: column.name != times.name):
+        if column.dtype != pl.String and any(map(nameless(column).equals, typed)):
             return column.name
     raise WoodlotError(
         "With related tables, the times must be a column of dates or numbers in the main table, "

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from woodlot import mining
 from woodlot.audit.checks import Audit, audit, find_suspects
 from woodlot.audit.related import with_related_findings
-from woodlot.auto.linking import link_tables, tell_of_use
+from woodlot.auto.linking import link_tables, tell_of_use, times_to_split_by
 from woodlot.auto.portable import make_portable
 from woodlot.budget import Budget
 from woodlot.data.dataset import Dataset, read_with_target
@@ -171,7 +171,9 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
         training = Training.of(raw.height, target, sample_weight, groups, times)
         main = Table("", schema, raw)
         linked = link_tables(main, training.times, related, links, self.recipe, reading, [X])
-        training = replace(training, related=linked)
+        training = replace(
+            training, related=linked, times=times_to_split_by(training.times, linked)
+        )
         self.audit_ = audit(raw, target, self.kept_names(raw, linked))
         table = self._fit(schema, raw, training, y, budget)
         self.audit_.announce()

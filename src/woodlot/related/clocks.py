@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from woodlot.related.inference import CONTAINMENT
 from woodlot.related.links import Link
 from woodlot.related.names import are_namesakes, is_named_as_key
-from woodlot.related.table import Key, Table, are_years
+from woodlot.related.table import Key, Table, are_packed_dates, are_years
 from woodlot.runtime.slots import is_date
 
 MAX_LATE_SHARE = 0.01
@@ -59,18 +58,16 @@ class ClockFinder:
 
     def _possible(self, table: Table, keys: Sequence[str]) -> list[str]:
         """Return the columns of numbers that could be on the scale of the rows' times."""
-        names = [name for name in table.schema.names if name not in keys]
-        times = self.main.rows[self.time]
-        if is_date(times) or are_years(times):
-            return [name for name in names if are_years(table.rows[name])]
-        low, high = np.nanquantile(times.to_numpy(), [0, 1])
-        return [
-            name
-            for name in names
-            if table.rows[name].dtype.is_numeric() and not is_named_as_key(name)
-            if (table.rows[name].alias("") >= low).any()
-            if (table.rows[name].alias("") < high).any()
-        ]
+        times = self.main.rows[self.time].alias("")
+
+        def is_on_scale(column: pl.Series) -> bool:
+            if is_date(times) or are_years(times):
+                return are_years(column) or (is_date(times) and are_packed_dates(column))
+            return bool((column >= times.min()).any() and (column <= times.max()).any())
+
+        numbers = (one for one in table.rows if one.dtype.is_numeric() and one.name not in keys)
+        named = (one for one in numbers if not is_named_as_key(one.name) or are_packed_dates(one))
+        return [one.name for one in named if is_on_scale(one.alias(""))]
 
     def _looked_up(self, link: Link) -> list[str]:
         """Return the times in the tables that events look up, as an order's line does its order."""

@@ -84,7 +84,9 @@ def _linked(main: Table, time: str | None, links: list[Link], tables: dict[str, 
 
     clock = None if time is None else main.schema[time]
     tables = {link.table: tables[link.table] for link in links}
-    tables = {name: table.in_roles(keys_of(name), clock) for name, table in tables.items()}
+    for name, table in tables.items():
+        times = [link.time.removeprefix(f"{name}.") for link in links if link.time]
+        tables[name] = table.in_roles(keys_of(name), times, clock)
     # These let a feature ask for the events that are like the row, as in having its carrier.
     shared = {name for table in tables.values() for name in table.possible_keys}
     names = [*keys_of(None), *(name for name in main.possible_keys if name in shared), time]

@@ -17,6 +17,7 @@ from woodlot.runtime.operations import Operation
 from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Reading, Slot, is_date, scratch
 
 MAX_HOPS = 4
+_TELLING_DATES = 3
 _NEARLY_ALL = 0.95
 
 
@@ -153,8 +154,9 @@ def paired_clocks(events: Sequence[Clock], now: Clock) -> tuple[Formula, Formula
             f"The times {events[0].slot!r} and {now.slot!r} cannot be compared: one holds dates, "
             "and the other numbers that are no years."
         )
-    # A bare date is not before a time on that same day.
+    # A bare date is not before a time on that same day, nor a month before one of its days.
     part = "year" if numbers else "day" if any(_has_bare_dates(c.values) for c in events) else None
+    period = None if numbers else next(filter(None, (_period(c.values) for c in events)), None)
 
     def read(clock: Clock) -> Formula:
         reading: Reading = "date" if part or len(events) == 1 else "days"
@@ -167,6 +169,9 @@ def paired_clocks(events: Sequence[Clock], now: Clock) -> tuple[Formula, Formula
         # A missing time gives a missing sum, and so an event that no row sees.
         later = call("if", call("at_least", latest, other), latest, other)
         latest = call("add", later, call("multiply", latest, 0.0))
+    if part and period:
+        elapsed = call("subtract", call(period, Slot(now.slot, "date")), 1.0)
+        return latest, call("subtract", read(now), elapsed)
     return latest, read(now)
 
 
@@ -253,6 +258,14 @@ def _follow_last_key(route: Route, parent: Route) -> None:
     route.before = (*parent.before, replace(parent.history, aggregates=asked))
     by = key_formulas([one.name for one in asked], route.is_loose)
     route.history = replace(route.history, by=by)
+
+
+def _period(times: pl.Series) -> str | None:
+    """Dates that all begin a year or a month stand for those. Name the days' place in them."""
+    dates = times.alias("").drop_nulls().unique()
+    if len(dates) < _TELLING_DATES or (dates != dates.dt.truncate("1mo")).any():
+        return None
+    return "day_of_year" if (dates.dt.month() == 1).all() else "day_of_month"
 
 
 def _has_bare_dates(times: pl.Series) -> bool:

@@ -19,6 +19,7 @@ from woodlot.tables import Column, Schema, nameless, read_source
 from woodlot.tables.collection import NamedTable
 from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import Codes
+from woodlot.tables.schema.kinds import read_if_dates
 
 # A table in which a few keys repeat, as they do in exports, is still one to look up.
 _MAX_REPEATED_SHARE = 0.05
@@ -43,8 +44,8 @@ class Table:
             if (partitions := long_partitions(given.source)) is None:
                 cells, schema, rows = read_source(given.source, given.options)
                 return cls(name, schema, rows, given._replace(source=cells))
-            long, sample = PartitionedTable.settle(partitions, given.options)
-            return cls(name, long.schema, sample, None, long)
+            long, cells, sample = PartitionedTable.settle(partitions, given.options)
+            return cls(name, long.schema, sample, given._replace(source=cells), long)
 
     @property
     def source(self) -> pl.DataFrame | LongTable:
@@ -86,18 +87,22 @@ class Table:
         allowed = 0.0 if self.long else _MAX_REPEATED_SHARE * self.n_keys(names)
         return self.n_repeats(names) <= allowed
 
-    def in_roles(self, keys: Collection[str], clock: Column | None) -> Self:
-        """Read keys as text, whose spellings never merge, and dates in the time zone of `clock`."""
+    def in_roles(self, keys: Collection[str], times: Collection[str], clock: Column | None) -> Self:
+        """Read keys as text, whose spellings never merge, and times as `clock` is read."""
         changed = {}
         for column in self.schema:
             if column.name in keys and column.kind == "category":
                 changed[column.name] = replace(column, kind="text", levels=())
-            elif clock is not None and not column.utc_of and _differ_in_zone(column, clock):
+            elif clock is None or clock.kind != "date" or column.utc_of:
+                continue
+            elif column.name in times and are_packed_dates(self.rows[column.name]):
+                changed[column.name] = replace(clock, name=column.name, style=None, complete=False)
+            elif column.kind == "date" and _differ_in_zone(column, clock):
                 changed[column.name] = replace(column, zone=clock.zone, offset=clock.offset)
         schema, rows = Schema(tuple(changed.get(one.name, one) for one in self.schema)), self.rows
-        if changed and self.cells is not None:
+        if changed and (cells := self.cells) is not None:
             with no_notices():
-                again = schema.select(changed).conform(self.cells.source, self.cells.options)
+                again = schema.select(changed).conform(cells.source, cells.options)
             rows = pl.DataFrame(rows.to_dict() | again.to_dict())
         long = self.long and replace(self.long, schema=schema)
         return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={})
@@ -179,6 +184,10 @@ def are_years(column: pl.Series) -> bool:
     return known.dtype == pl.Int64 and len(known) > 0 and known.is_between(1500, 2200).all()
 
 
+def are_packed_dates(column: pl.Series) -> bool:
+    """Tell whether whole numbers could be dates, as 20240131 and seconds since 1970 are."""
+    return column.dtype == pl.Int64 and read_if_dates("time", nameless(column)) is not None
+
+
 def _differ_in_zone(column: Column, clock: Column) -> bool:
-    is_alike = (column.zone, column.offset) == (clock.zone, clock.offset)
-    return column.kind == clock.kind == "date" and bool(clock.zone) and not is_alike
+    return bool(clock.zone) and (column.zone, column.offset) != (clock.zone, clock.offset)

@@ -50,13 +50,14 @@ class PartitionedTable:
     @classmethod
     def settle(
         cls, partitions: tuple[list[Any], int], options: ReadOptions
-    ) -> tuple[Self, pl.DataFrame]:
-        """Infer the types from a sample, and return that too."""
+    ) -> tuple[Self, pl.DataFrame, pl.DataFrame]:
+        """Infer the types from a sample, and return that too: its cells, and typed."""
         parts, n_rows = partitions
         some = parts[:: -(-len(parts) // _SAMPLED_PARTITIONS)]
         samples = map_partitions(partial(_sample, _SAMPLE_ROWS // len(some)), some)
-        schema, sample = Schema.settle(pl.concat(samples, how="vertical_relaxed"), options)
-        return cls(parts, n_rows, schema, options), sample
+        cells = pl.concat(samples, how="vertical_relaxed")
+        schema, sample = Schema.settle(cells, options)
+        return cls(parts, n_rows, schema, options), cells, sample
 
     def summarise(self, history: History, columns: Columns, tables: Tables) -> Summary:
         """Return what `History.summarise` would."""

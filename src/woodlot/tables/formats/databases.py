@@ -105,9 +105,7 @@ def _connected(address: str) -> Iterator[tuple[Any, Any]]:
         with engine.connect() as connection:
             yield connection, sqlalchemy.inspect(connection)
     except ImportError:
-        raise WoodlotError(
-            "A database needs the extra 'database'. Install woodlot as woodlot[database]."
-        ) from None
+        raise WoodlotError('A database needs an extra: pip install "woodlot[database]"') from None
     except WoodlotError:
         raise
     except sqlalchemy.exc.DBAPIError as error:
