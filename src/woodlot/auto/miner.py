@@ -171,9 +171,7 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
         training = Training.of(raw.height, target, sample_weight, groups, times)
         main = Table("", schema, raw)
         linked = link_tables(main, training.times, related, links, self.recipe, reading, [X])
-        training = replace(
-            training, related=linked, times=times_to_split_by(training.times, linked)
-        )
+        training = replace(training, related=linked)
         self.audit_ = audit(raw, target, self.kept_names(raw, linked))
         table = self._fit(schema, raw, training, y, budget)
         self.audit_.announce()
@@ -253,8 +251,9 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
         budget, related = budget.share(_SEARCH_SHARE), training.related
         check_portable(self.portable, related is not None, self.text_model is not None)
         seed = int(check_random_state(self.random_state).randint(2**31))
+        times = times_to_split_by(training.times, related)
         training = replace(
-            training, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
+            training, times=times, seed=seed, n_jobs=self.n_jobs, max_reference=MAX_REFERENCE_ROWS
         )
         self.n_features_in_, keep = raw.width, self.kept_names(raw, related)
         given, inputs = self._given_recipe(raw, training.target), raw
