@@ -4,8 +4,9 @@ import pytest
 from markupsafe import Markup, escape
 
 import woodlot
+from woodlot import features
 from woodlot.cli.terminal import show_run
-from woodlot.report.findings import CHECKS, Finding, findings
+from woodlot.report.findings import CHECKS, Finding, findings, stored_values
 from woodlot.report.shifts import shifted_columns
 from woodlot.report.slices import worst_slices
 from woodlot.report.wording import code, listed, phrase
@@ -156,3 +157,27 @@ def test_the_same_run_gives_the_same_page():
 def test_unusual_runs_get_a_report(n_rows, classes, options, expected):
     y = pl.Series([f"class {row % classes}" for row in range(n_rows)])
     assert expected in run(noise(0, n_rows), y, **options).report
+
+
+def stored(result):
+    return " ".join(each.evidence for each in stored_values(result))
+
+
+def test_rows_that_overlapping_cells_store_twice_are_counted_once():
+    table = noise(0, 2_500).select("size", "count")
+    result = run(table, np.sin(3 * table["size"]), model="auto", folds=1)
+    assert "the features of up to 2,500 training rows" in stored(result)
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (features.NearbyOutcome("size"), "It predicts with values of size."),
+        (features.ImputeByNeighbours(["size"]), "It predicts with values of size and count."),
+        (features.QuantileBins("size", 3), ""),
+    ],
+)
+def test_steps_that_store_single_values_are_named(step, expected):
+    table = noise(0, 200).select("size", "count")
+    y = table["size"] + table["count"] + np.random.default_rng(1).normal(size=200)
+    assert stored(run(table, y, recipe=features.Recipe([step]))) == expected

@@ -21,8 +21,11 @@ from woodlot.report.wording import (
     named,
     phrase,
 )
-from woodlot.runtime.lookups import Lookup, TokenSum
-from woodlot.runtime.neighbours import Kernel
+from woodlot.runtime.lookups import AsOf, Lookup, TokenSum
+from woodlot.runtime.neighbours import Kernel, Neighbours
+from woodlot.runtime.operations import Fill, Operation, names_in
+from woodlot.runtime.program import Program
+from woodlot.runtime.slots import is_scratch
 
 # From this share of all importance, the model is said to rely on a column.
 _RELIED_ON = 0.03
@@ -237,19 +240,34 @@ def series(run: Run) -> Iterator[Finding]:
 def stored_values(run: Run) -> Iterator[Finding]:
     """The keys and rows of the training table that the model file predicts with."""
     model = run.model
-    lookups = [one for one in model.program_.operations if isinstance(one, Lookup | TokenSum)]
     held: list[str] = []
-    if keyed := list(dict.fromkeys(name for one in lookups for name in one.reads())):
+    names = (name for one in model.program_.operations for name in _stored_columns(one))
+    if keyed := list(dict.fromkeys(names)):
         held.append(phrase("values of {}", listed(keyed)))
     layers = (layer for member in model.blend_.members for layer in member.layers)
     if sizes := [len(layer.coefficients) for layer in layers if isinstance(layer, Kernel)]:
-        held.append(f"the features of {counted(max(sizes), 'training row')}")
+        # Cells overlap, so a row may be stored several times, or not at all.
+        n_rows = counted(min(max(sizes), model.n_rows_), "training row")
+        held.append(f"the features of up to {n_rows}, whose targets can be estimated from it")
     if past := model.program_.past:
         held.append(f"the last {counted(past.rows.height, 'row')} of the history")
     if held:
         evidence = phrase(f"It predicts with {', and '.join(['{}'] * len(held))}.", *held)
         advice = "Share it as you would share the table."
         yield Finding("The model file holds training data", evidence, advice, place="summary")
+
+
+def _stored_columns(operation: Operation) -> list[str]:
+    """Return the columns of which an operation holds single training values."""
+    match operation:
+        case Lookup() | TokenSum():
+            return operation.reads()
+        # Bins have only edges, and write their labels straight to a feature.
+        case AsOf() if is_scratch(operation.values.columns[0]):
+            return names_in(operation.position)
+        case Fill(model=Program(layers=[*_, Neighbours()])):
+            return [operation.value.name, *operation.using]
+    return []
 
 
 def related_tables(run: Run) -> Iterator[Finding]:
