@@ -44,7 +44,7 @@ def joined():
 
 def test_high_effort_adds_members_whose_held_out_scores_beat_chance(high):
     scores = dict(high.leaderboard_.select("member", "log_loss").rows())
-    added = ["network", "fine Gaussian process", "slowly boosted extra trees"]
+    added = ["network", "two-class Gaussian process", "slowly boosted extra trees"]
     assert max(scores[name] for name in added) < 0.6
 
 

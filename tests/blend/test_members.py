@@ -16,6 +16,7 @@ from woodlot.blend.boosted import try_boosting
 from woodlot.blend.gaussian_process import ProcessSettings, try_process
 from woodlot.blend.network import NetworkSettings, try_network
 from woodlot.blend.problem import Declined, Problem, Rows
+from woodlot.blend.terms import choose_ranked_terms
 from woodlot.data.folds import make_folds
 from woodlot.runtime.layers import apply_layers, width_after
 from woodlot.runtime.neighbours import Space
@@ -90,7 +91,7 @@ def test_the_gradient_is_that_of_the_marginal_likelihood():
 
 def test_a_fold_of_the_process_is_kernel_ridge_on_its_training_rows():
     problem, [layer] = problem_of(), fitted("process").layers
-    observed = gaussian_process._observe(problem, False, False)
+    observed = gaussian_process._observe(problem, False)
     _, noise = length_scales.learn_kernel(problem, observed, QUICK.n_steps, QUICK.batch_rows)
     kernel, y = covariances(layer.space, layer.points), problem.rows.y
     train, test = problem.folds[0]
@@ -182,9 +183,36 @@ def test_damaged_layers_are_refused():
 
 def test_a_boosted_member_is_the_mean_of_its_folds():
     problem = problem_of()
-    result, matrix = try_boosting(problem, Settings(max_leaves=4)), table(20, 1)[0]
+    result = try_boosting(problem, Settings(max_leaves=4), spares_trees=False)
+    matrix = table(20, 1)[0]
     by_fold = [result.predict(matrix, test[:20]) for _, test in problem.folds]
     np.testing.assert_allclose(apply_layers(result.layers, matrix), np.mean(by_fold, axis=0))
+
+
+def test_a_long_regression_run_is_kept_as_one_booster_that_is_nearly_as_good():
+    problem, (matrix, y) = problem_of(), table(2_000, 1)
+    slow = Settings(learning_rate=0.02, max_leaves=4, min_leaf=3)
+    mean, one = (try_boosting(problem, slow, spares_trees=flag).layers for flag in (False, True))
+    assert one[0].ensembles[0].n_trees < 0.4 * mean[0].ensembles[0].n_trees
+    errors = [np.std(apply_layers(layers, matrix)[:, 0] - y) for layers in (one, mean)]
+    assert errors[0] < 1.1 * errors[1]
+
+
+def test_the_lasso_silences_the_idle_column():
+    def idle_share(lasso):
+        settings = NetworkSettings((16, 16), lasso=lasso, max_steps=300)
+        layer = try_network(problem_of(), settings).layers[0]
+        sizes = np.abs(layer.contributions(table(200, 1)[0], 1).values).mean(axis=(0, 2))
+        return sizes[3] / sizes.sum()
+
+    assert idle_share(0.2) < 0.3 * idle_share(0.0)
+
+
+def test_ranked_terms_keep_a_long_tail_from_squashing_the_other_rows():
+    values = np.exp(3 * np.random.default_rng(0).normal(size=(2_000, 1)))
+    line = choose_ranked_terms(values, np.zeros(1), 1, 10).total(np.sort(values, axis=0))[:, 0]
+    assert (np.diff(line) >= 0).all()
+    assert line[1_500] - line[500] > line.std()
 
 
 def test_sampled_shapley_values_are_exact_for_interactions_of_two_columns():

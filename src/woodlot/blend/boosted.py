@@ -19,21 +19,30 @@ from woodlot.trees.jit import Array
 _MAX_ROUNDS = 1000
 _ROUNDS_A_CHECK = 10
 _MIN_IMPROVEMENT = 2e-4
+# Trees cost time at every prediction, so each must take off this share of the loss, times its
+# learning rate.
+_ROUND_PRICE = 7e-4
 # All the rows bear somewhat more rounds than a fold's do.
-_REFIT_ROUNDS = 1.2
+_REFIT_ROUNDS = 1.3
+# A run this long has more signal than noise, so more rows help it as much as averaging does.
+_MAX_ROUNDS_TO_AVERAGE = 250
 _MAX_RATE_TO_DOUBLE = 0.15
 
 
-def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identity") -> OutOfFold:
+def try_boosting(
+    problem: Problem, settings: Settings, link: LinkName = "identity", spares_trees: bool = True
+) -> OutOfFold:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
     One stopping point for all folds flatters the held-out predictions less than one each. The
-    result is the mean of the folds' boosters. In regression,
-    `link` is the scale on which the trees add up.
+    result is the mean of the folds' boosters. In regression, `link` is the scale on which the trees
+    add up, and with `spares_trees` they stop once they gain little, and a long run is fitted again
+    as one booster.
     """
     link = class_link(problem.n_classes) if problem.n_classes else link
-    job, rows = _Job(problem, settings, link), problem.rows
-    codes = job.codes(rows.matrix)
+    spares_trees &= not problem.n_classes  # With classes, the last trees and the mean both count.
+    job, rows = _Job(problem, settings, link, spares_trees), problem.rows
+    started, codes = time.monotonic(), job.codes(rows.matrix)
     runs = [
         (job.booster(codes, rows, train, seed), test)
         for seed, (train, test) in enumerate(problem.folds)
@@ -47,8 +56,10 @@ def try_boosting(problem: Problem, settings: Settings, link: LinkName = "identit
         is_cut_short = 1.2 * _REFIT_ROUNDS * sizes[0] > problem.max_nodes
         if is_cut_short and settings.learning_rate <= _MAX_RATE_TO_DOUBLE and problem.budget.left:
             faster = replace(settings, learning_rate=2 * settings.learning_rate)
-            return try_boosting(problem, faster, link)
+            return try_boosting(problem, faster, link, spares_trees)
         refits |= problem.is_small and sum(sizes) > problem.max_nodes
+    if spares_trees and problem.is_small and n_rounds > _MAX_ROUNDS_TO_AVERAGE:
+        refits |= problem.budget.left > time.monotonic() - started
     if refits:
         booster = job.booster(codes, rows, slice(None), len(problem.folds))
         booster.advance(round(_REFIT_ROUNDS * n_rounds), problem.n_jobs)
@@ -71,6 +82,7 @@ class _Job:
     problem: Problem
     settings: Settings
     link: LinkName
+    spares_trees: bool
 
     def codes(self, matrix: Floats) -> CodedMatrix:
         return CodedMatrix.of(matrix, self.problem.n_levels, self.problem.n_jobs)
@@ -109,7 +121,7 @@ class _Job:
         # Whole folds share threads better than the parts of one small tree do.
         n_jobs = problem.n_jobs if len(runs) == 1 else 1
         n_turns = -(-len(runs) // thread_count(problem.n_jobs))
-        n_rounds = 0
+        n_rounds, price = 0, self.spares_trees * _ROUND_PRICE * self.settings.learning_rate
         while n_rounds < max_rounds:
             step = max(_ROUNDS_A_CHECK, n_rounds // 10)
 
@@ -121,7 +133,8 @@ class _Job:
             held_out, n_rounds = apply_link(scores.T, self.link), n_rounds + step
             loss, spent = problem.loss(held_out), time.monotonic() - started
             to_refit = refits * 1.5 * spent / n_turns
-            if loss < best_loss * (1 - _MIN_IMPROVEMENT) or not best_rounds:
+            least_gain = max(_MIN_IMPROVEMENT, price * (n_rounds - best_rounds))
+            if loss < best_loss * (1 - least_gain) or not best_rounds:
                 best_loss, best_rounds, best = loss, n_rounds, held_out
             elif n_rounds - best_rounds >= 2 * _ROUNDS_A_CHECK + best_rounds // 10:
                 break

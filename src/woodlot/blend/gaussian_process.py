@@ -29,17 +29,11 @@ Positions = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class ProcessSettings:
-    """How much work a process gets.
-
-    Attributes:
-        cell_rows: A table of up to twice as many rows is solved exactly.
-        on_logits: Fit two classes on the scale of log odds, and not as zeros and ones.
-    """
+    """How much work a process gets. A table of up to twice `cell_rows` is solved exactly."""
 
     n_steps: int = 50
     batch_rows: int = 300
     cell_rows: int = 1_200
-    on_logits: bool = True
 
 
 class _Readout(NamedTuple):
@@ -55,7 +49,7 @@ class _Readout(NamedTuple):
 
 def try_process(problem: Problem, settings: ProcessSettings, log_link: bool = False) -> OutOfFold:
     """Learn a kernel, then solve it for every fold. `log_link` needs a target above zero."""
-    observed = _observe(problem, settings.on_logits, log_link)
+    observed = _observe(problem, log_link)
     space, noise = learn_kernel(problem, observed, settings.n_steps, settings.batch_rows)
     points = space.locate(problem.rows.matrix)
     centres, cells, homes = _cut_into_cells(space, points, settings.cell_rows, problem.seed)
@@ -102,9 +96,9 @@ def try_process(problem: Problem, settings: ProcessSettings, log_link: bool = Fa
     return OutOfFold(readout.apply(outputs[tested]), models[-1], problem.by_fold(models))
 
 
-def _observe(problem: Problem, on_logits: bool, log_link: bool) -> Observations:
+def _observe(problem: Problem, log_link: bool) -> Observations:
     y, weights = problem.rows.y, problem.rows.weights.clip(1e-6)
-    if problem.n_classes == 2 and on_logits and problem.best_so_far is not None:
+    if problem.n_classes == 2 and problem.best_so_far is not None:
         # One Newton step on the logistic likelihood, from the earlier learners' probabilities.
         chances = np.full(len(y), np.average(y, weights=weights))
         chances[problem.tested] = problem.best_so_far[:, 1]

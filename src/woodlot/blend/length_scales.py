@@ -1,7 +1,6 @@
 """Learning a Gaussian process's kernel, by Adam on the marginal likelihood of batches of rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from scipy.special import expit
 
 from woodlot.arrays import Floats
 from woodlot.blend.problem import Declined, Problem
+from woodlot.blend.terms import halfway_to_rank
 from woodlot.models.descent import Adam
 from woodlot.runtime.neighbours import Space
 
@@ -137,7 +137,8 @@ def _unit_space(problem: Problem) -> tuple[Space, Floats]:
             continue
         present = np.sort(values[np.isfinite(values)])
         if len(present) and present[0] < present[-1]:
-            knots, places = _places(present)
+            knots = np.quantile(present, np.linspace(0, 1, _N_KNOTS))
+            places = halfway_to_rank(present, knots) / np.sqrt(2)
             axes.append((column, 0.0, knots, places, places[_N_KNOTS // 2], importance))
         if len(present) < (1 - _MIN_MISSING_SHARE) * len(values):
             axes.append((column, 0.0, no_knots, no_knots, 1.0, importance / 2))
@@ -147,15 +148,3 @@ def _unit_space(problem: Problem) -> tuple[Space, Floats]:
     space, shares = Space.of(columns, mismatch, knots, places, 1.0), np.sqrt(sizes)
     curves = replace(space.axes, if_missing=if_missing[:, None])
     return replace(space, axes=curves), shares / shares.sum()
-
-
-def _places(values: Floats) -> tuple[Floats, Floats]:
-    """Return knots for sorted values, and places halfway between each knot's value and its rank."""
-    knots = np.quantile(values, np.linspace(0, 1, _N_KNOTS))
-
-    def standardised(places: NDArray[Any]) -> NDArray[Any]:
-        places = (places - places[_N_KNOTS // 2]) / np.ptp(places)
-        return places / np.interp(values, knots, places).std()
-
-    ranks = np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")
-    return knots, standardised(standardised(knots) + standardised(ranks)) / np.sqrt(2)

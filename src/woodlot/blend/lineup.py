@@ -18,7 +18,6 @@ from woodlot.errors import WoodlotError
 from woodlot.export.portable import MAX_NODES, Portable
 from woodlot.runtime.layers import LinkName
 from woodlot.trees.boosting.booster import Settings
-from woodlot.trees.routing import MAX_LEAVES
 
 ModelChoice = Literal["auto", "forest", "tree"]
 Effort = Literal["normal", "high"]
@@ -160,11 +159,20 @@ def _plain(problem: Problem) -> Settings:
     return replace(_greedy(problem), learning_rate=0.12, left_out=problem.from_target)
 
 
-def _deep(problem: Problem) -> Settings:
-    """Large trees on few columns, which come near to a forest."""
-    random = _random(problem)
-    n_leaves = min(4 * random.max_leaves, MAX_LEAVES - 1)
-    return replace(random, max_leaves=n_leaves, learning_rate=0.06, column_share=0.4, l2=10.0)
+def _thorough(problem: Problem) -> Settings:
+    """Small steps on all the rows and few of the columns, so that weak columns get their turn."""
+    return replace(
+        _random(problem), learning_rate=0.06, row_share=1.0, column_share=0.35, l2=1.0, noise_gain=0
+    )
+
+
+def _thorough_raw(problem: Problem) -> Settings:
+    return replace(_thorough(problem), column_share=0.5, left_out=problem.mined)
+
+
+def _thorough_greedy(problem: Problem) -> Settings:
+    greedy = _greedy(problem)
+    return replace(greedy, learning_rate=0.05, row_share=min(2.5 * greedy.row_share, 1.0), l2=0.5)
 
 
 def _raw(problem: Problem) -> Settings:
@@ -181,21 +189,24 @@ def _boosting(
     settings: Callable[[Problem], Settings],
     suits: Callable[[Problem], bool] = lambda problem: True,
     link: LinkName = "identity",
-    **changes: Any,
+    spares_trees: bool = True,
 ) -> Learner:
     def fit(problem: Problem) -> OutOfFold:
-        return try_boosting(problem, replace(settings(problem), **changes), link)
+        return try_boosting(problem, settings(problem), link, spares_trees)
 
     return Learner(
         name, fit, 0.5, lambda problem: _boosts(problem) and suits(problem), kind="booster"
     )
 
 
-def _process(name: str, most_rows: int, **settings: Any) -> Learner:
+def _process(
+    name: str, suits: Callable[[Problem], bool], may_log: bool = True, **settings: Any
+) -> Learner:
     def fit(problem: Problem) -> OutOfFold:
-        return try_process(problem, ProcessSettings(**settings), _log_target_suits(problem))
+        log_link = may_log and _log_target_suits(problem)
+        return try_process(problem, ProcessSettings(**settings), log_link)
 
-    return Learner(name, fit, 0.6, lambda p: _boosts(p) and len(p.rows.y) <= most_rows)
+    return Learner(name, fit, 0.6, lambda problem: _boosts(problem) and suits(problem))
 
 
 def _network(name: str, **settings: Any) -> Learner:
@@ -224,8 +235,7 @@ BLEND_LEARNERS = [
     ),
     _boosting("boosted extra trees", _random, lambda p: p.is_small),
     _boosting("boosted log trees", _plain, _log_link_suits, "log"),
-    _process("Gaussian process", 50_000),
-    _boosting("boosted root trees", _plain, lambda p: p.is_small and _log_link_suits(p), "root"),
+    _process("Gaussian process", lambda p: p.is_small and p.n_classes != 2),
     _boosting("boosted raw trees", _raw, lambda p: p.is_small and _has_raw_and_mined(p)),
     Learner(
         "extra trees",
@@ -237,18 +247,33 @@ BLEND_LEARNERS = [
 
 # The dearest come early, so that threads and workers finish together.
 HIGH_EFFORT_LEARNERS = [
-    _network("network"),
     _process(
         "fine Gaussian process",
-        100_000,
-        n_steps=90,
-        batch_rows=400,
-        cell_rows=1_600,
-        on_logits=False,
+        lambda p: p.n_classes != 2 and len(p.rows.y) <= 100_000,
+        n_steps=200,
+        batch_rows=500,
+        cell_rows=1_800,
     ),
-    _boosting("boosted deep trees", _deep),
-    _network("wide network", hidden_layers=(128, 64), learning_rate=0.004, weight_decay=1.0),
-    _boosting("slowly boosted raw trees", _raw, _has_raw_and_mined, learning_rate=0.06),
-    _boosting("slowly boosted extra trees", _random, learning_rate=0.06),
-    _boosting("boosted shallow trees", _random, max_leaves=4, learning_rate=0.15, column_share=0.4),
+    _network("network", hidden_layers=(96, 64), weight_decay=0.3, lasso=0.02, max_steps=3_000),
+    _network("fine network", n_segments=16, learning_rate=0.006, lasso=0.2, focus=0.2),
+    _process(
+        "unlogged Gaussian process",
+        lambda p: p.is_small and _log_target_suits(p),
+        may_log=False,
+        n_steps=100,
+    ),
+    _process("two-class Gaussian process", lambda p: p.is_small and p.n_classes == 2),
+    _network(
+        "sparse network",
+        hidden_layers=(64, 64, 64),
+        n_segments=4,
+        weight_decay=0.03,
+        lasso=0.3,
+        focus=0.4,
+    ),
+    _network("smooth network", n_segments=1, lasso=0.1, focus=0.6),
+    _boosting("slowly boosted extra trees", _thorough, spares_trees=False),
+    _boosting("slowly boosted raw trees", _thorough_raw, _has_raw_and_mined, spares_trees=False),
+    _boosting("slowly boosted trees", _thorough_greedy, spares_trees=False),
+    _boosting("boosted root trees", _plain, _log_link_suits, "root"),
 ]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.blend.penalised import mean_correction
 from woodlot.blend.problem import Declined, OutOfFold, Predictor, Problem, class_link
-from woodlot.blend.terms import centred_design, choose_terms
+from woodlot.blend.terms import centred_design, choose_ranked_terms
 from woodlot.models.descent import Adam, Backpropagation, as_dense
 from woodlot.parallel import map_threads
 from woodlot.runtime.dense import Array, Dense, Networks
@@ -26,12 +26,20 @@ _STEPS_AN_AVERAGE = 4
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    """A network's shape and training. `n_segments` is the number of pieces of a number's curve."""
+    """A network's shape and training.
+
+    Attributes:
+        n_segments: How many pieces of a number's curve are learned apart. It divides 16.
+        lasso: The group lasso penalty on each input term's weights, which silences useless terms.
+        focus: A column starts out as large as its importance to this power.
+    """
 
     hidden_layers: tuple[int, ...] = (64, 64)
     n_segments: int = 8
     learning_rate: float = 0.01
-    weight_decay: float = 0.3
+    weight_decay: float = 0.1
+    lasso: float = 0.0
+    focus: float = 0.3
     max_steps: int = 1_500
 
 
@@ -39,7 +47,7 @@ def try_network(problem: Problem, settings: NetworkSettings, log_link: bool = Fa
     """Train the folds' networks in step, until the pooled held-out loss stops falling."""
     rng, rows = np.random.default_rng(problem.seed), problem.rows
     order = rng.permutation(len(rows.y))
-    terms = _scaled_terms(problem, order[:20_000], settings.n_segments)
+    terms = _scaled_terms(problem, order[:20_000], settings)
     used = np.sort(order[: _MAX_CELLS // len(terms.columns)])
     design, centre = centred_design(terms, rows.matrix, used, problem.budget)
     truth, start, finishing = _truth(problem, log_link)
@@ -90,6 +98,7 @@ class _Trainer:
         self._rows, self._n_steps = np.flatnonzero(is_trained), 0
         self._adam = Adam(network.parameters, settings.learning_rate)
         self._decay = 1 - settings.learning_rate * settings.weight_decay
+        self._shrinkage = settings.learning_rate * settings.lasso
         self._average = network.parameters.copy()
 
     def advance(self, n_steps: int) -> Dense:
@@ -100,6 +109,7 @@ class _Trainer:
         for batch in drawn[: n_steps * size].reshape(n_steps, size):
             self._adam.step(network.gradient(*(one.take(batch, axis=0) for one in self._examples)))
             network.parameters *= self._decay
+            _shrink_rows(network.layers[0][:-1], self._shrinkage)
             self._n_steps += 1
             if self._n_steps % _STEPS_AN_AVERAGE == 0:
                 # The average reaches back over about an eighth of the steps so far.
@@ -109,12 +119,18 @@ class _Trainer:
         return as_dense(network.split(self._average.copy()), "relu")
 
 
-def _scaled_terms(problem: Problem, sample: NDArray[np.intp], n_segments: int) -> Curves:
+def _shrink_rows(weights: Array, shrinkage: float) -> None:
+    """Take `shrinkage` off each row's root mean square, as far as 0: the lasso's proximal step."""
+    sizes = np.sqrt(np.einsum("ij,ij->i", weights, weights) / weights.shape[1])
+    weights *= (1 - shrinkage / np.maximum(sizes, shrinkage + 1e-12))[:, None]
+
+
+def _scaled_terms(problem: Problem, sample: NDArray[np.intp], settings: NetworkSettings) -> Curves:
     """A network is slow to learn which columns to ignore, so those that matter start out larger."""
     columns, importances = problem.important_columns(_MAX_COLUMNS)
     matrix = problem.rows.matrix[sample][:, columns]
-    terms = choose_terms(matrix, problem.n_levels[columns], n_segments, _MAX_TERMS)
-    scales = importances**0.3
+    terms = choose_ranked_terms(matrix, problem.n_levels[columns], settings.n_segments, _MAX_TERMS)
+    scales = importances**settings.focus
     scales = (scales / np.sqrt(np.mean(scales**2)))[terms.columns, None]
     return replace(
         terms,

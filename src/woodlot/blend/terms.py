@@ -1,5 +1,6 @@
 """The terms of an additive model: linear splines of numbers, and indicators of common levels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from woodlot.runtime.piecewise import Curves
 TREND_SPANS = 2
 """A trend goes on for this many times the training period, and then stays level."""
 _BLOCK_ROWS = 1024
+_RANKED_SEGMENTS = 16
 
 # How many rows need the term, then the arguments of `Curves.of_terms`.
 _Term = tuple[float, int, float, float, float, float]
@@ -47,6 +49,45 @@ def choose_terms(
     return Curves.of_terms(columns.astype(np.int64), *fields)
 
 
+def choose_ranked_terms(
+    matrix: Floats, n_levels: NDArray[Any], n_segments: int, most: int
+) -> Curves:
+    """Like `choose_terms`, with each number moved halfway to its rank, which tames long tails."""
+    moved, moves = matrix.copy(), {}
+    for column in np.flatnonzero(n_levels == 0):
+        values = matrix[:, column]
+        present = np.sort(values[np.isfinite(values)])
+        if len(present) and present[0] < present[-1]:
+            knots = np.unique(_knots(present, _RANKED_SEGMENTS))
+            moves[column] = knots, halfway_to_rank(present, knots)
+            moved[:, column] = np.interp(values, *moves[column])
+    terms = choose_terms(moved, n_levels, n_segments, most)
+    own_knots, heights = (np.split(one, terms.starts[1:-1]) for one in (terms.knots, terms.values))
+    for term, column in enumerate(terms.columns):
+        if column in moves:
+            knots, places = moves[column]
+            heights[term] = np.interp(places, own_knots[term], heights[term][:, 0])[:, None]
+            own_knots[term] = knots
+    starts = np.cumsum([0, *map(len, own_knots)])
+    return replace(terms, starts=starts, knots=np.hstack(own_knots), values=np.vstack(heights))
+
+
+def halfway_to_rank(values: Floats, knots: Floats) -> Floats:
+    """Return standardised places for knots among sorted values, between their sizes and ranks."""
+
+    def standardised(places: NDArray[Any]) -> NDArray[Any]:
+        places = (places - places[len(knots) // 2]) / np.ptp(places)
+        return places / np.interp(values, knots, places).std()
+
+    ranks = np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")
+    return standardised(standardised(knots) + standardised(ranks))
+
+
+def _knots(values: Floats, n_segments: int) -> Floats:
+    """Counting each distinct value again keeps knots apart when most rows share one value."""
+    return np.quantile(np.r_[values, np.unique(values)], np.linspace(0, 1, n_segments + 1))
+
+
 def _ramps(column: int, values: Floats, n_segments: int) -> list[_Term]:
     """One straight line over the usual range, and a bend for each segment of it."""
     low, median, high = np.quantile(values, [0.002, 0.5, 0.998])
@@ -58,9 +99,7 @@ def _ramps(column: int, values: Floats, n_segments: int) -> list[_Term]:
         return need, column, start, end - start, scale, at_median
 
     line = ramp(np.inf, low, high, 0.5 / ((values.clip(low, high) - low) / (high - low)).std())
-    # Counting each distinct value again keeps knots apart when most rows share one value.
-    spread = np.concatenate([values, np.unique(values)])
-    knots = np.unique(np.quantile(spread, np.linspace(0, 1, n_segments + 1)).clip(low, high))
+    knots = np.unique(_knots(values, n_segments).clip(low, high))
     if len(knots) <= 2:
         return [line]
     need = len(values) / n_segments
