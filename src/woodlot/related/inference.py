@@ -5,7 +5,7 @@ only if a database declares it, or if its values match and something else shows 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import product
 
@@ -45,6 +45,7 @@ class Linker:
     tables: Mapping[str, Table]
     time: str | None
     declared: Sequence[ForeignKey] = ()
+    _found: dict[tuple[bool, str, str], dict[Link, Evidence]] = field(default_factory=dict)
 
     def infer(self) -> tuple[list[Link], set[str]]:
         """Return the links, parents first, and the tables whose links are only choices."""
@@ -103,6 +104,11 @@ class Linker:
         return links, found[links[0]] if is_clear else min(found[links[0]], Evidence.NAMES)
 
     def _between(self, parent: Table, table: Table) -> dict[Link, Evidence]:
+        if (pair := (parent is self.main, parent.name, table.name)) not in self._found:
+            self._found[pair] = self._search(parent, table)
+        return self._found[pair]
+
+    def _search(self, parent: Table, table: Table) -> dict[Link, Evidence]:
         if declared := self._declared_between(parent, table):
             return dict.fromkeys(declared, Evidence.DECLARED)
         is_main = parent is self.main

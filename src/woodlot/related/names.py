@@ -1,14 +1,16 @@
 """What the names of columns and tables say about keys."""
 
 import re
+from functools import lru_cache
 
 _KEY_WORDS = {"id", "key", "code", "no", "nr", "uuid", "guid", "pk", "fk"}
 _TABLE_PREFIXES = {"dim", "fact", "tbl", "raw", "stg"}
 
 
-def words(name: str) -> list[str]:
+@lru_cache(4_096)
+def words(name: str) -> tuple[str, ...]:
     """Split `customer_id`, `CustomerID` or `Customer id` into the same lower-case words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).casefold())
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).casefold()))
 
 
 def are_namesakes(first: str, second: str) -> bool:
@@ -21,7 +23,7 @@ def is_named_as_key(name: str) -> bool:
     return not _KEY_WORDS.isdisjoint(words(name)[-1:])
 
 
-def subject_of(name: str) -> list[str]:
+def subject_of(name: str) -> tuple[str, ...]:
     """Return a name's words but for a closing `id`. A bare `id` has none."""
     return words(name)[: -1 if is_named_as_key(name) else None]
 

@@ -36,6 +36,7 @@ class Table:
     """The rows as they were typed, to read a column again once its role is known."""
     long: PartitionedTable | None = None
     _keys: dict[tuple[Formula, ...], tuple[pl.DataFrame, Codes]] = field(default_factory=dict)
+    _indexes: dict[tuple[Formula, ...], KeyIndex] = field(default_factory=dict)
 
     @classmethod
     def read(cls, name: str, given: NamedTable) -> Self:
@@ -74,6 +75,12 @@ class Table:
                 self._keys[formulas] = key_levels(formulas, self.rows.to_dict(), self.rows.height)
         return self._keys[formulas]
 
+    def index(self, names: Sequence[str], loosely: bool) -> KeyIndex:
+        """Return the hash table of the distinct keys."""
+        if (formulas := key_formulas(names, loosely)) not in self._indexes:
+            self._indexes[formulas] = KeyIndex(self.keys(names, loosely)[0])
+        return self._indexes[formulas]
+
     def n_keys(self, names: Sequence[str], loosely: bool = False) -> int:
         """Count the distinct keys."""
         return self.keys(names, loosely)[0].height
@@ -105,7 +112,7 @@ class Table:
                 again = schema.select(changed).conform(cells.source, cells.options)
             rows = pl.DataFrame(rows.to_dict() | again.to_dict())
         long = self.long and replace(self.long, schema=schema)
-        return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={})
+        return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={}, _indexes={})
 
 
 class Key(NamedTuple):
@@ -166,7 +173,7 @@ class Key(NamedTuple):
         return int(np.count_nonzero(places[self.table.keys(self.names, loosely)[1]] >= 0))
 
     def _places_in(self, other: "Key", loosely: bool) -> Codes:
-        index = KeyIndex(other.table.keys(other.names, loosely)[0])
+        index = other.table.index(other.names, loosely)
         return index.find(self.table.keys(self.names, loosely)[0])
 
 
