@@ -20,9 +20,10 @@ from woodlot.tables import read_cells
 
 def measure(table, limit, n_jobs, file):
     features, y = table.typed()
-    model = table.estimator(n_jobs=n_jobs).fit(features, y)
+    cells = read_cells(table.path).drop(table.drop)
+    model = table.estimator(n_jobs=n_jobs).fit(cells, table.target)
     wl.save(model, file)
-    loaded, cells = wl.load(file), read_cells(table.path)
+    loaded = wl.load(file)
     is_same = np.array_equal(loaded.outputs(features), model.outputs(features))
     program = wl.load_program(file)
     rows = cells.sample(300, with_replacement=True, seed=0).to_dicts()

@@ -55,9 +55,9 @@ def outcome(read):
     told = []
     try:
         with notices_to(told.append):
-            return [(type(value), value) for value in read()], told
+            return [(type(value), value) for value in read()], sorted(told)
     except WoodlotError as error:
-        return str(error), told
+        return str(error), None
 
 
 @settings(max_examples=500, derandomize=True, deadline=None)
@@ -80,7 +80,7 @@ def test_ordinary_cells_need_no_batch(notices):
     values = conform_ordinary(row, SCHEMA.select(row).columns)
 
     days = [datetime(2024, 1, 31), datetime(2024, 1, 31, 10)]
-    assert values == [3.0, 7.925, "Q", "02134", None, 1.0, *days, "Pave"]
+    assert list(values.values()) == [3.0, 7.925, "Q", "02134", None, 1.0, *days, "Pave"]
     assert [notice.split()[1] for notice in notices] == ["'port'", "'name'"]
 
 

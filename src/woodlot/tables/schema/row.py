@@ -1,6 +1,6 @@
 """Conforming one row in plain Python, for services that score a request at a time.
 
-Only ordinary cells are read here. A row with any other is left to `Conformer`, which defines the
+Only ordinary cells are read here. Any other is left to `Conformer`, which defines the
 result; a property test holds the two to each other.
 """
 
@@ -24,26 +24,25 @@ _NAIVE_ISO = re.compile(
 )
 
 
-def conform_ordinary(row: Mapping[str, Any], columns: Sequence[Column]) -> list[Any] | None:
-    """Return the row's values and give its notices; or None, silently, if a cell is unusual."""
-    values, problems = [], list[tuple[Column, str, Any]]()
-    try:
-        for column in columns:
+def conform_ordinary(row: Mapping[str, Any], columns: Sequence[Column]) -> dict[str, Any]:
+    """Return the values of the row's ordinary cells, and give their notices."""
+    values, problems = {}, list[tuple[Column, str, Any]]()
+    for column in columns:
+        try:
             cell = row[column.name]
-            if cell is None or (isinstance(cell, float | str) and (cell != cell or cell == "")):
-                value = None
-            else:
-                value = _READERS[column.kind](column, cell)
-            if value is None:
-                if column.complete:
-                    problems.append((column, "blank", None))
-            elif column.kind == "category" and value not in column.level_set:
-                problems.append((column, "unseen", str(cell)))
-            elif column.kind == "number" and column.is_far_out(abs(value)):
-                problems.append((column, "far", value))
-            values.append(value)
-    except (KeyError, ValueError):
-        return None
+            is_blank = cell is None or (
+                isinstance(cell, float | str) and (cell != cell or cell == "")
+            )
+            value = values[column.name] = None if is_blank else _READERS[column.kind](column, cell)
+        except (KeyError, ValueError):
+            continue
+        if value is None:
+            if column.complete:
+                problems.append((column, "blank", None))
+        elif column.kind == "category" and value not in column.level_set:
+            problems.append((column, "unseen", str(cell)))
+        elif column.kind == "number" and column.is_far_out(abs(value)):
+            problems.append((column, "far", value))
     if problems:
         findings = Findings()
         for problem in problems:

@@ -60,10 +60,12 @@ class Schema:
         The notices and errors are the same too. An ordinary row takes microseconds.
         """
         values = conform_ordinary(row, [self[name] for name in names])
-        if values is None:
-            typed = self.select(names).conform([row])
-            values = [float(value) if type(value) is int else value for value in typed.row(0)]
-        return values
+        if unusual := [name for name in names if name not in values]:
+            # The other cells stay out, unless one may be a missing column by another spelling.
+            cells = {name: row[name] for name in unusual} if row.keys() >= set(unusual) else row
+            for name, value in self.select(unusual).conform([cells]).row(0, named=True).items():
+                values[name] = float(value) if type(value) is int else value
+        return [values[name] for name in names]
 
     @property
     def names(self) -> list[str]:
