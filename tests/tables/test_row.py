@@ -87,3 +87,10 @@ def test_ordinary_cells_need_no_batch(notices):
 def test_a_key_is_matched_or_missed_as_a_header_is():
     assert SCHEMA.conform_row({"Count": 3, "tags": ["a"]}, ["count"]) == [3.0]
     assert "no column 'count'" in outcome(lambda: SCHEMA.conform_row({"x": 1}, ["count"]))[0]
+
+
+def test_an_ambiguous_number_follows_the_rows_other_numbers():
+    told = outcome(
+        lambda: SCHEMA.conform_row({"count": "0.000", "wait": "1.000"}, ["count", "wait"])
+    )
+    assert "as in the other columns" in told[1][0]

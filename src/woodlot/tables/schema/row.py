@@ -19,6 +19,7 @@ from woodlot.tables.schema.column import Column
 
 _NUMBER_TYPES = {float, int, bool, np.float64, np.int64, np.int32, np.bool_}
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+_MARK = re.compile("[.,]")
 _NAIVE_ISO = re.compile(
     r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?"
 )
@@ -35,6 +36,8 @@ def conform_ordinary(row: Mapping[str, Any], columns: Sequence[Column]) -> dict[
             )
             value = values[column.name] = None if is_blank else _READERS[column.kind](column, cell)
         except (KeyError, ValueError):
+            if column.kind == "number" and _MARK.search(str(row.get(column.name))):
+                return {}  # The other numbers may show what its point or comma means.
             continue
         if value is None:
             if column.complete:
