@@ -2,6 +2,7 @@ import json
 import runpy
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ import woodlot as wl
 from woodlot.storage.classes import MODULE_OF, class_named, name_of
 
 SAVED = Path(__file__).with_name("saved")
-outputs = runpy.run_path(str(SAVED / "make.py"))["outputs"]
+MAKE = runpy.run_path(str(SAVED / "make.py"))
+outputs = MAKE["outputs"]
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.woodlot")), ids=lambda path: path.stem)
@@ -26,6 +28,21 @@ def test_a_model_saved_earlier_gives_what_it_gave_then(path, tmp_path):
     close = [pytest.approx(v, rel=1e-9) if type(v) is float else v for v in expected["outputs"]]
     assert given == close
     assert outputs(wl.load(tmp_path / "again.woodlot"), expected["method"], rows) == given
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/recipe.toml")), ids=lambda p: p.parent.name)
+def test_a_recipe_saved_earlier_opens_whole_and_makes_its_features(path):
+    written = tomllib.loads(path.read_text(encoding="utf-8"))
+    table, _, amount = MAKE["make_table"]()
+    related = {"times": table["day"], "related": {"events": MAKE["make_events"]()}}
+
+    recipe = wl.features.Recipe.read(path)
+    miner = wl.FeatureMiner(recipe=path).fit(table, amount, **(related if recipe.links else {}))
+
+    assert tomllib.loads(recipe.to_toml())["feature"] == written["feature"]
+    assert {entry["name"] for entry in written["feature"] if "name" in entry} <= {
+        name for step in miner.recipe_.steps_ for name in step.outputs()
+    }
 
 
 def test_every_listed_class_exists_where_it_is_listed():

@@ -40,6 +40,42 @@ def make_table(n_rows=80):
     return wl.read_table(table), np.where(amount > np.median(amount), "high", "low"), amount
 
 
+def make_events():
+    """Return a related table for `make_table`'s rows, whose key is `count`. It must not change."""
+    numbers = pl.int_range(300)
+    return pl.select(
+        count=numbers % 5,
+        on=pl.date(2023, 12, 1) + pl.duration(days=numbers),
+        paid=(numbers * numbers * 7) % 101,
+    )
+
+
+def fit_related(table):
+    """Return a model that reads `make_events`."""
+    events = make_events()
+    recent = [
+        events.filter(pl.col("count") == key, pl.col("on") < day)["paid"].tail(1).sum()
+        for key, day in table.select("count", "day").rows()
+    ]
+    links = [wl.Link("events", "count", time="on")]
+    aggregates = [
+        features.RelatedAggregate("events", "last", "paid", name="last paid"),
+        features.RelatedAggregate("events", "mean", "paid", window=30, name="paid of late"),
+    ]
+    return wl.AutoRegressor(recipe=features.Recipe(aggregates), mine=False).fit(
+        table, np.array(recent, float), times="day", related={"events": events}, links=links
+    )
+
+
+def fit_forecast():
+    """Return a model of two weekly series."""
+    weeks = pl.date_range(date(2022, 1, 3), date(2024, 6, 30), "1w", eager=True).alias("week")
+    table = pl.DataFrame({"shop": ["a", "b"]}).join(weeks.to_frame(), how="cross")
+    season = 50 + 20 * np.cos(table["week"].dt.ordinal_day().to_numpy() / 58)
+    table = table.with_columns(units=np.random.default_rng(0).poisson(season))
+    return wl.AutoRegressor().fit(table, "units", times="week", series=["shop"], horizon=2)
+
+
 def every_step():
     """Return a pipeline with each step in it."""
     small = wl.TreeRegressor(max_depth=2, random_state=0)
@@ -63,6 +99,11 @@ def every_step():
         features.GroupOutcome(["colour"]),
         features.NearbyOutcome("power"),
         features.WordOutcome("motor"),
+        features.NgramOutcome("motor", name="n-grams"),
+        features.AsCategory("count"),
+        features.RowStatistic(["size", "count", "power"], "max"),
+        features.Rotation(["size", "count"], 30),
+        features.GridCell(["size", "count"], 1.0),
         features.FixedWidthBins("power", 50, name="band"),
         features.QuantileBins("power", name="quartile"),
         features.MergeLevels("colour", {"cool": ["green", "blue"]}, name="tone"),
@@ -99,11 +140,13 @@ def fit_each_kind():
     network = {"autoencoder": models.Autoencoder(hidden_layers=(3,), max_epochs=3), "max_epochs": 3}
     classifiers = {
         "auto": wl.AutoClassifier(),
+        "boosting": wl.BoostingClassifier(max_iter=3, random_state=0),
         "forest": wl.ForestClassifier(3, random_state=0),
         "tree": wl.TreeClassifier(max_depth=3, random_state=0),
     }
     regressors = {
         "auto": wl.AutoRegressor(),
+        "boosting": wl.BoostingRegressor(max_iter=3, random_state=0),
         "forest": wl.ForestRegressor(3, random_state=0),
         "tree": wl.TreeRegressor(max_depth=3, random_state=0),
     }
@@ -117,6 +160,9 @@ def fit_each_kind():
         ("regressor", models.PretrainedRegressor(**network), amount, "predict"),
     ]:
         yield f"network-{name}", make_pipeline(select, model).fit(table, target), method
+    yield "cost", wl.AutoClassifier(cost=(1, 5), model="tree").fit(table, label), "predict"
+    yield "related", fit_related(table), "with_related"
+    yield "forecast", fit_forecast(), "forecast"
     yield "miner", wl.FeatureMiner().fit(table, amount), "transform"
     yield "steps", every_step().fit(table, amount), "transform"
     yield "selectors", selectors().fit(table, amount), "predict"
@@ -124,7 +170,9 @@ def fit_each_kind():
 
 def outputs(model, method, rows):
     """Return a model's outputs as one flat list of numbers and text."""
-    given = getattr(model, method)(rows)
+    if method == "with_related":
+        model, method = model.with_related({"events": make_events()}), "predict"
+    given = wl.workflow.forecast(model) if method == "forecast" else getattr(model, method)(rows)
     frame = to_frame(given.reshape(len(rows), -1) if isinstance(given, np.ndarray) else given)
     frame = frame.with_columns(pl.selectors.temporal().cast(pl.String))
     return [value for row in frame.rows() for value in row]
@@ -132,11 +180,14 @@ def outputs(model, method, rows):
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format-{FORMAT_VERSION}")
+    folder.mkdir()
     wl.write_table(make_table()[0].head(4), folder / "rows.csv")
     rows, expected = wl.read_table(folder / "rows.csv"), {}
     with no_notices():
         for name, model, method in fit_each_kind():
             wl.save(model, folder / f"{name}.woodlot")
+            if name == "related":
+                (folder / "recipe.toml").write_text(model.recipe_.to_toml(), encoding="utf-8")
             expected[name] = {"method": method, "outputs": outputs(model, method, rows)}
     lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in expected.items())
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
