@@ -3,6 +3,7 @@ import pickle
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -217,6 +218,20 @@ def test_daylight_saving_neither_repeats_nor_invents_an_hour():
     coming = wl.workflow.forecast(fit(table, 4, [], holidays="none"))
     assert coming["week"].dt.hour().to_list() == [1, 3, 4]
     np.testing.assert_allclose(coming["units"], [1.5, 3.5, 4.5], atol=0.5)
+
+
+def test_what_names_a_series_is_never_taken_for_a_leak(make_sales):
+    size = 10.0 ** pl.col("shop").str.tail(1).cast(int)
+    table = make_sales(40).with_columns(size=size, units=size + pl.int_range(pl.len()) % 3)
+    audit = fit(table, 2).audit_
+    assert not audit.suspects
+    assert not audit.excluded
+
+
+def test_a_pandas_index_is_told_how_to_become_the_time(make_sales):
+    frame = pd.DataFrame(make_sales(20).to_dict(as_series=False)).set_index("week")
+    with pytest.raises(WoodlotError, match="reset_index"):
+        fit(frame)
 
 
 def test_a_short_history_is_forecast_without_an_interval():

@@ -1,5 +1,7 @@
 """The miner of a forecast: what it may keep of the ordinary search, and then the history."""
 
+from dataclasses import replace
+
 from woodlot.auto.miner import FeatureMiner
 from woodlot.auto.subjects import audit_with_keys
 from woodlot.data.dataset import Dataset
@@ -24,15 +26,20 @@ def fit_miner(miner: FeatureMiner, panel: Panel) -> None:
     """Audit and mine the columns known in advance, and keep what a forecast may use of that."""
     plan, dataset, time = panel.plan, panel.dataset, panel.clock.column
     sample = dataset.take(sample_rows(len(dataset), _MINED_ROWS))
-    sample = sample.without([*plan.past_only, *panel.date_parts])
-    kept = [
-        name for name in as_names(miner.keep) if name not in (*plan.past_only, *panel.date_parts)
-    ]
+    unused = [*plan.past_only, *panel.date_parts]
+    sample = sample.without(unused)
+    kept = [name for name in as_names(miner.keep) if name not in unused]
     miner.keep = [*kept, *plan.series, time]
     has_more = sample.table.width > 1 + len(plan.series) or dataset.related
     miner.mine = miner.mine and bool(has_more)
     keep = miner.kept_names(sample.table, sample.related)
-    miner.fit_dataset(sample, audit_with_keys(sample, keep, like_these=True)[0])
+    found = audit_with_keys(sample, keep, like_these=True)[0]
+    # What names a series or a time may well tell the target, but is known in advance.
+    known = {*panel.fixed, time}
+    excluded = [one for one in found.excluded if not (one.is_leak and one.column in known)]
+    miner.fit_dataset(sample, replace(found, excluded=excluded))
+    suspects = [name for name in miner.audit_.suspects if name not in known]
+    miner.audit_ = replace(miner.audit_, suspects=suspects)
     _keep_only(miner, [name for name in miner.sources_ if _is_usable(miner, name, time)])
     miner.set_aside_ |= dict.fromkeys(panel.date_parts, f"It repeats a part of {time!r}.")
     miner.set_aside_ |= dict.fromkeys(plan.past_only, "Only its past values are used.")

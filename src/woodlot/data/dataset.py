@@ -20,6 +20,7 @@ from woodlot.tables import (
     ReadOptions,
     Schema,
     frame_of,
+    index_advice,
     nameless,
     read_source,
     to_series,
@@ -94,7 +95,8 @@ class Dataset:
             y = to_series(y)
             name = y.name or "target"
             _, _, column, y = read_with_target(y.alias(name).to_frame(), name, task, options)
-        given = [table[schema[one].name] if isinstance(one, str) else one for one in per_row]
+        with index_advice(X):
+            given = [table[schema[one].name] if isinstance(one, str) else one for one in per_row]
         # New rows have no weight, and one that was set by class would give the class away.
         if per_row and isinstance(per_row[0], str):
             table = frame_of([each for each in table if each.name != given[0].name])

@@ -117,6 +117,8 @@ def score(run: Run) -> Iterator[Finding]:
             f"The interval for {metric_label(metric, run.positive)} is {interval(ours)}, and "
             f"{baseline} gives {figure(ours, constant.mean)}."
         )
+        if run.backtest and (gain := run.backtest.gain):
+            evidence += f" On the same rows, the interval for the gain is {interval(gain)}."
         if run.beats_baseline:
             yield Finding("It beats the baseline", evidence, tone="good")
         else:

@@ -84,18 +84,17 @@ def series_plots(run: Run) -> Iterator[Markup]:
     draw = partial(_draw, panel, floor=0.0 if y.min() >= 0 else -np.inf)
     if not (keys := panel.plan.series):
         yield chart(
-            run.dataset.target.name, "", partial(draw, actual, backtests, forecast, 1.0, 10), ""
+            run.dataset.target.name, "", partial(draw, actual, backtests, forecast, 1.0, 10), "wide"
         )
         return
     caption = "Summed over the series. Their errors partly cancel, as far as in the backtests."
     total = partial(draw, actual, backtests, forecast, _cancelling(run, backtests), 10)
-    yield chart("Total", caption, total, "")
+    yield chart("Total", caption, total, "wide")
     sizes = np.bincount(actual.series, np.abs(actual.values))
     order = np.argsort(-sizes, kind="stable")
     order = order[np.bincount(actual.series)[order] >= MIN_ROWS]
-    for series in dict.fromkeys(
-        order[int(rank * len(order))] for rank in _SHOWN_RANKS if len(order)
-    ):
+    ranks = [max(int(share * len(order)), least) for least, share in enumerate(_SHOWN_RANKS)]
+    for series in order[ranks[: len(order)]]:
         row = int((panel.series == series).argmax())
         title = ", ".join(f"{key} {format_label(run.dataset.table[key][row])}" for key in keys)
         own = (

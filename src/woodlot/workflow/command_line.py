@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import timedelta
 from os import PathLike
 from typing import Any
 
@@ -47,7 +46,5 @@ def _values(name: str, value: Any) -> list[Any]:
 def _word(value: Any) -> str:
     if isinstance(value, tuple | list):
         return ",".join(map(_word, value))
-    if isinstance(value, timedelta):
-        return f"{value.total_seconds():.0f}s"
     is_plain = isinstance(value, str | int | float | PathLike)
     return without_password(str(value)) if is_plain else "FILE"

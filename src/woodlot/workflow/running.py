@@ -1,6 +1,7 @@
 """`run`: everything that `woodlot fit` does."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -116,8 +117,9 @@ def run(
         test_table, predicted = _predict(fitted, file.dataset, test, options)
         outer = scoring.score(fitted, budget, progress)
     if past := fitted.program_.past:
+        is_typed = horizon is not None and not isinstance(horizon, timedelta)
         spanned = past.clock.spell(past.horizon).replace(",", "")
-        arguments |= {"series": past.keys, "horizon": horizon or spanned}
+        arguments |= {"series": past.keys, "horizon": str(horizon) if is_typed else spanned}
     command = command_for(arguments, run.__kwdefaults__ or {})
     fitted.audit_.announce()
     result = RunResult(
