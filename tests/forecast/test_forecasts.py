@@ -49,6 +49,10 @@ def test_features_are_what_their_names_say(fitted, sales):
     np.testing.assert_allclose(features["units, same week last year"], last_year(train, test))
     np.testing.assert_allclose(features["last units"], expected["last"])
     np.testing.assert_allclose(features["mean units over the last 13 weeks"], expected["mean"])
+    units = train["units"].to_numpy().reshape(6, -1)
+    weeks = units.shape[1] + np.arange(8)[:, None] + [*range(-54, -49), *range(-106, -101)]
+    around = units[:, weeks].mean(axis=2).ravel()
+    np.testing.assert_allclose(features["mean units around this week in earlier years"], around)
     assert features["steps ahead"].to_list() == list(range(1, 9)) * 6
 
 
@@ -109,6 +113,17 @@ def test_the_stored_tail_is_all_the_history_that_counts(make_sales):
     model = fit(train)
     assert model.program_.past.rows.height < 0.7 * train.height
     np.testing.assert_allclose(model.predict(test, history=train), model.predict(test), rtol=1e-12)
+
+
+def test_a_peak_that_has_occurred_only_once_is_expected_again(make_sales):
+    table = make_sales(100).with_columns(place=pl.col("week").rank("dense") - 1)
+    table = table.with_columns(pl.col("units") * (1 + 4 * (pl.col("place") % 52 == 44)))
+    train, peak = (
+        table.filter(one).drop("place") for one in (pl.col("place") < 92, pl.col("place") == 96)
+    )
+    model = fit(train)
+    assert "trees on history" not in model.leaderboard_["member"]
+    assert model.predict(peak).sum() > 0.75 * peak["units"].sum()
 
 
 def test_a_new_series_borrows_until_it_has_a_history(fitted, sales):
@@ -271,6 +286,14 @@ def test_windows_of_a_known_column_run_through_the_rows_to_forecast(heated):
     assert rmse(model.predict(test.drop("units")), test["units"]) < 0.3 * test["units"].std()
     with pytest.raises(WoodlotError, match="--past-only heat"):
         wl.workflow.forecast(model)
+
+
+def test_the_daily_profile_moves_with_the_last_departure_from_it(heated):
+    model, test = heated
+    days = model.program_.past.rows["units"].to_numpy()[-8 * 24 :].reshape(8, 24)
+    name = "mean units, same time in the last 8 days, plus the departure of the last hour"
+    expected = days.mean(axis=0) + days[-1, -1] - days[:, -1].mean()
+    np.testing.assert_allclose(model.miner_.transform(test)[name][:24], expected, atol=1e-6)
 
 
 def test_no_command_restarts_a_window_with_a_batch_or_at_a_missing_target(heated, monkeypatch):

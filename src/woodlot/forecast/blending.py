@@ -46,13 +46,17 @@ def fit_blend(
         MIX: (lambda one: (mixes[len(one.used)],), 0.0),
         CALENDAR: (learners.calendar_trees, 0.25),
         CORRECTING: (lambda one: learners.correcting_trees(one, mixes[len(one.used)]), 0.35),
-        FROM_LEVEL: (learners.level_trees, 0.5),
     }
+    # They must learn the season from last year's values, and would miss a peak that they never
+    # saw repeat. No backtest would show it.
+    if trainings[0].layout.repeats_year:
+        lineup[FROM_LEVEL] = learners.level_trees, 0.5
     lineup |= {name: (learners.naive(column), 0.0) for name, column in naive.items()}
     results = {SMOOTH: calendar}
     results |= {name: backtest(one, trainings, share) for name, (one, share) in lineup.items()}
     stacked = np.array([result.held_out for result in results.values()])
-    prior = np.array([_PRIORS.get(name, _NAIVE_PRIOR) for name in results])
+    priors = _PRIORS if FROM_LEVEL in results else _PRIORS | {CORRECTING: 1.0}
+    prior = np.array([priors.get(name, _NAIVE_PRIOR) for name in results])
     weights = choose_weights(trainings[0].problem, stacked, prior)
     members = [
         Member(name, result.layers, float(weight))

@@ -102,7 +102,9 @@ def _history_trees(
     # A series that wakes from zero leaps by any number of its spreads, and teaches nothing by it.
     aims = ((rows.y - starts[:, 0]) / scale[:, 0]).clip(-_MAX_SPREADS, _MAX_SPREADS)
     # Series share their shocks, so many rows of few periods are still a small sample.
-    n_rounds = int(np.clip(len(np.unique(rows.matrix[:, layout.period])) / 8, 25, 200))
+    # Only these trees see the past of other columns, which gives them more to learn.
+    least = 75 if len(layout.past_only) else 25
+    n_rounds = int(np.clip(len(np.unique(rows.matrix[:, layout.period])) / 8, least, 200))
     return (_boosted(training, layer, inputs, aims, scale[:, 0], loss, settings, n_rounds),)
 
 

@@ -35,6 +35,8 @@ class Layout:
     horizon: int
     second_year: float
     """The first period that has one a year before it."""
+    repeats_year: bool
+    """Whether all of the year, if it is a season, has occurred with a last year before it."""
     is_positive: bool
     n_distinct: int
     """Rows from this position on repeat earlier ones, from other origins."""
@@ -99,6 +101,7 @@ def layout_of(names: list[str], made: Lookback, panel: Panel, n_distinct: int) -
         past_only=positions([name for name, source in made.sources.items() if source in lagging]),
         horizon=panel.horizon,
         second_year=panel.periods.min() + np.floor(panel.seasons.year),
+        repeats_year=bool(np.ptp(panel.periods) + 1 >= 2 * np.floor(panel.seasons.year)),
         is_positive=panel.is_positive,
         n_distinct=n_distinct,
     )
