@@ -254,7 +254,9 @@ HIGH_EFFORT_LEARNERS = [
         batch_rows=500,
         cell_rows=1_800,
     ),
-    _network("network", hidden_layers=(96, 64), weight_decay=0.3, lasso=0.02, max_steps=3_000),
+    _network(
+        "network", hidden_layers=(128, 128), learning_rate=0.005, weight_decay=0.2, max_steps=6_000
+    ),
     _network("fine network", n_segments=16, learning_rate=0.006, lasso=0.2, focus=0.2),
     _process(
         "unlogged Gaussian process",

@@ -9,6 +9,8 @@ from woodlot.blend.problem import MIN_PROBABILITY, Problem
 from woodlot.evaluation.metrics import Metric, Scored
 
 _MIN_WEIGHT = 0.05
+# Among many members, small weights add up.
+_MIN_SHARE_OF_EQUAL = 0.4
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
 _PULL_TO_EQUAL = 40.0
 # Errors of amounts have long tails, unless a drift in time sets the members clearly apart.
@@ -20,10 +22,10 @@ _Loss = Callable[[Floats], tuple[float, Floats]]
 
 def choose_weights(problem: Problem, stacked: Floats) -> Floats:
     """Return the convex weights of least loss, without the members that add next to nothing."""
-    kept = np.arange(len(stacked))
+    kept, least = np.arange(len(stacked)), min(_MIN_WEIGHT, _MIN_SHARE_OF_EQUAL / len(stacked))
     while True:
         found = _minimise(problem, stacked[kept])
-        if found.min() >= _MIN_WEIGHT:
+        if found.min() >= least:
             break
         kept = np.delete(kept, found.argmin())
     weights = np.zeros(len(stacked))
