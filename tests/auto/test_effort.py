@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import entropy
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -45,7 +46,8 @@ def joined():
 def test_high_effort_adds_members_whose_held_out_scores_beat_chance(high):
     scores = dict(high.leaderboard_.select("member", "log_loss").rows())
     added = ["network", "two-class Gaussian process", "slowly boosted extra trees"]
-    assert max(scores[name] for name in added) < 0.6
+    share = np.mean(table()[1] > 0.3)
+    assert max(scores[name] for name in added) < 0.95 * entropy([share, 1 - share])
 
 
 def test_high_effort_is_the_same_on_any_number_of_threads_and_once_saved(high, tmp_path):
