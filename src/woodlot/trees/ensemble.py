@@ -23,6 +23,7 @@ from woodlot.trees.nodes import (
 )
 from woodlot.trees.packing import are_sound, pack, unpack
 from woodlot.trees.routing import MAX_LEAVES, ROUTED_ROWS
+from woodlot.trees.simd import WIDTH
 from woodlot.trees.tree import Tree
 from woodlot.trees.walking import walk_block
 
@@ -155,6 +156,8 @@ class Ensemble:
         self, matrix: Array, n_jobs: int | None, skipped: Array, sums: Array, leaves: Array
     ) -> None:
         packed = self.packed
+        if 0 < len(packed.listed_levels) < WIDTH:
+            packed = packed._replace(listed_levels=frozen(np.resize(packed.listed_levels, WIDTH)))
 
         def walk(rows: slice) -> None:
             block = frozen(matrix[rows], np.float64).view(np.int64)

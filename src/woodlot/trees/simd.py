@@ -1,4 +1,4 @@
-"""Sixteen 32-bit numbers as one value inside kernels, with NumPy's operators.
+"""Sixteen numbers as one value inside kernels, with NumPy's operators.
 
 Numba vectorises only simple loops. These map to LLVM's portable vector instructions, which
 become AVX-512, AVX2 or NEON as the machine allows and give the same bits on each. A scalar
@@ -6,7 +6,7 @@ beside a vector is repeated in every lane.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 from woodlot.trees.jit import Array, intrinsic
 
 WIDTH = 16
+ALL_LANES = (1 << WIDTH) - 1
 Lanes = Any
 
 _I32 = ir.IntType(32)
@@ -38,22 +39,29 @@ class _LanesModel(extending.models.PrimitiveModel):
 
 _INTS = _LanesType(types.int32, _I32)
 _FLOATS = _LanesType(types.float32, ir.FloatType())
+_LONGS = _LanesType(types.int64, ir.IntType(64))
+_DOUBLES = _LanesType(types.float64, ir.DoubleType())
 _FLAGS = _LanesType(types.boolean, ir.IntType(1))
 
 
 def aligned_zeros(size: int, dtype: DTypeLike = np.int32) -> Array:
     """Return zeros that start a cache line: a vector that straddles two is slower to move."""
-    zeros = np.zeros(size + 4 * WIDTH, dtype)
-    skip = -zeros.ctypes.data % (4 * WIDTH) // zeros.itemsize
-    return zeros[skip : skip + size]
+    padded = np.zeros(size + 4 * WIDTH, dtype)
+    skip = -padded.ctypes.data % (4 * WIDTH) // padded.itemsize
+    return padded[skip : skip + size]
 
 
 def _lanes_of(scalar: Any) -> _LanesType:
     return _FLOATS if isinstance(scalar, types.Float) else _INTS
 
 
+def _lanes_for(dtype: Any) -> _LanesType:
+    """Arrays of 64-bit numbers keep their width, where a lone scalar does not."""
+    return {types.int64: _LONGS, types.float64: _DOUBLES}.get(dtype, _lanes_of(dtype))
+
+
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(_INTS.llvm, picks))
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(picks))(picks))
 
 
 def _widen(context: Any, builder: Any, value: Any, given: Any, lanes: _LanesType) -> Any:
@@ -70,8 +78,32 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if context.enable_boundscheck:
         for index in (start, builder.add(start, start.type(WIDTH - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    lanes = _lanes_of(signature.args[0].dtype)
+    lanes = _lanes_for(signature.args[0].dtype)
     return builder.bitcast(builder.gep(array.data, [start]), lanes.llvm.as_pointer())
+
+
+def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[Any]:
+    """For the arguments of `gather`, yield where each lane is."""
+    array, indices, start = signature.args
+    source = context.make_array(array)(context, builder, args[0])
+    first = _address(context, builder, types.void(indices, start), args[1:])
+    first = builder.bitcast(first, context.get_data_type(indices.dtype).as_pointer())
+    for lane in range(WIDTH):
+        index = builder.load(builder.gep(first, [_I32(lane)]))
+        index = context.cast(builder, index, indices.dtype, types.intp)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, index, source.nitems)
+        yield builder.gep(source.data, [index])
+
+
+def _deinterleave(context: Any, builder: Any, signature: Any, both: list[Any]) -> Any:
+    halves = [_shuffle(builder, both[0], both[1], list(range(i, 2 * WIDTH, 2))) for i in range(2)]
+    return context.make_tuple(builder, signature.return_type, halves)
+
+
+def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
 
 
 def _define_operator(functions: list[Any], emit: Callable[..., Any], compares: bool) -> None:
@@ -99,14 +131,14 @@ def _define_operator(functions: list[Any], emit: Callable[..., Any], compares: b
 
 def _arithmetic(functions: list[Any], on_ints: str, on_floats: str = "") -> None:
     def emit(builder: Any, lanes: Any, left: Any, right: Any) -> Any:
-        return getattr(builder, on_floats if lanes == _FLOATS else on_ints)(left, right)
+        return getattr(builder, on_floats if lanes in (_FLOATS, _DOUBLES) else on_ints)(left, right)
 
     _define_operator(functions, emit, compares=False)
 
 
 def _comparison(function: Any, symbol: str) -> None:
     def emit(builder: Any, lanes: Any, left: Any, right: Any) -> Any:
-        compare = builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed
+        compare = builder.fcmp_ordered if lanes in (_FLOATS, _DOUBLES) else builder.icmp_signed
         return compare(symbol, left, right)
 
     _define_operator([function], emit, compares=True)
@@ -117,6 +149,7 @@ _arithmetic([operator.sub, operator.isub], "sub", "fsub")
 _arithmetic([operator.mul, operator.imul], "mul", "fmul")
 _arithmetic([operator.truediv], "sdiv", "fdiv")
 _arithmetic([operator.and_, operator.iand], "and_")
+_arithmetic([operator.xor], "xor")
 _arithmetic([operator.rshift], "ashr")
 _comparison(operator.le, "<=")
 _comparison(operator.ge, ">=")
@@ -126,12 +159,29 @@ _comparison(operator.eq, "==")
 
 @intrinsic
 def load(typing: Any, array: Any, start: Any) -> Any:
-    """Return `array[start : start + WIDTH]` of a contiguous array of 32-bit numbers."""
+    """Return `array[start : start + WIDTH]` of a contiguous array of 32-bit or 64-bit numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
-    return _lanes_of(array.dtype)(array, start), emit
+    return _lanes_for(array.dtype)(array, start), emit
+
+
+@intrinsic
+def gather(typing: Any, array: Any, indices: Any, start: Any) -> Any:
+    """Return `array[indices[start : start + WIDTH]]`, of whole numbers.
+
+    A loop would queue a store behind each cache miss, and the gather instruction is slow on
+    many processors. Plain loads into a register avoid both.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.VectorType(context.get_data_type(array.dtype), WIDTH)(None)
+        for lane, address in enumerate(_addresses(context, builder, signature, args)):
+            lanes = builder.insert_element(lanes, builder.load(address), _I32(lane))
+        return builder.zext(lanes, signature.return_type.llvm)
+
+    return _lanes_for(array.dtype)(array, indices, start), emit
 
 
 @intrinsic
@@ -140,13 +190,30 @@ def load_pairs(typing: Any, array: Any, start: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args)
+        address = builder.bitcast(address, _INTS.llvm.as_pointer())
         both = [builder.load(builder.gep(address, [_I32(i)]), align=4) for i in range(2)]
-        halves = [
-            _shuffle(builder, both[0], both[1], list(range(i, 2 * WIDTH, 2))) for i in range(2)
-        ]
-        return context.make_tuple(builder, signature.return_type, halves)
+        return _deinterleave(context, builder, signature, both)
 
     return types.UniTuple(_INTS, 2)(array, start), emit
+
+
+@intrinsic
+def gather_pairs(typing: Any, array: Any, indices: Any, start: Any) -> Any:
+    """Like `gather`, of records of two int64. Return the first fields and the second."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair = ir.VectorType(ir.IntType(64), 2).as_pointer()
+        parts = [
+            builder.load(builder.bitcast(address, pair), align=8)
+            for address in _addresses(context, builder, signature, args)
+        ]
+        while len(parts) > 2:
+            joined = list(range(2 * parts[0].type.count))
+            halves = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_shuffle(builder, first, second, joined) for first, second in halves]
+        return _deinterleave(context, builder, signature, parts)
+
+    return types.UniTuple(_LONGS, 2)(array, indices, start), emit
 
 
 @intrinsic
@@ -160,6 +227,41 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def store_chosen(typing: Any, array: Any, start: Any, lanes: Any, flags: Any) -> Any:
+    """Write `lanes[flags]` from `start` on. It is quick only where `can_compress()`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = lanes.llvm.element
+        address = builder.bitcast(_address(context, builder, signature, args), element.as_pointer())
+        # One register at a time: LLVM's own splitting of a longer vector crashes.
+        width = 512 // lanes.element.bitwidth
+        for first in range(0, WIDTH, width):
+            picks = list(range(first, first + width))
+            own, chosen = (_shuffle(builder, whole, whole, picks) for whole in args[2:])
+            name, bits = f"v{width}{element.intrinsic_name}", ir.IntType(width)
+            compress = f"experimental.vector.compress.{name}"
+            packed = _call(builder, compress, own.type, own, chosen, own.type(None))
+            count = builder.ctpop(builder.zext(builder.bitcast(chosen, bits), _I32))
+            mask = builder.trunc(builder.sub(builder.shl(_I32(1), count), _I32(1)), bits)
+            mask = builder.bitcast(mask, chosen.type)
+            _call(builder, f"masked.store.{name}.p0", ir.VoidType(), packed, address, _I32(4), mask)
+            address = builder.gep(address, [count])
+
+    return types.void(array, start, lanes, flags), emit
+
+
+@intrinsic
+def can_compress(typing: Any) -> Any:
+    """Whether the processor has an instruction that moves chosen lanes together."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        features = context.codegen().magic_tuple()[2].split(",")
+        return context.get_constant(types.boolean, "+avx512f" in features)
+
+    return types.boolean(), emit
+
+
+@intrinsic
 def repeat(typing: Any, scalar: Any) -> Any:
     """Return `scalar` in every lane."""
 
@@ -167,6 +269,12 @@ def repeat(typing: Any, scalar: Any) -> Any:
         return _widen(context, builder, args[0], scalar, signature.return_type)
 
     return _lanes_of(scalar)(scalar), emit
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    """Return float64 zeros."""
+    return _DOUBLES(), lambda *_: _DOUBLES.llvm(None)
 
 
 @intrinsic
@@ -217,6 +325,12 @@ def to_floats(typing: Any, ints: Any) -> Any:
 
 
 @intrinsic
+def to_ints(typing: Any, floats: Any) -> Any:
+    """Convert floats to int32, rounding towards zero."""
+    return _INTS(floats), lambda _, builder, __, args: builder.fptosi(args[0], _INTS.llvm)
+
+
+@intrinsic
 def reinterpret(typing: Any, lanes: Any) -> Any:
     """Read the bits of floats as whole numbers, or the reverse."""
     other = _INTS if lanes == _FLOATS else _FLOATS
@@ -228,10 +342,10 @@ def running_sum(typing: Any, ints: Any) -> Any:
     """Like `np.cumsum`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums, zeros = args[0], ir.Constant(_INTS.llvm, None)
+        sums, nothing = args[0], ir.Constant(_INTS.llvm, None)
         for step in (1, 2, 4, 8):
             picks = list(range(WIDTH - step, 2 * WIDTH - step))
-            sums = builder.add(sums, _shuffle(builder, zeros, sums, picks))
+            sums = builder.add(sums, _shuffle(builder, nothing, sums, picks))
         return sums
 
     return ints(ints), emit
@@ -258,12 +372,8 @@ def shift_in(typing: Any, lanes: Any, scalar: Any) -> Any:
 def _reduction(name: str) -> Any:
     def reduce(typing: Any, ints: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            function = cgutils.get_or_insert_function(
-                builder.module,
-                ir.FunctionType(_I32, [_INTS.llvm]),
-                f"llvm.vector.reduce.{name}.v{WIDTH}i32",
-            )
-            return builder.sext(builder.call(function, args), ir.IntType(64))
+            result = _call(builder, f"vector.reduce.{name}.v{WIDTH}i32", _I32, *args)
+            return builder.sext(result, ir.IntType(64))
 
         return types.int64(_INTS), emit
 
@@ -277,7 +387,7 @@ total = _reduction("add")
 
 @intrinsic
 def float_total(typing: Any, floats: Any) -> Any:
-    """Sum float32 lanes, in the same order on every machine."""
+    """Sum floats, in the same order on every machine."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = args[0]

@@ -5,7 +5,7 @@ Hundreds of walks advance in turn, without branches, so that their cache misses 
 
 import numpy as np
 
-from woodlot.trees.jit import Array, Record, kernel, signed, subkernel
+from woodlot.trees.jit import Array, Record, kernel, signed, subkernel, trailing_zeros
 from woodlot.trees.nodes import (
     COLUMN_SHIFT,
     LEVEL_LIST,
@@ -15,8 +15,9 @@ from woodlot.trees.nodes import (
     Packed,
     leaf_place,
 )
+from woodlot.trees.simd import WIDTH, gather, gather_pairs, load, store, to_bits
 
-_WALKS = 512
+_WALKS = 384
 _TWO_TO_52, _INFINITY = np.array([2.0**52, np.inf]).view(np.int64).tolist()
 _WORDS_PER_CACHE_LINE = 8
 _NODES_MET_PER_ROW = 12
@@ -49,15 +50,15 @@ def _advance(test: int, link: int, value: float) -> int:
 def _halve(span: int, level: int, levels: Array) -> int:
     """Take one step of a binary search in the run `start << 32 | length` of `levels`."""
     half = (span & LOW_HALF) >> 1
-    is_past = signed(levels[np.uint64((span >> 32) + half)]) <= level
-    return int(span - half + (half * is_past << 32))
+    # All ones or zero, from the sign: LLVM would turn a comparison into a branch.
+    is_past = signed(levels[np.uint64((span >> 32) + half)]) - level - 1 >> 63
+    return int(span - half + ((half & is_past) << 32))
 
 
 @subkernel
-def _as_threshold(span: int, level: int, levels: Array) -> int:
-    """Return a threshold that sends a row left only if the search ended on its level."""
-    is_listed = signed(levels[np.uint64(span >> 32)]) == level
-    return int(_INFINITY | signed(not is_listed) << 63)
+def _as_threshold(matches: int) -> int:
+    """Return a threshold that sends a row left only if its level has `matches` in a list."""
+    return int(_INFINITY | (matches - 1) >> 63 << 63)
 
 
 @subkernel
@@ -67,7 +68,7 @@ def child_for(node: Record, index: int, value: float, listed_levels: Array) -> i
     if node.link & LEVEL_LIST:
         while test & LOW_HALF > 1:
             test = _halve(test, _level(value), listed_levels)
-        test = _as_threshold(test, _level(value), listed_levels)
+        test = _as_threshold(signed(listed_levels[np.uint64(test >> 32)] == _level(value)))
     return index + _advance(test, node.link, value)
 
 
@@ -75,12 +76,17 @@ def child_for(node: Record, index: int, value: float, listed_levels: Array) -> i
 def _walk(packed: Packed, cells: Array, walks: Array, n_active: int) -> None:
     """Take the first `n_active` walks to their leaves."""
     nodes, levels = packed.nodes, packed.listed_levels
+    # The last vector's spare lanes take walks that nobody collects.
+    for i in range(n_active, n_active + WIDTH):
+        walks[_PLACE + i] = walks[_ROW + i] = 0
     while n_active:
-        for i in range(n_active):
-            node = nodes[np.uint64(walks[_PLACE + i])]
-            test, link = node.test, node.link
-            cell = cells[np.uint64(walks[_ROW + i] + (link >> COLUMN_SHIFT))]
-            walks[_TEST + i], walks[_LINK + i], walks[_VALUE + i] = test, link, cell
+        for i in range(0, n_active, WIDTH):
+            tests, links = gather_pairs(nodes, walks, _PLACE + i)
+            store(walks, _TEST + i, tests)
+            store(walks, _LINK + i, links)
+            store(walks, _VALUE + i, load(walks, _ROW + i) + (links >> COLUMN_SHIFT))
+        for i in range(0, n_active, WIDTH):
+            store(walks, _VALUE + i, gather(cells, walks, _VALUE + i))
         if len(levels):
             _look_up_lists(walks, n_active, levels)
         n_moving = 0
@@ -95,24 +101,31 @@ def _walk(packed: Packed, cells: Array, walks: Array, n_active: int) -> None:
 
 @subkernel
 def _look_up_lists(walks: Array, n_active: int, levels: Array) -> None:
-    """Run the binary searches of all walks that stand at a list side by side."""
-    count = 0
-    for i in range(n_active):
-        walks[np.uint64(_CHOSEN + count)] = i
-        count += walks[_LINK + i] & LEVEL_LIST != 0
-    longest = 0
-    for k in range(count):
-        i = walks[_CHOSEN + k]
-        walks[_SPAN + k] = walks[np.uint64(_TEST + i)]
-        walks[_LEVEL + k] = _level(np.int64(walks[np.uint64(_VALUE + i)]).view(np.float64))
-        longest = max(longest, walks[_SPAN + k] & LOW_HALF)
-    while longest > 1:
+    """Search the lists of all walks side by side: by halves, until one vector holds the rest."""
+    count = longest = 0
+    for first in range(0, n_active, 64):
+        bits = 0
+        for i in range(0, 64, WIDTH):
+            bits |= to_bits(load(walks, _LINK + first + i) & LEVEL_LIST > 0) << i
+        bits &= (2 << min(n_active - first - 1, 63)) - 1
+        while bits:
+            i, bits = first + trailing_zeros(bits), bits & bits - 1
+            span, value = walks[np.uint64(_TEST + i)], np.int64(walks[np.uint64(_VALUE + i)])
+            walks[np.uint64(_CHOSEN + count)], walks[np.uint64(_SPAN + count)] = i, span
+            walks[np.uint64(_LEVEL + count)] = _level(value.view(np.float64))
+            count, longest = count + 1, max(longest, span & LOW_HALF)
+    while longest > WIDTH:
         for k in range(count):
             walks[_SPAN + k] = _halve(walks[_SPAN + k], walks[_LEVEL + k], levels)
         longest -= longest >> 1
     for k in range(count):
-        threshold = _as_threshold(walks[_SPAN + k], walks[_LEVEL + k], levels)
-        walks[np.uint64(_TEST + walks[_CHOSEN + k])] = threshold
+        start, length = walks[_SPAN + k] >> 32, walks[_SPAN + k] & LOW_HALF
+        first, level = (
+            min(start, len(levels) - WIDTH),
+            min(np.uint64(walks[_LEVEL + k]), np.uint64(LOW_HALF)),
+        )
+        matches = to_bits(load(levels, first) == level) >> start - first & (1 << length) - 1
+        walks[np.uint64(_TEST + walks[_CHOSEN + k])] = _as_threshold(matches)
 
 
 @subkernel
@@ -131,9 +144,12 @@ def walk_block(packed: Packed, block: Array, skipped: Array, sums: Array, leaves
 
     Of those two, the unwanted one is empty. So is `skipped`, or it has for each tree a bit for
     each row that the tree must not predict. `block` holds the rows' float64 bits as int64.
+    The listed levels are none, or at least a vector's worth.
     """
     (n_rows, n_columns), n_trees = block.shape, len(packed.node_starts) - 1
-    cells, walks = block.reshape(block.size), np.empty(_SIZE, np.int64)
+    cells, walks = block.reshape(block.size), np.empty(_SIZE + _WORDS_PER_CACHE_LINE, np.int64)
+    # A vector that straddles two cache lines is slower to move.
+    walks = walks[-signed(walks.ctypes.data) % 64 // 8 :]
     _preload(cells, walks)
     # Few rows go down several trees at once.
     trees_at_once = max(1, _WALKS // n_rows)

@@ -33,15 +33,18 @@ from woodlot.trees.simd import (
     repeat,
     repeat_last,
     running_sum,
+    shift_in,
     smallest,
     store,
+    to_bits,
     to_floats,
+    to_ints,
     total,
     where,
 )
 
 WEIGHT_PLANE, COUNT_PLANE, FIRST_PART_PLANE = range(3)
-_ROWS_FOR_COPIES = 128
+_ROWS_A_PART_FOR_COPIES = 128
 _COPY_STRIDE = 2 * MAX_BUCKETS + WIDTH
 _TOTAL_UNITS = 2.0**30
 _FRACTION_BITS = 22
@@ -51,35 +54,30 @@ _ONE = 1 << _FRACTION_BITS
 @subkernel
 def quantise(sample: Sample, scratch: Scratch, rules: Record, node: Record) -> None:
     """Turn the node's weights and targets into whole numbers whose sums fit in 31 bits."""
-    stop = node.start + node.n_rows
-    weights, targets = sample.weights[node.start : stop], sample.targets[node.start : stop]
-    units, amounts, totals = scratch.units, scratch.amounts, scratch.plane_totals
+    totals, first = scratch.plane_totals, node.start
     scale = node.weight_scale = _TOTAL_UNITS / node.weight
-    node.gain_scale = 1.0 / scale
-    for i in range(len(weights)):
-        units[i] = np.int32(weights[i] * scale + 1.0)
-    totals[WEIGHT_PLANE], totals[COUNT_PLANE] = 0, node.n_rows
+    node.gain_scale, weight = 1.0 / scale, 0
+    for part in range(node.n_parts):
+        sums, stop = repeat(0), signed(scratch.part_starts[part + 1])
+        for i in range(signed(scratch.part_starts[part]), stop, WIDTH):
+            units = to_ints(load(sample.weights, first + i) * scale + 1.0)
+            units = where(stop - i > positions(), units, 0)
+            store(scratch.units, i, units)
+            sums += units
+        totals[FIRST_PART_PLANE + part] = total(sums)
+        weight += total(sums)
+    totals[WEIGHT_PLANE], totals[COUNT_PLANE] = weight, node.n_rows
     if rules.n_classes:
-        for part in range(node.n_parts):
-            part_total = _sum(units, scratch.part_starts[part], scratch.part_starts[part + 1])
-            totals[FIRST_PART_PLANE + part] = part_total
-            totals[WEIGHT_PLANE] += part_total
         return
-    centre, per_deviation = node.centre, scale / math.sqrt(node.variance)
-    for i in range(len(weights)):
-        amounts[i] = np.int32(weights[i] * (targets[i] - centre) * per_deviation)
-    scratch.part_starts[0], scratch.part_starts[1] = 0, node.n_rows
-    totals[WEIGHT_PLANE] = _sum(units, scratch.part_starts[0], scratch.part_starts[1])
-    totals[FIRST_PART_PLANE] = _sum(amounts, scratch.part_starts[0], scratch.part_starts[1])
+    sums, centre, per_deviation = repeat(0), node.centre, scale / math.sqrt(node.variance)
+    for i in range(0, node.n_rows, WIDTH):
+        gaps = load(sample.targets, first + i) - centre
+        amounts = to_ints(load(sample.weights, first + i) * gaps * per_deviation)
+        amounts = where(node.n_rows - i > positions(), amounts, 0)
+        store(scratch.amounts, i, amounts)
+        sums += amounts
+    totals[FIRST_PART_PLANE] = total(sums)
     node.gain_scale *= node.variance
-
-
-@subkernel
-def _sum(values: Array, start: int, stop: int) -> np.int32:
-    result = np.int32(0)
-    for i in range(np.uint64(start), np.uint64(stop)):
-        result = np.int32(result + values[i])
-    return result
 
 
 @subkernel
@@ -94,7 +92,7 @@ def sum_up_to_cuts(
     n_rows, n_cuts, stretch = node.n_rows, WIDTH, _ONE
     cuts = where(positions() > 0, positions() + (low - 1), 0)
     if n_rows < WIDTH and not per_key:
-        cuts, stretch = load(scratch.keys, offset - 1), 0
+        cuts, stretch = shift_in(load(scratch.keys, offset), 0), 0
     elif high - low <= 1 and n_rows >= 2 * WIDTH:
         _fill_for_two_keys(scratch, rules, node, offset, low)
         return n_cuts, stretch
@@ -103,10 +101,11 @@ def sum_up_to_cuts(
         if n_cuts > _bucket_count(n_rows) and not per_key:
             n_cuts = _bucket_count(n_rows)
             stretch = signed(np.uint32((n_cuts - 1) * _ONE) // np.uint32(high - low + 1))
-        _assign_buckets(scratch.keys, offset, n_rows, low, stretch, scratch.buckets)
-        _fill_by_buckets(scratch, rules, node, n_cuts)
+        has_copies = n_rows > _ROWS_A_PART_FOR_COPIES * node.n_parts
+        _assign_buckets(scratch, offset, n_rows, low, stretch, has_copies)
+        _fill_by_buckets(scratch, rules, node, n_cuts, has_copies)
         return n_cuts, stretch
-    _fill_by_comparing(scratch, rules, node, scratch.keys[offset : offset + n_rows], cuts)
+    _fill_by_comparing(scratch, rules, node, scratch.keys[offset:], cuts)
     return n_cuts, stretch
 
 
@@ -125,14 +124,14 @@ def _bucket_count(n_rows: int) -> int:
 
 @subkernel
 def _assign_buckets(
-    keys: Array, offset: int, n_rows: int, low: int, stretch: int, buckets: Array
+    scratch: Scratch, offset: int, n_rows: int, low: int, stretch: int, has_copies: bool
 ) -> None:
     # Neighbouring rows add to different copies of the histogram, so that the additions overlap.
-    copies = (positions() & (COPIES - 1 if n_rows > _ROWS_FOR_COPIES else 0)) * _COPY_STRIDE
+    copies = (positions() & (COPIES - 1 if has_copies else 0)) * _COPY_STRIDE
     for i in range(0, n_rows, WIDTH):
-        some = load(keys, offset + i)
+        some = load(scratch.keys, offset + i)
         own = where(some > 0, ((some - low) * stretch >> _FRACTION_BITS) + 1, 0)
-        store(buckets, i, own + copies)
+        store(scratch.buckets, i, own + copies)
 
 
 @subkernel
@@ -140,27 +139,38 @@ def _fill_by_comparing(
     scratch: Scratch, rules: Record, node: Record, keys: Array, cuts: Lanes
 ) -> None:
     planes, units, amounts = scratch.planes, scratch.units, scratch.amounts
-    weights = sums = repeat(0)
+    # Two rows at a time, since each addition to a running sum waits for the last.
+    weights = sums = other_weights = other_sums = repeat(0)
     if rules.n_classes:
         for part in range(node.n_parts):
-            sums = repeat(0)
-            for i in range(
-                np.uint64(scratch.part_starts[part]), np.uint64(scratch.part_starts[part + 1])
-            ):
+            start, stop = signed(scratch.part_starts[part]), signed(scratch.part_starts[part + 1])
+            first, is_odd = np.uint64(start), stop - start & 1
+            sums, other_sums = (
+                where(cuts >= keys[first], repeat(units[first] * is_odd), 0),
+                repeat(0),
+            )
+            for row in range(start + is_odd, stop, 2):
+                i, j = np.uint64(row), np.uint64(row + 1)
                 sums = where(cuts >= keys[i], sums + units[i], sums)
-            store(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS, sums)
-            weights += sums
+                other_sums = where(cuts >= keys[j], other_sums + units[j], other_sums)
+            store(planes, (FIRST_PART_PLANE + part) * MAX_BUCKETS, sums + other_sums)
+            weights += sums + other_sums
     else:
-        for i in range(len(keys)):
-            is_left = cuts >= keys[i]
+        # `quantise` leaves zeros after the last row.
+        for row in range(0, node.n_rows, 2):
+            i, j = np.uint64(row), np.uint64(row + 1)
+            is_left, is_other_left = cuts >= keys[i], cuts >= keys[j]
             weights = where(is_left, weights + units[i], weights)
             sums = where(is_left, sums + amounts[i], sums)
-        store(planes, FIRST_PART_PLANE * MAX_BUCKETS, sums)
+            other_weights = where(is_other_left, other_weights + units[j], other_weights)
+            other_sums = where(is_other_left, other_sums + amounts[j], other_sums)
+        store(planes, FIRST_PART_PLANE * MAX_BUCKETS, sums + other_sums)
+        weights += other_weights
     store(planes, WEIGHT_PLANE * MAX_BUCKETS, weights)
     if rules.min_leaf > 1:
         counts = repeat(0)
-        for i in range(len(keys)):
-            counts = where(cuts >= keys[i], counts + 1, counts)
+        for row in range(node.n_rows):
+            counts = where(cuts >= keys[row], counts + 1, counts)
         store(planes, COUNT_PLANE * MAX_BUCKETS, counts)
 
 
@@ -191,28 +201,30 @@ def _fill_for_two_keys(
 
 
 @subkernel
-def _fill_by_buckets(scratch: Scratch, rules: Record, node: Record, n_cuts: int) -> None:
+def _fill_by_buckets(
+    scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_copies: bool
+) -> None:
     planes, histogram, buckets = scratch.planes, scratch.histogram, scratch.buckets
     units, amounts, n_rows = scratch.units, scratch.amounts, node.n_rows
     if rules.min_leaf > 1:
         for i in range(n_rows):
             histogram[buckets[i]] += 1
-        _cumulate(histogram, n_rows, n_cuts, planes, COUNT_PLANE)
+        _cumulate(histogram, has_copies, n_cuts, planes, COUNT_PLANE)
     if not rules.n_classes:
         second = histogram[MAX_BUCKETS:]
         for i in range(n_rows):
             bucket = buckets[i]
             histogram[bucket] += units[i]
             second[bucket] += amounts[i]
-        _cumulate(histogram, n_rows, n_cuts, planes, WEIGHT_PLANE)
-        _cumulate(second, n_rows, n_cuts, planes, FIRST_PART_PLANE)
+        _cumulate(histogram, has_copies, n_cuts, planes, WEIGHT_PLANE)
+        _cumulate(second, has_copies, n_cuts, planes, FIRST_PART_PLANE)
         return
     for part in range(node.n_parts):
         for i in range(
             np.uint64(scratch.part_starts[part]), np.uint64(scratch.part_starts[part + 1])
         ):
             histogram[buckets[i]] += units[i]
-        _cumulate(histogram, n_rows, n_cuts, planes, FIRST_PART_PLANE + part)
+        _cumulate(histogram, has_copies, n_cuts, planes, FIRST_PART_PLANE + part)
     for first in range(0, n_cuts, WIDTH):
         weights = repeat(0)
         for part in range(node.n_parts):
@@ -221,13 +233,13 @@ def _fill_by_buckets(scratch: Scratch, rules: Record, node: Record, n_cuts: int)
 
 
 @subkernel
-def _cumulate(histogram: Array, n_rows: int, n_cuts: int, planes: Array, plane: int) -> None:
+def _cumulate(histogram: Array, has_copies: bool, n_cuts: int, planes: Array, plane: int) -> None:
     """Write the histogram's running sums to `plane`, and clear it."""
     sums = repeat(0)
     for first in range(0, n_cuts, WIDTH):
         own = load(histogram, first)
         store(histogram, first, repeat(0))
-        if n_rows > _ROWS_FOR_COPIES:
+        if has_copies:
             for copy in range(1, COPIES):
                 own += load(histogram, copy * _COPY_STRIDE + first)
                 store(histogram, copy * _COPY_STRIDE + first, repeat(0))
@@ -239,7 +251,7 @@ def _cumulate(histogram: Array, n_rows: int, n_cuts: int, planes: Array, plane: 
 def best_place(
     scratch: Scratch, rules: Record, node: Record, n_cuts: int, has_zero: bool, trust: float
 ) -> tuple[float, int, bool]:
-    """Return the planes' best gain and, if it beats the node's, its place and missing side."""
+    """Return the planes' best gain, with its place and missing side, if it beats the node's."""
     # Floats that are not negative order as their bits do, which leaves -1 for "not allowed".
     best, places = repeat(-1), repeat(0)
     n_sides = 1 + (has_zero and scratch.planes[0] > 0)
@@ -249,10 +261,12 @@ def best_place(
             is_better = gains > best
             best = where(is_better, gains, best)
             places = where(is_better, positions() + (first + missing_right * MAX_BUCKETS), places)
+    # Most columns lose, which one comparison tells sooner than finding the largest gain.
+    to_beat = np.float32(node.gain / (node.gain_scale * trust)).view(np.int32)
+    if not to_bits(best > (to_beat if node.gain >= 0.0 else -1)):
+        return NO_SPLIT, 0, True
     bits = largest(best)
-    gain = np.int32(bits).view(np.float32) * node.gain_scale * trust if bits >= 0 else NO_SPLIT
-    if gain <= node.gain:
-        return gain, 0, True
+    gain = np.int32(bits).view(np.float32) * node.gain_scale * trust
     place = smallest(where(best == bits, places, 2 * MAX_BUCKETS))
     return gain, place % MAX_BUCKETS, place < MAX_BUCKETS
 

@@ -5,7 +5,7 @@ import numpy as np
 from woodlot.trees.growing.categories import trust_in
 from woodlot.trees.growing.histogram import COUNT_PLANE, FIRST_PART_PLANE, WEIGHT_PLANE
 from woodlot.trees.growing.state import MAX_BUCKETS, Scratch
-from woodlot.trees.jit import Array, Record, signed, subkernel, trailing_zeros
+from woodlot.trees.jit import Array, Record, subkernel, trailing_zeros
 from woodlot.trees.simd import (
     WIDTH,
     count_bits,
@@ -78,10 +78,13 @@ def _trust(scratch: Scratch, rules: Record, node: Record, present: int, part: in
 
 
 @subkernel
-def rank_in_two(keys: Array, means: Array, last_left: int) -> None:
+def rank_in_two(keys: Array, offset: int, n_rows: int, means: Array, last_left: int) -> None:
     """Replace each level with 1 if its mean is at most that of `last_left`, and otherwise 2."""
     left = 0
     for first in range(0, len(means), WIDTH):
         left |= to_bits(load(means, first) <= means[last_left]) << first
-    for i in range(len(keys)):
-        keys[i] = 2 - (left >> signed(keys[i]) & 1)
+    for i in range(offset, offset + n_rows, WIDTH):
+        levels = load(keys, i)
+        # A lane holds only half of the 64 bits.
+        half = where(levels > 31, repeat(left >> 32), left)
+        store(keys, i, 2 - (half >> (levels & 31) & 1))

@@ -23,10 +23,11 @@ from woodlot.trees.jit import Array, Record, signed, subkernel
 from woodlot.trees.nodes import MASK_LEVELS
 from woodlot.trees.sampling import random_below, random_fraction
 from woodlot.trees.simd import (
+    ALL_LANES,
     WIDTH,
+    gather,
     largest,
     load,
-    positions,
     repeat,
     smallest,
     store,
@@ -57,16 +58,17 @@ def find_split(
     _localise(binned, sample, scratch, rules, node)
     if exact is None and not _is_free_pair(rules, node):
         quantise(sample, scratch, rules, node)
+    # Copies of the node's first row fill up its last vector.
+    end = node.start + node.n_rows
+    beyond = load(sample.rows, end)
+    store(sample.rows, end, repeat(sample.rows[node.start]))
     perfect = _most_gain(rules, node) * (1.0 - (TIE if rules.is_exact else 1e-6))
     # The columns are laid out as: constant, not yet drawn, drawn.
-    n_drawn, n_known, stop = 0, node.n_constant, n_columns
-    while node.n_constant < stop and (n_drawn < rules.max_features or node.gain < 0.0):
-        place, n_drawn = stop - 1, n_drawn + 1
+    n_trials, stop = _trial_count(scratch.stream, rules, node.n_constant, n_columns), n_columns
+    while node.n_constant < stop and (n_trials > 0 or node.gain < 0.0):
+        place, n_trials = stop - 1, n_trials - 1
         if rules.shuffles_columns:
-            place -= random_below(scratch.stream, stop - node.n_constant + n_known)
-            if place < node.n_constant:
-                n_known -= 1
-                continue
+            place -= random_below(scratch.stream, stop - node.n_constant)
         column = columns[place]
         varies = _try_column(binned, sample, scratch, exact, rules, node, signed(column))
         if varies or not rules.shuffles_columns:
@@ -77,6 +79,16 @@ def find_split(
             node.n_constant += 1
         if node.gain >= perfect:
             break
+    store(sample.rows, end, beyond)
+
+
+@subkernel
+def _trial_count(stream: Array, rules: Record, n_constant: int, n_columns: int) -> int:
+    """Draw `max_features` columns, and count those that are not known to be constant."""
+    n_unseen = n_constant
+    for drawn in range(rules.max_features if n_constant else 0):
+        n_unseen -= random_below(stream, n_columns - drawn) < n_unseen
+    return int(rules.max_features - (n_constant - n_unseen))
 
 
 @subkernel
@@ -115,7 +127,7 @@ def _try_column(
     column: int,
 ) -> bool:
     """Keep the column's best split if it beats the node's. Return False if it is constant."""
-    rows, n_levels = sample.rows[node.start : node.start + node.n_rows], binned.n_levels[column]
+    n_levels = binned.n_levels[column]
     codes = (scratch.local_codes if node.is_local else binned.codes)[column]
     # Two levels can be split in one way only, which the search for numbers finds sooner.
     is_category = n_levels > 2
@@ -123,8 +135,8 @@ def _try_column(
     tries_each_class = is_category and rules.is_exact and node.n_parts > 2
     for trial in range(node.n_parts if tries_each_class else 1):
         offset = 2 * FIRST_KEY + len(scratch.keys) // 2 - node.key_offset
-        keys = scratch.keys[offset : offset + len(rows)]
-        low, high, varies = _load_keys(codes, rows, scratch.keys, offset)
+        keys = scratch.keys[offset : offset + node.n_rows]
+        low, high, varies = _load_keys(codes, sample.rows, node, scratch.keys, offset)
         if not varies:
             return False
         if _is_free_pair(rules, node):
@@ -208,33 +220,25 @@ def _histogram_cut(
     if gain <= node.gain:
         return NO_SPLIT, 0, True
     if are_levels:
-        rank_in_two(scratch.keys[offset : offset + node.n_rows], scratch.means, place)
+        rank_in_two(scratch.keys, offset, node.n_rows, scratch.means, place)
         return gain, 1, True
     return gain, key_at(place, scratch.keys, offset, low, stretch), missing_left
 
 
 @subkernel
-def _load_keys(codes: Array, rows: Array, keys: Array, offset: int) -> tuple[int, int, bool]:
+def _load_keys(
+    codes: Array, rows: Array, node: Record, keys: Array, offset: int
+) -> tuple[int, int, bool]:
     """Put the rows' codes at `offset`. Return the least above 0, the largest, and if any differ."""
-    n_rows = len(rows)
-    if n_rows < WIDTH:
-        # A vector load stalls right after scalar stores to its place, so few rows stay scalar.
-        low, high, floor = np.uint64(LAST_KEY), np.uint64(0), np.uint64(LAST_KEY)
-        for i in range(n_rows):
-            key = np.uint64(codes[rows[i]])
-            keys[np.uint64(offset + i)] = key
-            low, high, floor = min(low, key - np.uint64(1)), max(high, key), min(floor, key)
-        return signed(low) + 1, signed(high), bool(floor < high)
-    for i in range(n_rows):
-        keys[np.uint64(offset + i)] = codes[rows[i]]
-    first = repeat(keys[offset])
-    lows, highs, floors = repeat(LAST_KEY), first, first
-    for i in range(0, n_rows, WIDTH):
-        some = where(n_rows - i > positions(), load(keys, offset + i), first)
+    start, first = node.start, codes[rows[np.uint64(node.start)]]
+    lows, highs, same = repeat(LAST_KEY), repeat(0), repeat(first) == first
+    for i in range(0, node.n_rows, WIDTH):
+        some = gather(codes, rows, start + i)
+        store(keys, offset + i, some)
         highs = where(some > highs, some, highs)
-        floors = where(floors > some, some, floors)
+        same &= some == first
         lows = where((some > 0) & (lows > some), some, lows)
-    return smallest(lows), largest(highs), to_bits(highs > floors) != 0
+    return smallest(lows), largest(highs), to_bits(same) != ALL_LANES
 
 
 @subkernel

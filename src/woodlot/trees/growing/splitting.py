@@ -17,14 +17,20 @@ from woodlot.trees.nodes import (
 )
 from woodlot.trees.simd import (
     WIDTH,
+    Lanes,
+    can_compress,
+    count_bits,
     largest,
     load,
     positions,
     repeat,
     smallest,
-    total,
+    store_chosen,
+    to_bits,
     where,
 )
+
+_HALF, _INFINITY = np.array([0.5, np.inf]).view(np.int64).tolist()
 
 
 @subkernel
@@ -63,39 +69,39 @@ def write_split(
 def _survey(keys: Array, node: Record) -> tuple[int, int, int, int]:
     """Count the rows that go left and the missing ones, and find the keys around the cut."""
     n_rows, offset, low, high = node.n_rows, node.key_offset, node.low, node.high
-    n_left = n_missing = last_left = repeat(0)
-    first_right = repeat(LAST_KEY)
+    n_left = n_missing = 0
+    last_left, first_right = repeat(0), repeat(LAST_KEY)
     for i in range(0, n_rows, WIDTH):
         some = where(n_rows - i > positions(), load(keys, offset + i), -1)
         goes_left = (some >= low) & (some <= high)
-        n_left = where(goes_left, n_left + 1, n_left)
-        n_missing = where(some == 0, n_missing + 1, n_missing)
+        n_left += count_bits(to_bits(goes_left))
+        n_missing += count_bits(to_bits(some == 0))
         last_left = where(goes_left & (some > last_left), some, last_left)
         first_right = where((some > high) & (first_right > some), some, first_right)
-    return total(n_left), total(n_missing), largest(last_left), smallest(first_right)
+    return n_left, n_missing, largest(last_left), smallest(first_right)
 
 
 @subkernel
 def place_thresholds(binned: Binned, nodes: Array) -> None:
-    """Turn a finished tree's codes into values, in one loop so that the cache misses overlap."""
+    """Turn a finished tree's codes into values, in one loop so that the cache misses overlap.
+
+    Branches would undo that, so nodes with no use for edges read the first and ignore it.
+    """
     for node in nodes:
-        if node.link and not node.link & (LEVEL_MASK | LEVEL_LIST):
-            column = node.link >> COLUMN_SHIFT
-            threshold = _threshold_between(binned, column, node.test >> 32, node.test & LOW_HALF)
-            node.test = np.float64(threshold).view(np.int64)
-
-
-@subkernel
-def _threshold_between(binned: Binned, column: int, last_left: int, first_right: int) -> float:
-    if first_right == LAST_KEY:
-        return np.inf
-    if binned.n_levels[column]:
-        return 0.5
-    below = binned.edges[column, last_left]
-    above = binned.edges[column, first_right - (not binned.is_exact[column])]
-    middle = below / 2.0 + above / 2.0
-    # Between neighbouring floats, or up to infinity, the middle rounds to the wrong side.
-    return middle if below <= middle < above else below
+        is_number = (node.link != 0) & (node.link & (LEVEL_MASK | LEVEL_LIST) == 0)
+        column, first_right = np.uint64(node.link >> COLUMN_SHIFT), node.test & LOW_HALF
+        is_last = first_right == LAST_KEY
+        has_edges = is_number & (binned.n_levels[column] == 0) & (not is_last)
+        upper = first_right - 1 + binned.is_exact[column]
+        below = binned.edges[column, np.uint64((node.test >> 32) * has_edges)]
+        above = binned.edges[column, np.uint64(upper * has_edges)]
+        middle = below / 2.0 + above / 2.0
+        # Between neighbouring floats, or up to infinity, the middle rounds to the wrong side.
+        middle = middle if (below <= middle) & (middle < above) else below
+        bits = np.float64(middle).view(np.int64) * has_edges
+        # "Missing or not" has an infinite threshold, and two levels are cut between 0 and 1.
+        bits += (_INFINITY if is_last else _HALF) * (not has_edges)
+        node.test += (bits - node.test) * is_number
 
 
 @subkernel
@@ -142,11 +148,39 @@ def children_start(sample: Sample, start: int) -> int:
 @subkernel
 def partition(sample: Sample, keys: Array, node: Record, n_left: int) -> None:
     """Copy the node's rows to the other half, those that go left first, keeping their order."""
+    left = children_start(sample, node.start)
+    if can_compress():
+        _partition_vectors(sample, keys, node, left, left + n_left)
+    else:
+        _partition_rows(sample, keys, node, np.uint64(left), np.uint64(left + n_left))
+
+
+@subkernel
+def _partition_vectors(sample: Sample, keys: Array, node: Record, left: int, right: int) -> None:
+    for i in range(0, node.n_rows, WIDTH):
+        some, is_own = load(keys, node.key_offset + i), node.n_rows - i > positions()
+        goes_left = is_own & (some >= node.low) & (some <= node.high)
+        rows, weights = load(sample.rows, node.start + i), load(sample.weights, node.start + i)
+        own = rows, weights, load(sample.targets, node.start + i)
+        left = _append(sample, left, own, goes_left)
+        right = _append(sample, right, own, is_own ^ goes_left)
+
+
+@subkernel
+def _append(sample: Sample, end: int, own: tuple[Lanes, Lanes, Lanes], chosen: Lanes) -> int:
+    store_chosen(sample.rows, end, own[0], chosen)
+    store_chosen(sample.weights, end, own[1], chosen)
+    store_chosen(sample.targets, end, own[2], chosen)
+    return int(end + count_bits(to_bits(chosen)))
+
+
+@subkernel
+def _partition_rows(
+    sample: Sample, keys: Array, node: Record, left: np.uint64, right: np.uint64
+) -> None:
     rows, weights, targets = sample.rows, sample.weights, sample.targets
     start, offset = np.uint64(node.start), np.uint64(node.key_offset)
     low, span = np.uint64(node.low), np.uint64(node.high - node.low)
-    left = np.uint64(children_start(sample, node.start))
-    right = left + np.uint64(n_left)
     for i in range(np.uint64(node.n_rows)):
         goes_left = np.uint64(keys[offset + i] - low <= span)
         # Arithmetic, since a branch here would be mispredicted half of the time.

@@ -98,9 +98,9 @@ class Grown(NamedTuple):
 
 
 def new_sample(n_rows: int) -> Sample:
-    """Allocate for trees of up to `n_rows` distinct rows."""
-    size = 2 * (n_rows + 1)
-    return Sample(np.empty(size, np.uint32), np.empty(size), np.empty(size))
+    """Allocate for trees of up to `n_rows` distinct rows, and a vector's reach beyond them."""
+    size = 2 * (n_rows + WIDTH)
+    return Sample(np.zeros(size, np.uint32), np.zeros(size), np.zeros(size))
 
 
 def new_scratch(binned: Binned, n_rows: int, n_classes: int) -> Scratch:

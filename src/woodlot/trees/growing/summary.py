@@ -2,24 +2,30 @@
 
 import math
 
-import numpy as np
-
 from woodlot.trees.growing.state import ABSOLUTE_ERROR, GINI, POISSON, Sample, Scratch
 from woodlot.trees.jit import Array, Record, subkernel
-
-_ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
+from woodlot.trees.simd import (
+    WIDTH,
+    count_bits,
+    float_total,
+    load,
+    positions,
+    to_bits,
+    where,
+    zeros,
+)
 
 
 @subkernel
 def summarise(sample: Sample, scratch: Scratch, rules: Record, node: Record) -> None:
     """Describe the node's rows. `risk` is what pruning counts: errors or the summed loss."""
+    if rules.n_classes:
+        _summarise_classes(sample, scratch.part_starts, scratch.part_weights, rules, node)
+        return
+    node.n_parts, scratch.part_starts[0], scratch.part_starts[1] = 1, 0, node.n_rows
+    _summarise_numbers(sample, node)
     stop = node.start + node.n_rows
     weights, targets = sample.weights[node.start : stop], sample.targets[node.start : stop]
-    if rules.n_classes:
-        _summarise_classes(weights, targets, scratch.part_starts, scratch.part_weights, rules, node)
-        return
-    node.n_parts = 1
-    _summarise_numbers(weights, targets, node)
     if rules.criterion == POISSON and node.impurity > 0.0:
         node.impurity = _half_poisson_deviance(weights, targets, node.centre) / node.weight
     if rules.criterion == ABSOLUTE_ERROR:
@@ -29,23 +35,21 @@ def summarise(sample: Sample, scratch: Scratch, rules: Record, node: Record) -> 
 
 @subkernel
 def _summarise_classes(
-    weights: Array, targets: Array, starts: Array, part_weights: Array, rules: Record, node: Record
+    sample: Sample, starts: Array, part_weights: Array, rules: Record, node: Record
 ) -> None:
-    n_parts, weight, squares, heaviest = 0, 0.0, 0.0, 0.0
-    i, n_rows = np.uint64(0), np.uint64(len(weights))
+    n_parts, weight, squares, heaviest = 0, 0.0, zeros(), 0.0
+    i, first, n_rows = 0, node.start, node.n_rows
     while i < n_rows:
-        starts[n_parts], label, part_weight = i, targets[i], 0.0
-        # Four at a time, since each addition to a running sum waits for the last.
-        while i + _FOUR <= n_rows and targets[i + _THREE] == label:
-            a, b, c, d = weights[i], weights[i + _ONE], weights[i + _TWO], weights[i + _THREE]
-            part_weight += (a + b) + (c + d)
-            squares += (a * a + b * b) + (c * c + d * d)
-            i += _FOUR
-        while i < n_rows and targets[i] == label:
-            part_weight += weights[i]
-            squares += weights[i] * weights[i]
-            i += _ONE
-        part_weights[n_parts] = part_weight
+        starts[n_parts], label, sums = i, sample.targets[first + i], zeros()
+        while True:
+            is_own = (load(sample.targets, first + i) == label) & (n_rows - i > positions())
+            own = where(is_own, load(sample.weights, first + i), 0.0)
+            sums, squares, count = sums + own, squares + own * own, count_bits(to_bits(is_own))
+            if count < WIDTH:
+                break
+            i += WIDTH
+        i += count
+        part_weight = part_weights[n_parts] = float_total(sums)
         weight += part_weight
         heaviest = max(heaviest, part_weight)
         n_parts += 1
@@ -54,23 +58,23 @@ def _summarise_classes(
     for part in range(n_parts if n_parts > 1 else 0):
         share = part_weights[part] / weight
         impurity += share * (1.0 - share if rules.criterion == GINI else -math.log2(share))
-    node.n_parts, node.weight, node.squares = n_parts, weight, squares
+    node.n_parts, node.weight, node.squares = n_parts, weight, float_total(squares)
     node.impurity, node.risk = impurity, weight - heaviest
 
 
 @subkernel
-def _summarise_numbers(weights: Array, targets: Array, node: Record) -> None:
+def _summarise_numbers(sample: Sample, node: Record) -> None:
     # Sums about a member of the node keep their digits when the target is far from zero.
-    origin = targets[0]
-    weight = squares = first = second = 0.0
-    for i in range(len(weights)):
-        gap = targets[i] - origin
-        weight += weights[i]
-        squares += weights[i] * weights[i]
-        first += weights[i] * gap
-        second += weights[i] * gap * gap
+    origin = sample.targets[node.start]
+    weights = squares = firsts = seconds = zeros()
+    for i in range(0, node.n_rows, WIDTH):
+        own = where(node.n_rows - i > positions(), load(sample.weights, node.start + i), 0.0)
+        gaps = load(sample.targets, node.start + i) - origin
+        weights, squares = weights + own, squares + own * own
+        firsts, seconds = firsts + own * gaps, seconds + own * gaps * gaps
+    weight, first, second = float_total(weights), float_total(firsts), float_total(seconds)
     shift = first / weight
-    node.weight, node.squares, node.centre = weight, squares, origin + shift
+    node.weight, node.squares, node.centre = weight, float_total(squares), origin + shift
     node.variance = node.impurity = max(second - first * shift, second * 1e-15) / weight
 
 
