@@ -1,6 +1,7 @@
 """The boosting kernel against brute force, scikit-learn and the predictor."""
 
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -167,7 +168,9 @@ def test_held_out_targets_change_nothing():
     np.testing.assert_array_equal(first.predict(matrix), second.predict(matrix))
 
 
-def test_threads_and_pauses_change_nothing(monkeypatch):
+@pytest.mark.parametrize("running_share", [0.0, 2.0], ids=["idle machine", "busy machine"])
+def test_threads_and_pauses_change_nothing(monkeypatch, running_share):
+    monkeypatch.setattr(booster_module, "_LEAST_RUNNING_SHARE", running_share)
     monkeypatch.setattr(booster_module, "_BLOCKS_WORTH_A_THREAD", 1)
     matrix, y = mixed_table(50_000, 0)
     chosen = {"n_levels": N_LEVELS, "row_share": 0.1, "column_share": 0.6, "random_cuts": True}
@@ -175,6 +178,31 @@ def test_threads_and_pauses_change_nothing(monkeypatch):
     shared.advance(4, 2)
     np.testing.assert_array_equal(alone.ensemble(6).nodes, shared.ensemble(6).nodes)
     np.testing.assert_array_equal(alone.ensemble(6).values, shared.ensemble(6).values)
+
+
+def test_a_fit_that_is_held_up_goes_on_alone_and_later_shares_again(monkeypatch):
+    clocks, shared = {"elapsed": 0.0, "running": 0.0}, []
+
+    def share(work, tasks, n_jobs):
+        shared.append(booster.n_rounds)
+        clocks["elapsed"] += 1.0 * (len(shared) == 1)
+        return list(map(work, tasks))
+
+    def read(name):
+        clocks[name] += 0.2
+        return clocks[name]
+
+    matrix, y = mixed_table(20_000, 0)
+    booster = boosted(matrix, y, 1, n_levels=N_LEVELS)
+    fake = SimpleNamespace(
+        perf_counter=lambda: read("elapsed"), thread_time=lambda: read("running")
+    )
+    monkeypatch.setattr(booster_module, "_BLOCKS_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(booster_module, "share_tasks", share)
+    monkeypatch.setattr(booster_module, "time", fake)
+    for _ in range(20):
+        booster.advance(1, 2)
+    assert set(shared) & {1, 2, 20} == {1, 20}
 
 
 def test_depth_and_left_out_columns_are_kept_to():

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 
 from woodlot.errors import WoodlotError
 from woodlot.models.coded import Coded, Columns, as_coded, coded_columns, encode
-from woodlot.runtime.encoding import Encoding, holds_numbers, text_of
+from woodlot.parallel import share_tasks
+from woodlot.runtime.encoding import CELLS_WORTH_THREADS, Encoding, holds_numbers, text_of
 from woodlot.runtime.slots import is_date
 from woodlot.tables.frames import to_frame
 from woodlot.tables.names import require_column
@@ -36,13 +37,17 @@ class MatrixEncoder(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns and their levels."""
-        table = coded_columns(X) or _as_table(X)
+        return self._learn(coded_columns(X) or _as_table(X), has_names(X), n_jobs=1)
+
+    def _learn(
+        self, table: Columns | pl.DataFrame | NDArray[Any], named: bool, n_jobs: int | None
+    ) -> Self:
         if not isinstance(table, dict) and table.shape[1] == 0:
             raise WoodlotError(
                 f"Found 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
             )
         self.__dict__.pop("encoding", None)
-        self.has_names_ = has_names(X)
+        self.has_names_ = named
         if isinstance(table, np.ndarray):
             self.names_ = [f"x{position}" for position in range(table.shape[1])]
             self.levels_, self.dates_ = [None] * table.shape[1], []
@@ -52,7 +57,8 @@ class MatrixEncoder(BaseEstimator):
                 one.levels() if isinstance(one, Coded) else None for one in table.values()
             ]
         else:
-            self.names_, self.levels_ = table.columns, list(map(_levels, table))
+            n_jobs = n_jobs if table.height * table.width > CELLS_WORTH_THREADS else 1
+            self.names_, self.levels_ = table.columns, share_tasks(_levels, table, n_jobs)
             self.dates_ = [column.name for column in table if is_date(column)]
         return self
 
@@ -86,11 +92,10 @@ class MatrixEncoder(BaseEstimator):
         """Fit, then transform the same table."""
         return np.asarray(self.fit_numbers(X), np.float64)
 
-    def fit_numbers(self, X: Any) -> NDArray[Any]:
+    def fit_numbers(self, X: Any, n_jobs: int | None = 1) -> NDArray[Any]:
         """Like `fit_transform`, but a numeric array keeps its dtype and is not copied."""
         table = coded_columns(X) or _as_table(X)
-        self.fit(table).has_names_ = has_names(X)
-        return self.numbers(table)
+        return self._learn(table, has_names(X), n_jobs).numbers(table, n_jobs=n_jobs)
 
     def numbers(self, X: Any, owner: str = "the model", n_jobs: int | None = 1) -> NDArray[Any]:
         """Like `transform`, but a numeric array keeps its dtype and is not copied."""
@@ -126,7 +131,7 @@ def _levels(column: pl.Series) -> list[str] | None:
 
 
 def _distinct_text(column: pl.Series) -> list[str]:
-    return sorted(text_of(column, column.name).unique().drop_nulls().to_list())
+    return sorted(set(text_of(column, column.name).unique().to_list()) - {None})
 
 
 def _as_table(X: Any) -> pl.DataFrame | NDArray[Any]:

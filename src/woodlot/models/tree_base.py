@@ -90,9 +90,9 @@ class TreeModel(BaseEstimator):
         check_row_order(X, y, sample_weight)
         if encoder is None:
             encoder = MatrixEncoder()
-            matrix = encoder.fit_numbers(X)
+            matrix = encoder.fit_numbers(X, getattr(self, "n_jobs", None))
         else:
-            matrix = encoder.numbers(X, type(self).__name__)
+            matrix = encoder.numbers(X, type(self).__name__, getattr(self, "n_jobs", None))
         if len(matrix) == 0:
             raise WoodlotError("The table has no rows, so there is nothing to learn from.")
         weights = tree_inputs.row_weights(sample_weight, len(matrix))

@@ -5,4 +5,5 @@ from .cluster import map_parts as map_parts
 from .cluster import work_alone as work_alone
 from .forks import require_polars_threads as require_polars_threads
 from .threads import map_threads as map_threads
+from .threads import share_tasks as share_tasks
 from .threads import thread_count as thread_count

@@ -1,9 +1,10 @@
 """Running independent tasks on threads, with results in task order."""
 
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 from woodlot.errors import WoodlotError
@@ -48,3 +49,30 @@ def map_threads(
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def share_tasks(
+    work: Callable[[Input], Result], tasks: Iterable[Input], n_jobs: int | None
+) -> list[Result]:
+    """Like `map_threads`, for tasks so short that starting threads would count.
+
+    The calling thread takes every task that no helper has begun, so it never waits for a helper
+    that a busy machine has yet to wake.
+    """
+    tasks = list(tasks)
+    if len(tasks) <= 1 or thread_count(n_jobs) == 1:
+        return [work(task) for task in tasks]
+    pool = _helpers(thread_count(n_jobs) - 1, os.getpid())
+    futures = {i: pool.submit(copy_context().run, work, tasks[i]) for i in range(1, len(tasks))}
+    try:
+        own = {i: work(task) for i, task in enumerate(tasks) if i == 0 or futures[i].cancel()}
+        return [own[i] if i in own else futures[i].result() for i in range(len(tasks))]
+    finally:
+        for future in futures.values():
+            future.cancel()
+
+
+@lru_cache(maxsize=4)
+def _helpers(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Threads that sleep between calls. A forked process has lost them, and needs its own."""
+    return ThreadPoolExecutor(n_threads, "woodlot")

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
 from woodlot.errors import WoodlotError, counted, notify
-from woodlot.parallel import map_threads
+from woodlot.parallel import share_tasks
 from woodlot.runtime.slots import NeedsBatch, Row, Slot, is_date, microseconds
 from woodlot.tables.names import nameless
 from woodlot.tables.parse.cells import as_levels
 
-_CELLS_WORTH_THREADS = 200_000
+CELLS_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Encoding:
             matrix[:, position] = codes.to_numpy()
             return codes.null_count() - text.null_count()
 
-        n_jobs = n_jobs if matrix.size > _CELLS_WORTH_THREADS else 1
-        self.tell_unseen(map_threads(fill, range(len(columns)), n_jobs))
+        n_jobs = n_jobs if matrix.size > CELLS_WORTH_THREADS else 1
+        self.tell_unseen(share_tasks(fill, range(len(columns)), n_jobs))
         return matrix
 
     def tell_unseen(self, n_unseen: Sequence[int]) -> None:

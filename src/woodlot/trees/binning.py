@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.parallel import map_threads, thread_count
+from woodlot.parallel import share_tasks, thread_count
 from woodlot.trees.jit import Array, frozen, kernel, signed, subkernel
 
 FOREST_BINS = 16_384
@@ -61,7 +61,7 @@ def bin_matrix(
         group = slice(start, start + width)
         _bin_columns(matrix[:, group], sample, max_bins, Binned(*(part[group] for part in binned)))
 
-    map_threads(bin_group, range(0, n_columns, width), n_threads)
+    share_tasks(bin_group, range(0, n_columns, width), n_threads)
     return binned
 
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from woodlot.errors import WoodlotError
-from woodlot.parallel import map_threads, thread_count
+from woodlot.parallel import share_tasks, thread_count
 from woodlot.trees.batch import Router
 from woodlot.trees.jit import Array, frozen
 from woodlot.trees.nodes import (
@@ -185,12 +185,12 @@ class Ensemble:
         if matrix.ndim != 2 or matrix.shape[1] != len(self.n_levels):
             raise WoodlotError(f"The trees need {len(self.n_levels)} columns, not {matrix.shape}.")
         n_rows = len(matrix)
-        n_threads = thread_count(n_jobs) if n_rows * self.n_trees > most_walks // 200 else 1
+        n_threads = thread_count(n_jobs) if n_rows * self.n_trees > most_walks // 100 else 1
         # A block should stay in the cache while all trees read it, and end soon after Ctrl-C.
         most = min(_BLOCK_BYTES // (8 * matrix.shape[1]), most_walks // self.n_trees) + 1
         n_blocks = n_threads * (n_rows // (most * n_threads) + 1)
         step = unit * (n_rows // (unit * n_blocks) + 1)
-        map_threads(work, (slice(i, i + step) for i in range(0, n_rows, step)), n_threads)
+        share_tasks(work, (slice(i, i + step) for i in range(0, n_rows, step)), n_threads)
 
     def impurity_importances(self) -> Array:
         """Return each column's share of the drop in impurity, averaged over trees that split."""

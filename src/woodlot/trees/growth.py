@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from woodlot.parallel import active_client, map_jobs, map_threads, thread_count
+from woodlot.parallel import active_client, map_jobs, share_tasks, thread_count
 from woodlot.trees.binning import Binned
 from woodlot.trees.ensemble import Ensemble, Joiner
 from woodlot.trees.growing.loop import Source, grow
@@ -41,7 +41,7 @@ CRITERIA = {
     "poisson": POISSON,
     "absolute_error": ABSOLUTE_ERROR,
 }
-_ROWS_PER_BATCH = 40_000
+_ROWS_PER_BATCH = 150_000
 _CELLS_WORTH_A_THREAD = 20_000
 
 
@@ -134,11 +134,11 @@ def grow_forest(plan: Plan, trees: range, n_jobs: int | None) -> Ensemble:
 
     def grow_part(task: tuple[int, range]) -> None:
         if not hasattr(local, "grower"):
-            local.grower = _Grower(plan)
+            local.grower = _Grower(plan, len(task[1]) + 1)
         joiner.add(task[0], local.grower.grow(task[1], stop))
 
     try:
-        map_threads(grow_part, enumerate(_batches(trees, n_rounds * n_threads)), n_threads)
+        share_tasks(grow_part, enumerate(_batches(trees, n_rounds * n_threads)), n_threads)
     finally:
         stop.set()
     return joiner.finish()
@@ -146,7 +146,7 @@ def grow_forest(plan: Plan, trees: range, n_jobs: int | None) -> Ensemble:
 
 def grow_batch(plan: Plan, trees: range) -> Ensemble:
     """Grow the trees of these numbers on the calling thread."""
-    return _Grower(plan).grow(trees, threading.Event())
+    return _Grower(plan, len(trees)).grow(trees, threading.Event())
 
 
 def _batches(trees: range, count: int) -> list[range]:
@@ -158,7 +158,7 @@ def _batches(trees: range, count: int) -> list[range]:
 class _Grower:
     """The memory that one thread grows trees in, kept from batch to batch."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, n_trees: int) -> None:
         settings, n_rows, n_sampled = plan.settings, len(plan.targets), plan.n_sampled
         self.settings = settings
         self.binned = Binned(*map(frozen, plan.binned))
@@ -171,10 +171,8 @@ class _Grower:
         self.scratch = new_scratch(plan.binned, n_sampled, settings.n_classes)
         self.exact = new_exact(n_sampled, settings.n_classes) if self.rules["is_exact"] else None
         self.queue = np.empty(n_sampled + 3, PENDING)
-        n_nodes, n_outputs = (
-            2 * (n_sampled + min(10 * n_sampled, _ROWS_PER_BATCH)),
-            settings.n_classes or 1,
-        )
+        n_nodes = 2 * min(n_trees * n_sampled, n_sampled + _ROWS_PER_BATCH) + 2
+        n_outputs = settings.n_classes or 1
         # An inner node's mean follows from its leaves, but its median does not.
         n_stats = CENTRE + (settings.criterion == "absolute_error")
         self.buffers = [

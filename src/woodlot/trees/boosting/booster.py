@@ -1,15 +1,13 @@
 """A boosting run, which its caller advances some rounds at a time."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+import time
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from woodlot.parallel import thread_count
+from woodlot.parallel import share_tasks, thread_count
 from woodlot.trees.boosting import state
 from woodlot.trees.boosting.codes import CodedMatrix
 from woodlot.trees.boosting.loop import GROW, N_STAGES, SET_VALUES, boost
@@ -22,6 +20,8 @@ from woodlot.trees.routing import MAX_LEAVES, MOVE, N_CODES
 from woodlot.trees.simd import WIDTH, aligned_zeros
 
 _BLOCKS_WORTH_A_THREAD = 6
+# Threads share a round only while the calling one has lately run for this share of the time.
+_LEAST_RUNNING_SHARE, _DELAY_DECAY = 0.75, 0.9
 _CELLS_PER_CALL = 200_000_000
 _ROUNDS_A_DRAW = 64
 # Quantile loss weights a row by one over its residual, up to a limit that is renewed this often:
@@ -98,6 +98,7 @@ class Booster:
         self._tree, self._seed = new_record(state.TREE), seed
         self._rules = _rules(loss, settings)
         self._history: list[Rounds] = []
+        self._delay = 0.0
         self.n_rounds = 0
 
     def advance(self, n_rounds: int, n_jobs: int | None = 1) -> None:
@@ -125,26 +126,19 @@ class Booster:
         if n_threads <= 1:
             run((start, stop), (0, n_blocks))
             return
-
-        def work(step: int, shares: Iterator[tuple[int, int]]) -> None:
-            for blocks in shares:
-                run((step, step + 1), blocks)
-
-        # A stage takes a millisecond or so. This thread joins in and helpers take what is left, so
-        # that it never waits for one that a busy machine has yet to start.
-        bounds = [*range(0, n_blocks, _BLOCKS_WORTH_A_THREAD), n_blocks]
-        with ThreadPoolExecutor(n_threads - 1) as pool:
-            for step in range(start, stop):
-                is_shared = step % N_STAGES not in (GROW, SET_VALUES)
-                task = partial(work, step, iter(list(pairwise(bounds)) if is_shared else [(0, 0)]))
-                helpers = [
-                    pool.submit(copy_context().run, task)
-                    for _ in range(is_shared * (n_threads - 1))
-                ]
-                task()
-                for helper in helpers:
-                    if not helper.cancel():
-                        helper.result()
+        bounds = [n_blocks * i // (2 * n_threads) for i in range(2 * n_threads + 1)]
+        for first in range(start, stop, N_STAGES):
+            clock, cpu = time.perf_counter(), time.thread_time()
+            # A stage takes about a millisecond, and a helper that loses its core holds it up for
+            # several. So on a busy machine, or at a CPU quota, this thread is quicker alone.
+            if self._delay > 0.0:
+                run((first, first + N_STAGES), (0, n_blocks))
+            else:
+                for stage in range(N_STAGES):
+                    shares = [(0, 0)] if stage in (GROW, SET_VALUES) else pairwise(bounds)
+                    share_tasks(partial(run, (first + stage, first + stage + 1)), shares, n_threads)
+            elapsed, running = time.perf_counter() - clock, time.thread_time() - cpu
+            self._delay = _DELAY_DECAY * self._delay + _LEAST_RUNNING_SHARE * elapsed - running
 
     def scores(self, rows: Array | slice) -> Array:
         """Return the (n_outputs, n_rows) scores of some rows, to about six digits."""
