@@ -6,16 +6,16 @@ import numpy as np
 
 from woodlot.parallel import share_tasks, thread_count
 from woodlot.trees.jit import Array, frozen, kernel, signed, subkernel
+from woodlot.trees.simd import WIDTH, count_bits, load, to_bits
 
 FOREST_BINS = 16_384
 _SAMPLE_ROWS = 4 * FOREST_BINS
 _BLOCK_CELLS = 1 << 19
 _COLUMNS_PER_CACHE_LINE = 8
-_SHORT_SEARCH = 4
 # Comparing a value with this many edges, in vectors, is quicker than any search.
-_FEW_EDGES = 48
+_FEW_EDGES, _EDGES_AT_ONCE = 48, 8
 # So many infinite edges follow a column's last.
-_PADDING = 8
+_PADDING = WIDTH
 
 
 class Binned(NamedTuple):
@@ -76,7 +76,7 @@ def padded_edges(thresholds: list[Array]) -> tuple[Array, Array]:
 
 def codes_from_edges(columns: Array, edges: Array, n_bins: Array) -> Array:
     """Code the numbers of (n_columns, n_rows) `columns`."""
-    codes, grid = np.empty(columns.shape, np.uint16), np.empty(2 * edges.shape[1], np.uint32)
+    codes, grid = np.empty(columns.shape, np.uint16), np.empty(edges.shape[1], np.uint32)
     _assign_codes(frozen(columns, np.float64), edges, n_bins, np.zeros_like(n_bins), grid, codes, 0)
     return codes
 
@@ -93,7 +93,7 @@ def _bin_columns(matrix: Array, sample: slice | Array, max_bins: int, binned: Bi
             ordered = np.array(matrix[:, one].T, np.float64, order="C")
             ordered.sort()
             _choose_edges(ordered, max_bins, edges[one], n_bins[one], is_exact[one])
-    grid = np.empty(2 * max_bins + 2, np.uint32)
+    grid = np.empty(max_bins + 2, np.uint32)
     step = max(_BLOCK_CELLS // len(codes), max_bins)
     for start in range(0, len(matrix), step):
         block = frozen(matrix[start : start + step].T, np.float64)
@@ -163,19 +163,19 @@ def _count_edges(values: Array, edges: Array, n_bins: int, out: Array) -> None:
     """Count the edges below each value, eight at a time."""
     for i in range(len(values)):
         out[i] = values[i] == values[i]
-    for first in range(1, n_bins + 1, _PADDING):
+    for first in range(1, n_bins + 1, _EDGES_AT_ONCE):
         for i in range(len(values)):
             count = 0
-            for ahead in range(_PADDING):
+            for ahead in range(_EDGES_AT_ONCE):
                 count += edges[np.uint64(first + ahead)] < values[i]
             out[i] += count
 
 
 @subkernel
 def _search_edges(values: Array, edges: Array, n_bins: int, grid: Array, out: Array) -> None:
-    """Find each value's first edge at or above it. An even grid leaves few edges to search."""
+    """Find each value's first edge at or above it. An even grid leaves about a vector to search."""
     margin = n_bins // 64
-    low, n_cells = edges[1 + margin], 2 * n_bins + 1
+    low, n_cells = edges[1 + margin], n_bins // 2 + 1
     scale = n_cells / (edges[n_bins - margin] - low)
     for cell in range(n_cells + 1):
         grid[cell] = 0
@@ -189,14 +189,13 @@ def _search_edges(values: Array, edges: Array, n_bins: int, grid: Array, out: Ar
         value = values[i]
         own = _cell(value, low, scale, n_cells)
         first, last = signed(grid[own]), signed(grid[own + np.uint64(1)])
-        while last - first > _SHORT_SEARCH:
+        is_present = value == value
+        while (last - first) * is_present > WIDTH:
             half = (last - first) >> 1
             first += half * (edges[np.uint64(first + half - 1)] < value)
-            last -= half * (edges[np.uint64(last - half)] >= value or value != value)
-        code = first
-        for ahead in range(_SHORT_SEARCH):
-            code += edges[np.uint64(first + ahead)] < value
-        out[i] = code if value == value else 0
+            last -= half * (edges[np.uint64(last - half)] >= value)
+        code = first + count_bits(to_bits(value > load(edges, first)))
+        out[i] = code * is_present
 
 
 @subkernel
