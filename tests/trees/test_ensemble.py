@@ -56,6 +56,17 @@ def follow(tree, row):
     return tree.value[node]
 
 
+@pytest.mark.parametrize("n_listed", [1, 15, 16, 17, 33, 400])
+def test_a_list_of_any_length_sends_only_its_own_levels_left(n_listed):
+    rng = np.random.default_rng(n_listed)
+    listed, tree = np.sort(rng.permutation(500)[:n_listed]), random_tree(rng, 1, 1)
+    tree = replace(tree, feature=np.array([5, -1, -1]), left_levels={0: listed})
+    X = np.zeros((503, len(N_LEVELS)))
+    X[:, 5] = *range(500), -1, 2**32 + listed[0], np.nan
+    predicted = Ensemble.from_trees([tree], N_LEVELS, average=False).predict(X)
+    np.testing.assert_array_equal(predicted, [follow(tree, row) for row in X])
+
+
 @pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)

@@ -176,7 +176,8 @@ def are_sound(packed: Packed, n_levels: Array, has_parent: Array) -> bool:
                 return False
             if link & LEVEL_LIST:
                 first, size = test >> 32, test & LOW_HALF
-                if link & LEVEL_MASK or first < 0 or size == 0 or first + size > len(listed):
+                is_inside = first >= 0 and first + size <= len(listed)
+                if link & LEVEL_MASK or not (is_inside and 0 < size < 2**31):
                     return False
                 for place in range(first, first + size):
                     if listed[place] >= n_levels[column]:

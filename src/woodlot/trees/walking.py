@@ -15,18 +15,20 @@ from woodlot.trees.nodes import (
     Packed,
     leaf_place,
 )
-from woodlot.trees.simd import WIDTH, gather, gather_pairs, load, store, to_bits
+from woodlot.trees.simd import WIDTH, gather, gather_pairs, load, repeat, store, to_bits, where
 
 _WALKS = 384
 _TWO_TO_52, _INFINITY = np.array([2.0**52, np.inf]).view(np.int64).tolist()
 _WORDS_PER_CACHE_LINE = 8
 _NODES_MET_PER_ROW = 12
+_LAST_LEVEL = 2**31 - 1
 # One array holds these lists, since fixed offsets show the compiler that they do not overlap:
-# each walk's node, first cell and number; what was last fetched for it; the state of searches in
-# lists of levels; and, by number, the leaf reached. The odd gap spreads them over cache sets.
-_PLACE, _ROW, _NUMBER, _TEST, _LINK, _VALUE, _CHOSEN, _SPAN, _LEVEL, _END, _SIZE = range(
-    0, 11 * (_WALKS + 24), _WALKS + 24
-)
+# each walk's node, first cell and number; what was last fetched for it; and, by number, the leaf
+# reached. The odd gap spreads them over cache sets.
+_GAP = _WALKS + 24
+_PLACE, _ROW, _NUMBER, _TEST, _LINK, _VALUE, _END, _SIZE = range(0, 8 * _GAP, _GAP)
+# Another has the searches in lists of levels: the walk, its level, and the run that is left.
+_WALK, _LEVEL, _START, _LENGTH, _MIDDLE, _SEARCHES_SIZE = range(0, 6 * _GAP, _GAP)
 
 
 @subkernel
@@ -47,15 +49,6 @@ def _advance(test: int, link: int, value: float) -> int:
 
 
 @subkernel
-def _halve(span: int, level: int, levels: Array) -> int:
-    """Take one step of a binary search in the run `start << 32 | length` of `levels`."""
-    half = (span & LOW_HALF) >> 1
-    # All ones or zero, from the sign: LLVM would turn a comparison into a branch.
-    is_past = signed(levels[np.uint64((span >> 32) + half)]) - level - 1 >> 63
-    return int(span - half + ((half & is_past) << 32))
-
-
-@subkernel
 def _as_threshold(matches: int) -> int:
     """Return a threshold that sends a row left only if its level has `matches` in a list."""
     return int(_INFINITY | (matches - 1) >> 63 << 63)
@@ -66,14 +59,17 @@ def child_for(node: Record, index: int, value: float, listed_levels: Array) -> i
     """Return where a row with `value` goes from node `index`."""
     test = node.test
     if node.link & LEVEL_LIST:
-        while test & LOW_HALF > 1:
-            test = _halve(test, _level(value), listed_levels)
-        test = _as_threshold(signed(listed_levels[np.uint64(test >> 32)] == _level(value)))
+        start, length, level = test >> 32, test & LOW_HALF, _level(value)
+        while length > 1:
+            half = length >> 1
+            start += half * (listed_levels[np.uint64(start + half)] <= level)
+            length -= half
+        test = _as_threshold(signed(listed_levels[np.uint64(start)] == level))
     return index + _advance(test, node.link, value)
 
 
 @subkernel
-def _walk(packed: Packed, cells: Array, walks: Array, n_active: int) -> None:
+def _walk(packed: Packed, cells: Array, walks: Array, searches: Array, n_active: int) -> None:
     """Take the first `n_active` walks to their leaves."""
     nodes, levels = packed.nodes, packed.listed_levels
     # The last vector's spare lanes take walks that nobody collects.
@@ -88,7 +84,7 @@ def _walk(packed: Packed, cells: Array, walks: Array, n_active: int) -> None:
         for i in range(0, n_active, WIDTH):
             store(walks, _VALUE + i, gather(cells, walks, _VALUE + i))
         if len(levels):
-            _look_up_lists(walks, n_active, levels)
+            _look_up_lists(walks, n_active, levels, searches)
         n_moving = 0
         for i in range(n_active):
             value = np.int64(walks[_VALUE + i]).view(np.float64)
@@ -100,8 +96,30 @@ def _walk(packed: Packed, cells: Array, walks: Array, n_active: int) -> None:
 
 
 @subkernel
-def _look_up_lists(walks: Array, n_active: int, levels: Array) -> None:
+def _look_up_lists(walks: Array, n_active: int, levels: Array, searches: Array) -> None:
     """Search the lists of all walks side by side: by halves, until one vector holds the rest."""
+    count, longest = _start_searches(walks, n_active, searches)
+    store(searches, _START + count, repeat(0))
+    store(searches, _LENGTH + count, repeat(0))
+    while longest > WIDTH:
+        for k in range(0, count, WIDTH):
+            starts, lengths = load(searches, _START + k), load(searches, _LENGTH + k)
+            middles = starts + (lengths >> 1)
+            store(searches, _MIDDLE + k, middles)
+            is_past = gather(levels, searches, _MIDDLE + k) <= load(searches, _LEVEL + k)
+            store(searches, _START + k, where(is_past, middles, starts))
+            store(searches, _LENGTH + k, lengths - (lengths >> 1))
+        longest -= longest >> 1
+    for k in range(count):
+        start, length = signed(searches[_START + k]), signed(searches[_LENGTH + k])
+        first = min(start, len(levels) - WIDTH)
+        matches = to_bits(load(levels, first) == searches[_LEVEL + k]) >> start - first
+        walks[np.uint64(_TEST + searches[_WALK + k])] = _as_threshold(matches & (1 << length) - 1)
+
+
+@subkernel
+def _start_searches(walks: Array, n_active: int, searches: Array) -> tuple[int, int]:
+    """Note the walks that stand at a list. Return their number and the longest list's length."""
     count = longest = 0
     for first in range(0, n_active, 64):
         bits = 0
@@ -110,22 +128,13 @@ def _look_up_lists(walks: Array, n_active: int, levels: Array) -> None:
         bits &= (2 << min(n_active - first - 1, 63)) - 1
         while bits:
             i, bits = first + trailing_zeros(bits), bits & bits - 1
-            span, value = walks[np.uint64(_TEST + i)], np.int64(walks[np.uint64(_VALUE + i)])
-            walks[np.uint64(_CHOSEN + count)], walks[np.uint64(_SPAN + count)] = i, span
-            walks[np.uint64(_LEVEL + count)] = _level(value.view(np.float64))
-            count, longest = count + 1, max(longest, span & LOW_HALF)
-    while longest > WIDTH:
-        for k in range(count):
-            walks[_SPAN + k] = _halve(walks[_SPAN + k], walks[_LEVEL + k], levels)
-        longest -= longest >> 1
-    for k in range(count):
-        start, length = walks[_SPAN + k] >> 32, walks[_SPAN + k] & LOW_HALF
-        first, level = (
-            min(start, len(levels) - WIDTH),
-            min(np.uint64(walks[_LEVEL + k]), np.uint64(LOW_HALF)),
-        )
-        matches = to_bits(load(levels, first) == level) >> start - first & (1 << length) - 1
-        walks[np.uint64(_TEST + walks[_CHOSEN + k])] = _as_threshold(matches)
+            test, value = walks[np.uint64(_TEST + i)], np.int64(walks[np.uint64(_VALUE + i)])
+            level = min(np.uint64(_level(value.view(np.float64))), np.uint64(_LAST_LEVEL))
+            searches[np.uint64(_WALK + count)], searches[np.uint64(_LEVEL + count)] = i, level
+            searches[np.uint64(_START + count)] = test >> 32
+            searches[np.uint64(_LENGTH + count)] = test & LOW_HALF
+            count, longest = count + 1, max(longest, test & LOW_HALF)
+    return count, longest
 
 
 @subkernel
@@ -150,6 +159,7 @@ def walk_block(packed: Packed, block: Array, skipped: Array, sums: Array, leaves
     cells, walks = block.reshape(block.size), np.empty(_SIZE + _WORDS_PER_CACHE_LINE, np.int64)
     # A vector that straddles two cache lines is slower to move.
     walks = walks[-signed(walks.ctypes.data) % 64 // 8 :]
+    searches = np.empty(_SEARCHES_SIZE, np.uint32)
     _preload(cells, walks)
     # Few rows go down several trees at once.
     trees_at_once = max(1, _WALKS // n_rows)
@@ -160,9 +170,8 @@ def walk_block(packed: Packed, block: Array, skipped: Array, sums: Array, leaves
             _preload(packed.nodes[root:stop].view(np.int64), walks)
         for first_row in range(0, n_rows, _WALKS):
             rows = first_row, min(first_row + _WALKS, n_rows)
-            _walk(
-                packed, cells, walks, _start_walks(packed, trees, rows, n_columns, skipped, walks)
-            )
+            n_active = _start_walks(packed, trees, rows, n_columns, skipped, walks)
+            _walk(packed, cells, walks, searches, n_active)
             _collect(packed, trees, rows, walks[_END:], sums, leaves)
 
 
