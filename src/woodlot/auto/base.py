@@ -43,6 +43,7 @@ from woodlot.runtime.layers import Blend, Layer, apply_layers
 from woodlot.runtime.program import Program
 from woodlot.runtime.slots import Columns
 from woodlot.tables import Column, ReadOptions, Schema, check_row_order
+from woodlot.tables.collection import NamedTable
 
 # Of a time limit: the miner's share, and that of the miner and the blend together.
 _MINING_TIME_SHARE, _LEARNING_TIME_SHARE = 0.35, 0.97
@@ -159,7 +160,8 @@ class AutoModel(NotebookSummary, BaseEstimator):
         options = {"decimal": self.decimal, "date_order": self.date_order} | options
         reading = ReadOptions(**options)
         dataset = Dataset.read(X, y, self._task, reading, sample_weight, groups, times)
-        dataset = linked_dataset(dataset, related, links, self.recipe, reading, [X])
+        cells = NamedTable(X, reading)
+        dataset = linked_dataset(dataset, cells, related, links, self.recipe, reading, [X])
         self.fit_dataset(planned(dataset, series, horizon, past_only, holidays), started)
         self.audit_.announce()
         return self

@@ -15,6 +15,7 @@ from woodlot.related.links import Link
 from woodlot.related.reading import read_related
 from woodlot.related.table import Table
 from woodlot.tables import ReadOptions, Schema, nameless
+from woodlot.tables.collection import NamedTable
 
 
 def link_tables(
@@ -45,13 +46,15 @@ def link_tables(
     return linked
 
 
-def linked_dataset(dataset: Dataset, *given: Any, aside: Table | None = None) -> Dataset:
+def linked_dataset(
+    dataset: Dataset, cells: NamedTable, *given: Any, aside: Table | None = None
+) -> Dataset:
     """Like `link_tables`. `aside` has columns that are no features, but may be keys."""
     schema, rows = dataset.schema, dataset.table
     if aside is not None:
         schema = Schema((*schema, *aside.schema))
         rows = pl.DataFrame(rows.to_dict() | aside.rows.to_dict())
-    related = link_tables(Table("", schema, rows), dataset.times, *given)
+    related = link_tables(Table("", schema, rows, cells, kept=dataset.kept), dataset.times, *given)
     return replace(dataset, related=related, times=times_to_split_by(dataset.times, related))
 
 

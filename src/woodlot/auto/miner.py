@@ -48,6 +48,7 @@ from woodlot.tables import (
     nameless,
     to_series,
 )
+from woodlot.tables.collection import NamedTable
 
 # Features of other rows learn from at most this many, which bounds the model's size.
 MAX_REFERENCE_ROWS = 200_000
@@ -169,7 +170,7 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
         # A transformer returns every row, so it cannot leave any out as a `Dataset` does.
         target = None if y is None else Target.of(to_series(y), self.task)
         training = Training.of(raw.height, target, sample_weight, groups, times)
-        main = Table("", schema, raw)
+        main = Table("", schema, raw, NamedTable(X, reading))
         linked = link_tables(main, training.times, related, links, self.recipe, reading, [X])
         training = replace(training, related=linked)
         self.audit_ = audit(raw, target, self.kept_names(raw, linked))
@@ -266,7 +267,7 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
             hidden.update(column.name for column in keys)
             training = replace(training, related=related.hiding(hidden))
             given.links, given.drop = related.links, [*given.drop, *(one.name for one in keys)]
-            schema, inputs = Schema((*schema, *keys)), related.with_keys(raw)
+            schema, inputs = related.with_key_columns(schema), related.with_keys(raw)
 
         gains = self._search(given, inputs, training, keep, budget)
         table = self.recipe_.fit_with(inputs, training, y)
@@ -283,7 +284,7 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
             tell_of_use(related, self.sources_, self.audit_)
 
         self.features_, self.recipe_.notes = describe_recipe(self.recipe_, raw, table, gains)
-        self._explain_dropped(raw)
+        self._explain_dropped(raw, schema)
         self._add_suspects(table, training.target)
         self.training_rows_ = self._training_rows(inputs, table, training)
         self.encoder_ = None if self.encode is None else output.fit_encoder(table, self.encode)
@@ -357,9 +358,10 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
     def _typed_outputs(self, columns: Columns) -> pl.DataFrame:
         return pl.DataFrame({name: typed(columns[name]) for name in self.sources_})
 
-    def _explain_dropped(self, raw: pl.DataFrame) -> None:
+    def _explain_dropped(self, raw: pl.DataFrame, schema: Schema) -> None:
         """Give the reasons in `set_aside_`. The audit's exclusions leave the recipe's `drop`."""
         excluded = {one.column for one in self.audit_.excluded}
+        excluded.update(one.name for one in schema if one.bound and one.utc_of)
         self.recipe_.drop = [name for name in self.recipe_.drop if name not in excluded]
         used = {source for sources in self.sources_.values() for source in sources}
         self.set_aside_ = {

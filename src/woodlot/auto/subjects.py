@@ -76,11 +76,12 @@ def with_known_subjects(
     lookup = Lookup(by, keys, number_frame(names, np.vstack([values, unseen])))
     # A table without names goes by position, so the columns keep their order.
     needed = {*program.schema.names, *subject.columns}
-    columns = [each for each in dataset.schema if each.name in needed]
-    columns += [each for each in program.schema if each.name not in dataset.schema]
+    columns = {
+        each.name: each for each in (*dataset.schema, *program.schema) if each.name in needed
+    }
     return replace(
         program,
-        schema=Schema(tuple(columns)),
+        schema=Schema(tuple(columns.values())),
         operations=(*program.operations, lookup),
         adjustment=Adjustment(names[0], tuple(names[1:])),
     )

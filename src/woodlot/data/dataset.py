@@ -79,6 +79,8 @@ class Dataset:
     """Further rows to learn from, where `table` is the sample of a long table."""
     related: RelatedTables | None = None
     forecast: ForecastPlan | None = None
+    kept: pl.Series | None = None
+    """Which rows of its source `read` kept."""
 
     @classmethod
     def read(
@@ -100,7 +102,8 @@ class Dataset:
         # New rows have no weight, and one that was set by class would give the class away.
         if per_row and isinstance(per_row[0], str):
             table = frame_of([each for each in table if each.name != given[0].name])
-        return cls.of(table, schema, y, column, task, *given)[0]
+        dataset, kept = cls.of(table, schema, y, column, task, *given)
+        return replace(dataset, kept=kept)
 
     @classmethod
     def of(

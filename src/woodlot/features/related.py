@@ -172,7 +172,7 @@ class RelatedAggregate(RelatedFeature):
         """The date is taken for the time of an event, so that a later one is not seen."""
         if now is None or not route.is_lookup or age_unit(field, now) is None:
             raise WoodlotError("An age needs a date or a year, both in a look-up and in the rows.")
-        time, cutoff = paired_clocks([Clock(field.slot, field.values)], now)
+        time, cutoff = paired_clocks([field.clock], now)
         asked = Aggregate(self.output(), "since_last", Slot(field.slot, "value"))
         *before, last = route.asking(asked)
         return [*before, replace(last, time=time, cutoff=cutoff, match_rate=0.0)]

@@ -78,6 +78,11 @@ class Related:
         """Add the key and time columns to a table of the same rows that lacks some of them."""
         return pl.DataFrame(table.to_dict() | self.keys.to_dict())
 
+    def with_key_columns(self, schema: Schema) -> Schema:
+        """Add the keys and times to the schema of a table that lacks some, as links read them."""
+        own = {one.name: one for one in self.schema if one.bound or one.name not in schema}
+        return Schema(tuple(({one.name: one for one in schema} | own).values()))
+
     def hiding(self, names: Collection[str]) -> Self:
         """Return the same with more `hidden` columns."""
         return replace(self, hidden=self.hidden.union(names))
@@ -92,7 +97,7 @@ class Related:
     @property
     def labels(self) -> list[str]:
         """Each table's columns as `table.column`, and `table.*` for its rows."""
-        tables = {route.table.name: route.table.schema.names for route in self.routes.values()}
+        tables = {route.table.name: route.table.names for route in self.routes.values()}
         return [f"{table}.{name}" for table, names in tables.items() for name in ("*", *names)]
 
     def columns(self, requests: Sequence[Sequence[Operation]]) -> list[pl.Series]:
@@ -112,7 +117,13 @@ class Related:
     def schemas(self, operations: Iterable[Operation]) -> dict[str, Schema]:
         """Return the schemas of the tables and columns that the operations read."""
         schemas = {route.table.name: route.table.schema for route in self.routes.values()}
-        return {name: schemas[name].select(own) for name, own in table_needs(operations).items()}
+
+        def with_originals(schema: Schema, names: list[str]) -> Schema:
+            originals = (schema[name].utc_of for name in names if schema[name].bound)
+            return schema.select(dict.fromkeys([*filter(None, originals), *names]))
+
+        needed = table_needs(operations)
+        return {name: with_originals(schemas[name], own) for name, own in needed.items()}
 
     def sentence(self, route: Route) -> str:
         """Describe a link, with the share of the rows that find anything along it."""

@@ -90,8 +90,13 @@ def _linked(main: Table, time: str | None, links: list[Link], tables: dict[str, 
     # These let a feature ask for the events that are like the row, as in having its carrier.
     shared = {name for table in tables.values() for name in table.possible_keys}
     names = [*keys_of(None), *(name for name in main.possible_keys if name in shared), time]
+    now = None
+    if clock is not None:
+        main = main.at_times(clock.name, tables.values())
+        instants = main.instants(clock.name) or (clock.name if clock.zone == "UTC" else "")
+        now = Clock(clock.name, main.rows[clock.name], instants, clock.has_several_zones)
+        names.append(instants or None)
     rows = pl.DataFrame({name: main.rows[name] for name in names if name is not None})
-    now = None if time is None else Clock(time, main.rows[time])
     routes = plan_routes(links, main, tables, now)
     sources = Tables({name: table.source for name, table in tables.items()})
     related = Related(rows, main.schema.select(rows.columns), now, links, routes, sources)
@@ -144,10 +149,10 @@ def _tell_of(route: Route, match_rate: float, now: Column | None) -> None:
             "differ, a look-up takes the mean of their numbers and the least of their texts."
         )
     own = route.time.route.table.schema[route.time.column] if route.time else None
-    if own and now and own.kind == now.kind == "date" and own.zone and not now.zone:
+    if own and now and own.kind == now.kind == "date" and own.zone and not now.has_offsets:
         notify(
-            f"The times in {route.name!r} are in the zone {own.zone}, and those of the rows in no "
-            "one zone. They are compared as they stand, so give both on one clock."
+            f"The times in {route.name!r} are in the zone {own.zone}, and those of the rows in "
+            "none. They are compared as they stand, so give both on one clock."
         )
     if route.is_lookup or route.clocks or route.link.time == "":
         return

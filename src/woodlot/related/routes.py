@@ -10,11 +10,11 @@ import polars as pl
 
 from woodlot.errors import WoodlotError
 from woodlot.related.links import Link
-from woodlot.related.table import Key, Table, are_years, key_formulas
-from woodlot.runtime.events import Aggregate, History, ticks_of
+from woodlot.related.table import Key, Table, are_years, has_bare_dates, key_formulas
+from woodlot.runtime.events import Aggregate, History
 from woodlot.runtime.formulas import Formula, call
 from woodlot.runtime.operations import Operation
-from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Reading, Slot, is_date, scratch
+from woodlot.runtime.slots import Reading, Slot, is_date, scratch
 
 MAX_HOPS = 4
 _TELLING_DATES = 3
@@ -22,10 +22,12 @@ _NEARLY_ALL = 0.95
 
 
 class Clock(NamedTuple):
-    """A slot of times, and values that show what kind they are."""
+    """A slot of times, values that show what kind they are, and any slot of the same in UTC."""
 
     slot: str
     values: pl.Series
+    instants: str = ""
+    has_several_zones: bool = False
 
 
 class Field(NamedTuple):
@@ -35,6 +37,12 @@ class Field(NamedTuple):
     column: str
     slot: str
     joins: tuple[History, ...] = ()
+    instants: str = ""
+
+    @property
+    def clock(self) -> Clock:
+        """The column as the time of events."""
+        return Clock(self.slot, self.values, self.instants)
 
     @property
     def label(self) -> str:
@@ -101,13 +109,16 @@ class Route:
     @cached_property
     def fields(self) -> dict[str, Field]:
         """The table's columns by name, and those of its look-ups as `table.column`."""
-        fields = {name: Field(self, name, name) for name in self.table.schema.names}
+        table = self.table
+        fields = {name: Field(self, name, name, (), table.instants(name)) for name in table.names}
         for child in (child for child in self.children if child.is_joined):
             for name, field in child.fields.items():
                 name = name if field.joins else f"{child.name}.{name}"
-                value = Aggregate(scratch(name), "last", Slot(field.slot, "value"))
-                join = replace(child.join, aggregates=(value,), joins=field.joins)
-                fields.setdefault(name, field._replace(slot=value.name, joins=(join,)))
+                own, values = _looked_up(name, field.clock)
+                join = replace(child.join, aggregates=values, joins=field.joins)
+                fields.setdefault(
+                    name, field._replace(slot=own.slot, joins=(join,), instants=own.instants)
+                )
         return fields
 
     def __str__(self) -> str:
@@ -155,8 +166,16 @@ def paired_clocks(events: Sequence[Clock], now: Clock) -> tuple[Formula, Formula
             "and the other numbers that are no years."
         )
     # A bare date is not before a time on that same day, nor a month before one of its days.
-    part = "year" if numbers else "day" if any(_has_bare_dates(c.values) for c in events) else None
+    part = "year" if numbers else "day" if any(has_bare_dates(c.values) for c in events) else None
     period = None if numbers else next(filter(None, (_period(c.values) for c in events)), None)
+    if not numbers and all(clock.instants for clock in clocks):
+        *events, now = (clock._replace(slot=clock.instants) for clock in clocks)
+    elif not numbers and now.has_several_zones and any(clock.instants for clock in events):
+        raise WoodlotError(
+            f"The rows' times {now.slot!r} are in several zones, and of the times "
+            f"{' and '.join(repr(clock.slot) for clock in events)} only some have offsets. Give "
+            "offsets to all of them, or the rows' times in the zone of those that have none."
+        )
 
     def read(clock: Clock) -> Formula:
         reading: Reading = "date" if part or len(events) == 1 else "days"
@@ -212,7 +231,7 @@ def _complete(route: Route, now: Clock | None) -> None:
     """Give a route its time, and the keys that reach it through its parent."""
     link, parent = route.link, route.parent
     if route.time and now:
-        route.clocks = (Clock(route.time.slot, route.time.values),)
+        route.clocks = (route.time.clock,)
         route.history = replace(route.history, joins=route.time.joins)
     if parent is not None:
         are_details = not (parent.is_lookup or route.is_lookup)
@@ -234,15 +253,20 @@ def _inherit_keys(route: Route, parent: Route) -> None:
         Aggregate(scratch(f"{route.name}: key {at}"), "last", _as_level(key))
         for at, key in enumerate(outer.keys)
     ]
-    times = {
-        Aggregate(scratch(f"{route.name}: {slot}"), "last", Slot(slot, "value")): values
-        for slot, values in parent.clocks
-    }
+    clocks = [_looked_up(f"{route.name}: {one.slot}", one) for one in parent.clocks]
+    times = (one for _, values in clocks for one in values)
     join = History(parent.table.name, own.by, own.keys, (*keys, *times), joins=outer.joins)
     inherited = key_formulas([one.name for one in keys])
     route.history = replace(own, keys=inherited, by=outer.by, joins=(*own.joins, join))
-    route.clocks += tuple(Clock(one.name, values) for one, values in times.items())
+    route.clocks += tuple(clock for clock, _ in clocks)
     route.before = parent.before
+
+
+def _looked_up(name: str, clock: Clock) -> tuple[Clock, tuple[Aggregate, ...]]:
+    """Return a column and its instants as a join writes them under `name`, and what it asks for."""
+    own = clock._replace(slot=scratch(name), instants=clock.instants and scratch(f"{name} in UTC"))
+    pairs = (own.slot, clock.slot), (own.instants, clock.instants)
+    return own, tuple(Aggregate(new, "last", Slot(old, "value")) for new, old in pairs if new)
 
 
 def _as_level(key: Formula) -> Formula:
@@ -266,12 +290,3 @@ def _period(times: pl.Series) -> str | None:
     if len(dates) < _TELLING_DATES or (dates != dates.dt.truncate("1mo")).any():
         return None
     return "day_of_year" if (dates.dt.month() == 1).all() else "day_of_month"
-
-
-def _has_bare_dates(times: pl.Series) -> bool:
-    """Midnight is far commoner than any other time of day if some dates came without one."""
-    ticks = ticks_of(times.alias("").drop_nulls())[0] % MICROSECONDS_PER_DAY
-    others = np.unique(ticks[ticks > 0][:: len(ticks) // 100_000 + 1], return_counts=True)[1]
-    midnights = np.mean(ticks == 0) if len(ticks) else 0.0
-    commonest = others.max(initial=0) / max(others.sum(), 1) * (1 - midnights)
-    return bool(midnights > max(2 * commonest, 0.01))

@@ -1,6 +1,6 @@
 """One typed table among several, and what its columns could be to a link."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,21 +8,23 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from woodlot.errors import no_notices
-from woodlot.runtime.events import key_levels
+from woodlot.errors import WoodlotError, no_notices
+from woodlot.runtime.events import key_levels, ticks_of
 from woodlot.runtime.formulas import Formula, call
 from woodlot.runtime.long_tables import PartitionedTable, long_partitions
 from woodlot.runtime.related import naming_table
 from woodlot.runtime.related_tables import LongTable
-from woodlot.runtime.slots import Slot
+from woodlot.runtime.slots import MICROSECONDS_PER_DAY, Slot
 from woodlot.tables import Column, Schema, nameless, read_source
 from woodlot.tables.collection import NamedTable
 from woodlot.tables.keys import KeyIndex
 from woodlot.tables.numbering import Codes
+from woodlot.tables.schema.bounds import instants_of
 from woodlot.tables.schema.kinds import read_if_dates
 
 # A table in which a few keys repeat, as they do in exports, is still one to look up.
 _MAX_REPEATED_SHARE = 0.05
+_LAST_PACKED_DAY = 9999_12_31
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Table:
     cells: NamedTable | None = None
     """The rows as they were typed, to read a column again once its role is known."""
     long: PartitionedTable | None = None
+    kept: pl.Series | None = None
+    """Which of `cells` are in `rows`, if not all."""
     _keys: dict[tuple[Formula, ...], tuple[pl.DataFrame, Codes]] = field(default_factory=dict)
     _indexes: dict[tuple[Formula, ...], KeyIndex] = field(default_factory=dict)
 
@@ -103,16 +107,67 @@ class Table:
             elif clock is None or clock.kind != "date" or column.utc_of:
                 continue
             elif column.name in times and are_packed_dates(self.rows[column.name]):
-                changed[column.name] = replace(clock, name=column.name, style=None, complete=False)
+                are_seconds = bool((self.rows[column.name].alias("") > _LAST_PACKED_DAY).any())
+                changed[column.name] = replace(
+                    clock, name=column.name, style=None, complete=False, has_offsets=are_seconds
+                )
             elif column.kind == "date" and _differ_in_zone(column, clock):
                 changed[column.name] = replace(column, zone=clock.zone, offset=clock.offset)
-        schema, rows = Schema(tuple(changed.get(one.name, one) for one in self.schema)), self.rows
+        with naming_table(self.name):
+            table = self._reading(changed.values())
+            if clock is not None and clock.kind == "date":
+                table = table._reading(table._as_events(self.schema, clock))
+        return replace(table, cells=None)
+
+    def at_times(self, time: str, tables: Collection["Table"]) -> Self:
+        """Read the main table's `time` so that it compares with the times of `tables`."""
+        theirs = [one for table in tables for one in table.schema if one.bound]
+        if not theirs:
+            return self
+        clock = replace(self.schema[time], bound="earliest")
+        columns = tuple(clock if one.name == time else one for one in self.schema)
+        table = replace(self, schema=Schema(columns))
+        if clock.zone == "UTC" or not any(one.utc_of for one in theirs):
+            return table
+        table = table._reading([clock, instants_of(clock)])
+        if not table.rows[time].equals(self.rows[time]):
+            raise WoodlotError("The main table changed while it was read. Save it to a file first.")
+        return table
+
+    def instants(self, name: str) -> str:
+        """Name the column that repeats another in UTC for the sake of a link, or else ""."""
+        return next((one.name for one in self.schema if one.bound and one.utc_of == name), "")
+
+    @property
+    def names(self) -> list[str]:
+        """The columns, but for those of `instants`."""
+        return [one.name for one in self.schema if not (one.bound and one.utc_of)]
+
+    def _as_events(self, given: Schema, clock: Column) -> Iterator[Column]:
+        """Bound the times of day, and repeat in UTC those that a local clock would misplace."""
+        for name in self.dates:
+            own, column = given[name], replace(self.schema[name], bound="latest")
+            needs_instants = clock.has_several_zones and column.has_offsets
+            if has_bare_dates(self.rows[name]) and not needs_instants:
+                continue
+            yield column
+            if own.has_offsets:
+                column = replace(column, zone=own.zone, offset=own.offset)
+            is_placed = column.has_offsets or column.zone
+            if clock.has_offsets and is_placed and not column.zone == clock.zone == "UTC":
+                yield instants_of(column)
+
+    def _reading(self, columns: Iterable[Column]) -> Self:
+        """Read some columns again from the cells, or add them."""
+        changed, rows = {one.name: one for one in columns}, self.rows
+        schema = Schema(tuple(({one.name: one for one in self.schema} | changed).values()))
         if changed and (cells := self.cells) is not None:
             with no_notices():
                 again = schema.select(changed).conform(cells.source, cells.options)
+            again = again if self.kept is None else again.filter(self.kept)
             rows = pl.DataFrame(rows.to_dict() | again.to_dict())
         long = self.long and replace(self.long, schema=schema)
-        return replace(self, schema=schema, rows=rows, cells=None, long=long, _keys={}, _indexes={})
+        return replace(self, schema=schema, rows=rows, long=long, _keys={}, _indexes={})
 
 
 class Key(NamedTuple):
@@ -194,6 +249,15 @@ def are_years(column: pl.Series) -> bool:
 def are_packed_dates(column: pl.Series) -> bool:
     """Tell whether whole numbers could be dates, as 20240131 and seconds since 1970 are."""
     return column.dtype == pl.Int64 and read_if_dates("time", nameless(column)) is not None
+
+
+def has_bare_dates(times: pl.Series) -> bool:
+    """Midnight is far commoner than any other time of day if some dates came without one."""
+    ticks = ticks_of(times.alias("").drop_nulls())[0] % MICROSECONDS_PER_DAY
+    others = np.unique(ticks[ticks > 0][:: len(ticks) // 100_000 + 1], return_counts=True)[1]
+    midnights = np.mean(ticks == 0) if len(ticks) else 0.0
+    commonest = others.max(initial=0) / max(others.sum(), 1) * (1 - midnights)
+    return bool(midnights > max(2 * commonest, 0.01))
 
 
 def _differ_in_zone(column: Column, clock: Column) -> bool:

@@ -11,7 +11,7 @@ from woodlot.errors import no_notices
 from woodlot.related.linked import Related
 from woodlot.related.table import Table
 from woodlot.tables import ReadOptions, Schema, find_column
-from woodlot.tables.collection import named_tables
+from woodlot.tables.collection import NamedTable, named_tables
 from woodlot.workflow.long_table import PartitionedRest
 from woodlot.workflow.training_file import Roles, TrainingFile, read_or_sample
 
@@ -39,12 +39,14 @@ def read_linked(
     )
     file = read_or_sample(sources[0], roles, task, options, seed)
     aside = _set_aside(file, options) if tables else None
-    dataset = linked_dataset(file.dataset, related, links, recipe, options, sources, aside=aside)
+    cells = NamedTable(file.cells, options or ReadOptions())
+    given = related, links, recipe, options, sources
+    dataset = linked_dataset(file.dataset, cells, *given, aside=aside)
     if (linked := cast(Related | None, dataset.related)) is None:
         return file
     dataset = dataset.without([find_column(linked.labels, name) for name in drop])
     if isinstance(rest := dataset.rest, PartitionedRest):
-        schema = Schema(tuple(dict.fromkeys([*rest.decode.schema, *linked.schema])))
+        schema = linked.with_key_columns(rest.decode.schema)
         dataset = replace(dataset, rest=replace(rest, decode=replace(rest.decode, schema=schema)))
     return replace(file, dataset=dataset, keep=[*file.keep, *keep])
 

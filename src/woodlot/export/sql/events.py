@@ -112,11 +112,12 @@ def _events_view(
     """Define a view of each event's key, time and values. Return its name, and all but the key."""
     inner = type(sql)(script := type(sql.target)(sql.target), sql.related)
     schema = sql.related[operation.table_name].select(operation.table_reads())
-    slots = inner.run(operation.joins, read_inputs(script, list(schema)))
+    table = identifier(operation.table_name)
+    slots = inner.run(operation.joins, read_inputs(script, table, list(schema)))
     columns = {"tick": _ticks(inner, operation.time, slots, otherwise=0.0)[0]}
     columns |= {f"value{at}": inner.formula(value, slots) for at, value in enumerate(values)}
     outputs = {"key": _key(inner, operation.keys, slots), **columns}
-    script.define(name := script.unused_name("events"), identifier(operation.table_name), outputs)
+    script.define(name := script.unused_name("events"), table, outputs)
     return name, columns
 
 

@@ -15,11 +15,13 @@ from woodlot.export.sql.expressions import expression
 from woodlot.export.sql.functions import FUNCTIONS
 from woodlot.export.sql.layers import LAYERS, Cells
 from woodlot.export.sql.operations import OPERATIONS
-from woodlot.export.sql.reading import in_units, position, read_as, read_inputs
+from woodlot.export.sql.reading import in_units, position, read_as, read_inputs, source_of
 from woodlot.export.sql.script import VIEW, Kind, Script, Value, identifier
 from woodlot.export.sql.text import TEXT_FUNCTIONS
+from woodlot.runtime.events import History
 from woodlot.runtime.program import Program
 from woodlot.runtime.slots import Slot
+from woodlot.tables import Column
 
 
 class SqlLowering(Lowering[Script, Value, Cells]):
@@ -67,7 +69,9 @@ class SqlLowering(Lowering[Script, Value, Cells]):
 
 def script_of(program: Program, script: Script, table: str, header: Sequence[str] = ()) -> str:
     """Return the script of the view over `table`. `header` names all of training's columns."""
-    inputs = read_inputs(script, input_columns(program), header, program.schema is not None)
+    own = input_columns(program)
+    _require_one_zone(program, own)
+    inputs = read_inputs(script, _qualified(table), own, header, program.schema is not None)
     lowering = SqlLowering(script, program.related)
     outputs = lowering.outputs(program, inputs)
     values = {PREDICTION: lowering.decided(program, outputs)}
@@ -79,14 +83,26 @@ def script_of(program: Program, script: Script, table: str, header: Sequence[str
     script.define(VIEW, _qualified(table), shown, keeps_columns=True)
     related = [(name, list(schema)) for name, schema in program.related.items()]
     lines = [f"A woodlot model, as the view {VIEW}."]
-    for name, columns in [(table, input_columns(program)), *related]:
+    for name, columns in [(table, own), *related]:
         # As JSON, a name has no line break that would end its comment.
         lines.append(f"It reads these columns of {json.dumps(name)}:")
-        lines += [f"  {json.dumps(column.name)}: {column.kind}" for column in columns]
+        lines += dict.fromkeys(f"  {json.dumps(source_of(one))}: {one.kind}" for one in columns)
     comment = "".join(f"-- {line}\n" for line in lines)
     return comment + "".join(
         f"\n{one}\n" for one in (script.opening, *script.statements, "COMMIT;")
     )
+
+
+def _require_one_zone(program: Program, columns: list[Column]) -> None:
+    histories = (one for one in program.operations if isinstance(one, History))
+    read = {name for one in histories for name in one.reads()}
+    for column in columns:
+        if column.name in read and column.has_several_zones:
+            raise WoodlotError(
+                f"The rows' times {source_of(column)!r} are in several zones, and a database keeps "
+                "a time's instant or its local clock, not both. To export the model, fit it on "
+                "times in one zone, such as UTC."
+            )
 
 
 def _qualified(table: str) -> str:

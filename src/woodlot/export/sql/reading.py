@@ -20,20 +20,29 @@ _INFINITY = float("inf")
 
 
 def read_inputs(
-    script: Script, columns: Sequence[Column], header: Sequence[str] = (), conforms: bool = True
+    script: Script,
+    table: str,
+    columns: Sequence[Column],
+    header: Sequence[str] = (),
+    conforms: bool = True,
 ) -> dict[str, Value]:
     """Read a table's columns; without `conforms`, as they are. `header` names all that it has."""
-    needed = [column.name for column in columns]
+    needed = [source_of(column) for column in columns]
     names = script.names(list(dict.fromkeys([*header, *needed])), told=needed)
     return {
-        one.name: _input(script, one, f"given.{identifier(names[one.name])}", conforms)
-        for one in columns
+        one.name: _input(script, table, one, f"given.{identifier(names[source])}", conforms)
+        for one, source in zip(columns, needed, strict=True)
     }
 
 
-def _input(script: Script, column: Column, source: str, conforms: bool) -> Value:
+def source_of(column: Column) -> str:
+    """Name the table's column that a column of the schema is read from."""
+    return (column.bound and column.utc_of) or column.name
+
+
+def _input(script: Script, table: str, column: Column, source: str, conforms: bool) -> Value:
     if column.kind == "date":
-        return _dates(script, column, source)
+        return _dates(script, table, column, source)
     text = f"CAST({source} AS TEXT)"
     if column.kind == "number":
         number = script.input_number(source)
@@ -98,16 +107,42 @@ def chosen(script: Script, items: str, place: object) -> str:
     return f"({items})[CAST({place} AS INTEGER) + 1]"
 
 
-def _dates(script: Script, column: Column, source: str) -> Value:
-    moment = f"CAST({source} AS TIMESTAMP)"
-    if column.zone:
-        zone = script.text("UTC" if column.offset is not None else column.zone)
-        local = f"timezone({zone}, CAST({source} AS TIMESTAMPTZ))"
+def _dates(script: Script, table: str, column: Column, source: str) -> Value:
+    moment, zoned = f"CAST({source} AS TIMESTAMP)", f"CAST({source} AS TIMESTAMPTZ)"
+    is_zoned, rest_of_day = script.has_type(source, "TIMESTAMP WITH TIME ZONE"), ""
+    if column.zone or (column.bound and column.utc_of):
+        zone = script.text((column.offset is None and column.zone) or "UTC")
+        local = f"timezone({zone}, {zoned})"
         local += f" + INTERVAL '{column.offset} microseconds'" if column.offset else ""
-        is_zoned = script.has_type(source, "TIMESTAMP WITH TIME ZONE")
         moment = f"CASE WHEN {is_zoned} THEN {local} ELSE {moment} END"
+    if column.bound == "latest":
+        timed = f"SELECT 1 FROM {table} AS given WHERE {moment} <> date_trunc('day', {moment})"
+        rest = "INTERVAL '1 day' - INTERVAL '1 microsecond'"
+        rest_of_day = f" + CASE WHEN EXISTS ({timed}) THEN INTERVAL '0 days' ELSE {rest} END"
+    moment += rest_of_day
+    if column.bound and column.utc_of:
+        placed = _instant(script, column, f"(CAST({source} AS TIMESTAMP){rest_of_day})")
+        moment = (
+            f"CASE WHEN {is_zoned} THEN timezone('UTC', {zoned}){rest_of_day} ELSE {placed} END"
+        )
     given = script.given(moment, "date")
     return script.let(f"CASE WHEN isfinite({given}) THEN {given} END", "date")
+
+
+def _instant(script: Script, column: Column, local: str) -> str:
+    """Restate `Column.instants`. Both databases take the later reading of a repeated hour."""
+    if column.has_several_zones:
+        # A failing cast is the one way to raise an error that both databases have.
+        cause = script.text(f"{column.utc_of} had several zones, so give it as TIMESTAMPTZ, not ")
+        return f"CAST({cause} || CAST({local} AS TEXT) AS TIMESTAMP)"
+    if column.offset is not None:
+        return f"{local} - INTERVAL '{column.offset} microseconds'"
+    hour = "INTERVAL '1 hour'"
+    later, earlier = (
+        f"timezone('UTC', timezone({script.text(column.zone)}, {one}))"
+        for one in (local, f"{local} - {hour}")
+    )
+    return later if column.bound == "latest" else f"least({later}, {earlier} + {hour})"
 
 
 def _conformed_numbers(script: Script, column: Column, number: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -11,7 +12,7 @@ from woodlot.tables.parse.amounts import Notation
 from woodlot.tables.parse.cells import is_blank
 from woodlot.tables.parse.dates import FIRST_SHORT_YEAR
 from woodlot.tables.parse.levels import find_level, index_levels
-from woodlot.tables.parse.zones import DATE
+from woodlot.tables.parse.zones import DATE, HOUR
 
 Kind = Literal["number", "category", "text", "date"]
 
@@ -44,6 +45,10 @@ class Column:
         zone: The time zone to whose clock a time with an offset is moved; "" to leave it.
         offset: The one offset that its times had, in microseconds. Times with it are not moved.
         utc_of: The column whose times this one repeats in UTC, if the table did not have it.
+        has_offsets: Whether its times had offsets from UTC, or a zone.
+        bound: For a time that decides which events a row sees, the moment that a vague cell stands
+            for: a row's "earliest", or an event's "latest". With `utc_of`, `zone` and `offset` are
+            then those of the cells that give none.
     """
 
     name: str
@@ -65,6 +70,13 @@ class Column:
     offset: int | None = field(default=None, repr=False)
     utc_of: str = field(default="", repr=False)
     sizes: tuple[float, ...] = field(default=(), repr=False)
+    has_offsets: bool = field(default=False, repr=False)
+    bound: Literal["", "earliest", "latest"] = field(default="", repr=False)
+
+    @property
+    def has_several_zones(self) -> bool:
+        """Whether its times had offsets that no one zone gives."""
+        return self.has_offsets and not self.zone and self.offset is None
 
     @cached_property
     def level_set(self) -> frozenset[str]:
@@ -91,8 +103,14 @@ class Column:
         """Return this column's typed dates in UTC, to compare them with those of another zone."""
         if self.offset is not None or not self.zone:
             return (values.to_physical() - (self.offset or 0)).cast(DATE)
-        zoned = values.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
-        return zoned.to_physical().cast(DATE).fill_null(values)
+        # A time that the clock skipped in spring has the offset of the day before.
+        own, before = (
+            one.dt.replace_time_zone(
+                self.zone, ambiguous=self.bound or "earliest", non_existent="null"
+            ).to_physical()
+            for one in (values, values - timedelta(days=1))
+        )
+        return own.fill_null(before + 24 * HOUR).cast(DATE)
 
     def spell(self, values: pl.Series) -> pl.Series:
         """Return class labels for writing: `1.0`, not `1`, where training spelled them so."""
@@ -102,6 +120,8 @@ class Column:
         """Refuse settings that no training table can have given."""
         if self.kind not in get_args(Kind) or not 0 <= self.code_width <= 1_000:
             raise ValueError(f"column {self.name!r} has impossible settings")
+        if self.bound not in ("", "earliest", "latest"):
+            raise ValueError(f"column {self.name!r} has an impossible bound")
         if self.float_bits not in (0, 16, 32, 64) or {len(self.infinities), len(self.sizes)} - {
             0,
             2,

@@ -58,7 +58,10 @@ class Conformer(Conversion):
     def _draft_all(self, columns: Sequence[Column], cells: pl.DataFrame) -> list[Draft]:
         by_name = dict(zip(cells.columns, cells.get_columns(), strict=True))
         # A typed table has its columns in UTC already.
-        columns = [replace(c, utc_of="") if c.utc_of and c.name in by_name else c for c in columns]
+        columns = [
+            replace(c, utc_of="", bound="", zone="UTC") if c.utc_of and c.name in by_name else c
+            for c in columns
+        ]
         names = list(dict.fromkeys(column.utc_of or column.name for column in columns))
         header_of = dict(zip(names, match_names(names, list(by_name)), strict=True))
         pairs = ((column, by_name[header_of[column.utc_of or column.name]]) for column in columns)
@@ -110,7 +113,7 @@ class Conformer(Conversion):
                 if "%" in column.signs:
                     self._check_percentages(column, values, cells, parsed.signs)
                 values = self._numbers(column, values, cells)
-            elif not column.zone and _are_all_utc(parsed.offsets):
+            elif not (column.zone or column.utc_of) and _are_all_utc(parsed.offsets):
                 self.findings.remark(
                     column,
                     "has times in UTC. They are taken for the local clock, since training showed "

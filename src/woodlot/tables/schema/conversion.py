@@ -19,6 +19,7 @@ from woodlot.tables.parse.durations import as_seconds
 from woodlot.tables.parse.months import naming_column
 from woodlot.tables.parse.numbers import as_printed, finite, infinite_signs
 from woodlot.tables.parse.zones import split_zone, to_zone
+from woodlot.tables.schema.bounds import bounded
 from woodlot.tables.schema.cell_notices import Findings
 from woodlot.tables.schema.column import Column
 from woodlot.tables.schema.spelling import Spelling
@@ -87,9 +88,11 @@ class Conversion:
     def finish(self, column: Column, cells: pl.Series, parsed: Parsed) -> Parsed:
         """Give the values the column's zone, precision and infinities, and note what is amiss."""
         values, unread = parsed.values, parsed.unread
-        if parsed.offsets is not None and column.zone:
+        if column.bound:
+            values = bounded(column, cells, parsed)
+        elif parsed.offsets is not None and column.zone:
             values = to_zone(values, parsed.offsets, column.zone, column.offset)
-        if column.utc_of:  # Without its offset, the instant is unknown.
+        if column.utc_of and not column.bound:  # Without its offset, the instant is unknown.
             has_offset = (
                 pl.Series([False]) if parsed.offsets is None else parsed.offsets.is_not_null()
             )

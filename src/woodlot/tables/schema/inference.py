@@ -121,7 +121,8 @@ class TypeInference(Conversion):
         if parsed.offsets is not None and (not zone or zone.startswith("Etc/")):
             zone, seen = find_zone(parsed.values, parsed.offsets), parsed.offsets.drop_nulls()
             offset = seen[0] if seen.n_unique() == 1 else None
-        column = replace(column, zone=zone, offset=offset)
+        has_offsets = parsed.offsets is not None and parsed.offsets.count() > 0
+        column = replace(column, zone=zone, offset=offset, has_offsets=has_offsets)
         values = self.finish(column, cells, parsed).values
         # 0001-01-01 and 9999-12-31 mean "always" and "never", and say nothing of the century.
         usual = values.filter(values.is_between(*_USUAL_DATES))
