@@ -4,7 +4,6 @@ import bz2
 import gzip
 import lzma
 import os
-import shutil
 import sys
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -142,7 +141,9 @@ def _local_copy(name: str, cleanup: ExitStack) -> Path:
         stream = sys.stdin.buffer if name == "-" else cleanup.enter_context(path.open("rb"))
         path = _scratch_file(cleanup)
         with path.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
+            # Filling a whole block could wait for more input with a signal to stop unanswered.
+            while block := stream.read1():
+                copy.write(block)
     start = _first_bytes(path)
     for magic, unpacker in _UNPACKERS.items():
         if start.startswith(magic):
