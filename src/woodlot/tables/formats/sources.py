@@ -138,7 +138,7 @@ def _local_copy(name: str, cleanup: ExitStack) -> Path:
     if name != "-" and path.is_dir():
         return path
     if name == "-" or not path.is_file():
-        stream = sys.stdin.buffer if name == "-" else cleanup.enter_context(path.open("rb"))
+        stream: Any = sys.stdin.buffer if name == "-" else cleanup.enter_context(path.open("rb"))
         path = _scratch_file(cleanup)
         with path.open("wb") as copy:
             # Filling a whole block could wait for more input with a signal to stop unanswered.
