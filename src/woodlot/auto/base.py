@@ -46,7 +46,8 @@ from woodlot.tables import Column, ReadOptions, Schema, check_row_order
 from woodlot.tables.collection import NamedTable
 
 # Of a time limit: the miner's share, and that of the miner and the blend together.
-_MINING_TIME_SHARE, _LEARNING_TIME_SHARE = 0.35, 0.97
+# The rest of a time limit is for calibration and the importances.
+_MINING_TIME_SHARE, _LEARNING_TIME_SHARE = 0.35, 0.88
 
 
 class AutoModel(NotebookSummary, BaseEstimator):

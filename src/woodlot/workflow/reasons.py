@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from woodlot.parallel import map_threads, one_blas_thread
 from woodlot.runtime.explanation import Explanation, explain
 from woodlot.runtime.layers import Method
 from woodlot.runtime.program import MAIN_TABLE, Program
@@ -12,8 +13,8 @@ from woodlot.tables.parse.cells import as_text
 
 # Up to this many rows get exact Shapley values from trees; more follow their own paths.
 EXACT_ROWS = 1_000
-# A block's contributions, by row, feature and class, take at most about 100 MB.
-_BLOCK_CELLS = 4_000_000
+# A block's contributions, by row, feature and class, take at most about 25 MB.
+_BLOCK_CELLS = 1_000_000
 _MAX_CHARACTERS = 60
 
 
@@ -32,12 +33,17 @@ def reason_columns(
     method: Method = "path" if is_long else "auto"
     n_outputs = 1 if program.classes is None else len(program.classes)
     step = max(_BLOCK_CELLS // (max(len(program.encoding.names), 32) * n_outputs), 1)
-    blocks = []
-    for start in range(0, table.height or 1, step):
+    starts = range(0, table.height or 1, step)
+
+    def of_block(start: int) -> pl.DataFrame:
         own = {name: column.slice(start, step) for name, column in slots.items()}
-        explanation = explain(program, table.slice(start, step), None, n_jobs, method, own)
-        blocks.append(_worded(explanation, count))
-    return pl.concat(blocks).get_columns()
+        n_threads = n_jobs if len(starts) == 1 else 1
+        return _worded(
+            explain(program, table.slice(start, step), None, n_threads, method, own), count
+        )
+
+    with one_blas_thread():
+        return pl.concat(map_threads(of_block, starts, n_jobs)).get_columns()
 
 
 def _facts(column: pl.Series, words: list[list[str]] | None, is_related: bool) -> pl.Series:
