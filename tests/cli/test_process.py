@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -44,6 +45,26 @@ def test_a_closed_pipe_ends_a_command_in_silence(command):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_a_small_first_prediction_compiles_nothing_and_is_the_same(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"x": rng.normal(size=300), "shop": rng.choice(list("abcd"), 300)})
+    odds = (
+        rows["x"]
+        + ((rows["x"].abs() > 1) & (rows["shop"] < "c")).cast(int) * 3
+        + rng.logistic(size=300)
+    )
+    model = wl.AutoClassifier(mine=False).fit(rows, odds > 0)
+    assert {"linear", "boosted trees"} <= {member.name for member in model.blend_.members}
+    wl.save(model, "model.woodlot")
+    rows.write_parquet("rows.parquet")
+
+    command = [*PREDICT, "rows.parquet", "--proba", "--output", "out.parquet"]
+    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": "kernels"}, check=True)
+
+    assert not list(tmp_path.rglob("*.nbc"))
+    np.testing.assert_array_equal(pl.read_parquet("out.parquet")[:, -2:], model.predict_proba(rows))
 
 
 def test_the_file_on_standard_input_is_not_overwritten(tmp_path):

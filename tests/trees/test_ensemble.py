@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from woodlot.trees import Ensemble, Tree
+from woodlot.trees import Ensemble, Tree, packing
 from woodlot.trees.binning import bin_matrix
 from woodlot.trees.growing import state
 from woodlot.trees.growth import Plan, Settings, grow_batch, grow_forest
+from woodlot.trees.nodes import LOW_HALF
 from woodlot.trees.out_of_bag import predict_out_of_bag
 from woodlot.trees.sampling import Bag, drawn_rows
+from woodlot.trees.walking import walk_uncompiled
 
 N_LEVELS = np.array([0, 0, 2, 63, 64, 500])
 ARRAYS = ["nodes", "stats", "values", "listed_levels", "node_starts", "value_starts"]
@@ -104,6 +106,8 @@ def test_packed_trees_predict_as_plain_ones_do(seed, n_outputs, average):
 
     whole.check_loaded()
     np.testing.assert_array_equal(whole.predict(X), expected)
+    ends = walk_uncompiled(whole.packed, X).T - whole.node_starts[:-1]
+    np.testing.assert_array_equal(ends, whole.apply(X))
     again = Ensemble.from_trees(whole.trees(), N_LEVELS, average)
     np.testing.assert_array_equal(again.predict(X), expected)
     halves = [Ensemble.from_trees(half, N_LEVELS, average) for half in (trees[:1], trees[1:])]
@@ -171,6 +175,17 @@ def test_rows_are_drawn_by_their_chances():
 def test_damage_is_refused(forest, name, damage):
     with pytest.raises(ValueError, match="damaged"):
         replace(forest, **{name: damage(getattr(forest, name))}).check_loaded()
+
+
+def test_a_node_with_two_parents_is_refused_in_any_slice_of_the_check(forest, monkeypatch):
+    monkeypatch.setattr(packing, "_NODES_CHECKED_AT_ONCE", 97)
+    forest.check_loaded()
+    nodes = forest.nodes.copy()
+    first, second = np.flatnonzero(nodes[:, 1])[-2:]
+    jumps = nodes[:, 1] & LOW_HALF
+    nodes[first, 1] += second + jumps[second] - first - jumps[first]
+    with pytest.raises(ValueError, match="damaged"):
+        replace(forest, nodes=nodes).check_loaded()
 
 
 def test_a_flipped_bit_is_refused_or_harmless(table, plan):

@@ -44,3 +44,16 @@ def test_kernels_work_when_no_folder_is_writable(run_afresh, monkeypatch, tmp_pa
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
     assert "Compiling" in run_afresh()[0]
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_small_jobs_do_without_a_kernel_until_compiling_would_have_paid(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    halve = jit.kernel(lambda x: x / 2)
+    assert jit.is_worth_compiling(halve, 0.001)
+    with jit.compiling_if_it_pays():
+        assert [jit.is_worth_compiling(halve, 0.6) for _ in range(3)] == [False, False, True]
+    assert jit.is_on_disk(halve) is False
+    halve(1)
+    assert jit.is_on_disk(halve)
+    with jit.compiling_if_it_pays():
+        assert jit.is_worth_compiling(halve, 0.001)

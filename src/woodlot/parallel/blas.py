@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 # Newer releases of threadpoolctl ignore all but the thread that last set a limit, until released.
@@ -43,4 +42,6 @@ def one_blas_thread() -> Iterator[None]:
 @cache
 def _libraries() -> ThreadpoolController:
     """Finding them takes milliseconds, as long as a small fit."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which must be loaded to be found.
+
     return ThreadpoolController().select(user_api="blas")

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats, require_shapes
 from woodlot.runtime.layers import Layer, require_columns, require_width
 from woodlot.trees.attribution import Attribution
-from woodlot.trees.jit import Array, frozen, kernel
+from woodlot.trees.jit import Array, frozen, is_worth_compiling, kernel, uncompiled
 
 OWN_TERMS = "the model's own terms"
+_ROWS_AT_ONCE = 128
+_SECONDS_A_VALUE_UNCOMPILED = 5e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,9 @@ class Curves:
         require_width(starts[0] == 0, starts[-1] == n_knots, (starts[1:] > starts[:-1]).all())
 
     def _add_to(self, sums: Floats, matrix: Floats) -> Floats:
-        _add_curves(sums, frozen(matrix, np.float64), *self._arrays)
+        seconds = len(matrix) * self.if_missing.size * _SECONDS_A_VALUE_UNCOMPILED
+        add = _add_curves if is_worth_compiling(_add_curves, seconds) else uncompiled(_add_curves)
+        add(sums, frozen(matrix, np.float64), *self._arrays)
         return sums
 
     @cached_property
@@ -138,17 +142,26 @@ def _add_curves(
     if_missing: Array,
 ) -> None:
     """Add each curve to its own slice of `sums` or, if there is just one, to that."""
-    for row in range(len(matrix)):
+    xs, lows = np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE, np.uint64)
+    for first in range(0, len(matrix), _ROWS_AT_ONCE):
+        block, totals = matrix[first : first + _ROWS_AT_ONCE], sums[first:]
         for curve in range(len(columns)):
-            x, slot = matrix[row, columns[curve]], min(curve, sums.shape[1] - 1)
-            low, span = starts[curve], starts[curve + 1] - starts[curve]
-            high = low + span - 1
+            column, slot = np.uint64(columns[curve]), np.uint64(min(curve, sums.shape[1] - 1))
+            span, last = starts[curve + 1] - starts[curve], np.uint64(starts[curve + 1] - 1)
+            for row in range(len(block)):
+                xs[row], lows[row] = block[row, column], starts[curve]
+            # The rows search side by side, so that none waits for its own last step.
             while span > 1:
-                low += (span >> 1) * (knots[low + (span >> 1)] <= x)
-                span -= span >> 1
-            high, share = min(low + 1, high), 0.0
-            if knots[low] < x < knots[high]:
-                share = (x - knots[low]) / (knots[high] - knots[low])
+                half, span = np.uint64(span >> 1), span - (span >> 1)
+                for row in range(len(block)):
+                    lows[row] += half * np.uint64(knots[lows[row] + half] <= xs[row])
             for output in range(values.shape[1]):
-                value = values[low, output] + share * (values[high, output] - values[low, output])
-                sums[row, slot, output] += value if x == x else if_missing[curve, output]
+                for row in range(len(block)):
+                    x, low, high = xs[row], lows[row], min(lows[row] + np.uint64(1), last)
+                    is_between = (knots[low] < x) & (x < knots[high])
+                    rise, run = (
+                        (x - knots[low], knots[high] - knots[low]) if is_between else (0.0, 1.0)
+                    )
+                    value = values[low, output]
+                    value += rise / run * (values[high, output] - value)
+                    totals[row, slot, output] += value if x == x else if_missing[curve, output]

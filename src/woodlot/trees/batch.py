@@ -19,6 +19,7 @@ from woodlot.trees.nodes import (
     MISSING_RIGHT,
     Packed,
     leaf_values,
+    listed_pairs,
 )
 from woodlot.trees.routing import MOVE, N_CODES, ROUTED_ROWS, route
 from woodlot.trees.simd import aligned_zeros
@@ -103,13 +104,11 @@ def _left_sides(packed: Packed) -> tuple[Array, Array, Array]:
     is_category = links & (LEVEL_MASK | LEVEL_LIST) != 0
     numbers = np.flatnonzero((links != 0) & ~is_category)
     missing = np.flatnonzero(is_category & (links & MISSING_RIGHT == 0))
-    maskers, listers = np.flatnonzero(links & LEVEL_MASK), np.flatnonzero(links & LEVEL_LIST)
+    maskers = np.flatnonzero(links & LEVEL_MASK)
     bits = np.unpackbits(tests[maskers].view(np.uint8), bitorder="little").view(np.bool_)
     masks, masked = np.divmod(np.flatnonzero(bits), MASK_LEVELS + 1)
-    sizes = tests[listers] & LOW_HALF
-    places = np.repeat((tests[listers] >> 32) - np.cumsum(sizes) + sizes, sizes)
-    listed = packed.listed_levels[places + np.arange(len(places))]
-    owners = np.concatenate([numbers, missing, maskers[masks], np.repeat(listers, sizes)])
+    listers, listed = listed_pairs(tests, links, packed.listed_levels)
+    owners = np.concatenate([numbers, missing, maskers[masks], listers])
     thresholds = np.fmin(tests[numbers].view(np.float64), np.inf)
     tops = np.concatenate([thresholds, np.full(len(missing), np.nan), masked + 0.5, listed + 0.5])
     order = np.argsort(owners, kind="stable")

@@ -10,7 +10,7 @@ import numpy as np
 from woodlot.errors import WoodlotError
 from woodlot.parallel import share_tasks, thread_count
 from woodlot.trees.batch import Router
-from woodlot.trees.jit import Array, frozen
+from woodlot.trees.jit import Array, frozen, is_worth_compiling
 from woodlot.trees.nodes import (
     CENTRE,
     COLUMN_SHIFT,
@@ -20,16 +20,18 @@ from woodlot.trees.nodes import (
     LOW_HALF,
     NODE,
     Packed,
+    leaf_values,
 )
 from woodlot.trees.packing import are_sound, pack, unpack
 from woodlot.trees.routing import MAX_LEAVES, ROUTED_ROWS
 from woodlot.trees.simd import WIDTH
 from woodlot.trees.tree import Tree
-from woodlot.trees.walking import walk_block
+from woodlot.trees.walking import walk_block, walk_uncompiled
 
 _BLOCK_BYTES = 1 << 21
 # Converting trees to moves costs about as much as walking this many rows through them.
 _ROWS_WORTH_ROUTING = 2_000
+_SECONDS_A_WALK_UNCOMPILED = 2e-7
 _ROUTERS: "WeakKeyDictionary[Ensemble, Router]" = WeakKeyDictionary()
 _NO_SKIPS = np.empty((0, 0), np.uint8)
 _NO_SUMS = np.empty((0, 0))
@@ -138,19 +140,30 @@ class Ensemble:
 
     def sum_values(self, matrix: Array, n_jobs: int | None, skipped: Array = _NO_SKIPS) -> Array:
         """Sum the trees' values. `skipped` has, tree by tree, packed bits of rows to leave out."""
+        self._check_width(matrix)
         sums = np.zeros((len(matrix), self.n_outputs))
+        seconds = len(matrix) * self.n_trees * _SECONDS_A_WALK_UNCOMPILED
         is_large = len(matrix) >= _ROWS_WORTH_ROUTING and not len(skipped)
         if is_large and np.diff(self.node_starts).max() < 2 * MAX_LEAVES:
             self._route(matrix, n_jobs, sums)
-        else:
+        elif len(skipped) or is_worth_compiling(walk_block, seconds):
             self._walk(matrix, n_jobs, skipped, sums, _NO_LEAVES)
+        else:
+            leaves = walk_uncompiled(self.packed, np.asarray(matrix, np.float64))
+            for values in leaf_values(self.packed, np.arange(self.n_trees)[:, None], leaves):
+                sums += values
         return sums
 
     def apply(self, matrix: Array, n_jobs: int | None = None) -> Array:
         """Return (n_rows, n_trees): the leaf that each row reaches in each tree."""
+        self._check_width(matrix)
         leaves = np.empty((len(matrix), self.n_trees), np.int64)
         self._walk(matrix, n_jobs, _NO_SKIPS, _NO_SUMS, leaves)
         return leaves
+
+    def _check_width(self, matrix: Array) -> None:
+        if matrix.ndim != 2 or matrix.shape[1] != len(self.n_levels):
+            raise WoodlotError(f"The trees need {len(self.n_levels)} columns, not {matrix.shape}.")
 
     def _walk(
         self, matrix: Array, n_jobs: int | None, skipped: Array, sums: Array, leaves: Array
@@ -182,8 +195,6 @@ class Ensemble:
         unit: int,
         most_walks: int,
     ) -> None:
-        if matrix.ndim != 2 or matrix.shape[1] != len(self.n_levels):
-            raise WoodlotError(f"The trees need {len(self.n_levels)} columns, not {matrix.shape}.")
         n_rows = len(matrix)
         n_threads = thread_count(n_jobs) if n_rows * self.n_trees > most_walks // 100 else 1
         # A block should stay in the cache while all trees read it, and end soon after Ctrl-C.
@@ -233,7 +244,7 @@ class Ensemble:
             and 0 <= self.n_levels.min() <= self.n_levels.max() <= LOW_HALF
             and np.isfinite(self.values).all()
             and self.stats[:, COVER].min() >= 0
-            and are_sound(self.packed, frozen(self.n_levels), np.zeros(len(self.nodes), np.bool_))
+            and are_sound(self.packed, self.n_levels)
         )
         if not is_sound:
             raise ValueError("the trees are damaged")

@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +16,7 @@ import numpy as np
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime.nrt import rtsys
 from numba.cpython.unsafe import numbers
 from numpy.typing import DTypeLike, NDArray
@@ -31,6 +34,9 @@ trailing_zeros = cast(Callable[[int], int], numbers.trailing_zeros)
 signed = cast(Callable[[Any], int], np.int64)
 _njit: Any = numba.njit
 
+_SECONDS_TO_COMPILE, _SECONDS_TO_WAIT = 1.5, 60
+_seconds_without: ContextVar[list[float] | None] = ContextVar("seconds_without", default=None)
+
 
 def kernel(function: Function, *, allocates: bool = True) -> Function:
     """Compile `function` at its first call, without the GIL, and keep the result on disk.
@@ -41,6 +47,7 @@ def kernel(function: Function, *, allocates: bool = True) -> Function:
     compiled: Any = _njit(function, nogil=True, error_model="numpy", _nrt=allocates)
     try:
         compiled._cache = _SourceCache(function)
+        compiled.compile = functools.partial(_compile_in_turn, compiled._cache, compiled.compile)
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
         compiled._cache = _NoCache()
     return cast(Function, compiled)
@@ -54,6 +61,35 @@ def subkernel(function: Function) -> Function:
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     inlined = {"forceinline": True, "pipeline_class": _SubkernelCompiler}
     return cast(Function, _njit(function, error_model="numpy", **inlined, **options))
+
+
+def is_on_disk(compiled: Any) -> bool | None:
+    """Whether a kernel has been compiled and kept; None if it cannot be kept."""
+    return compiled._cache.is_current() if isinstance(compiled._cache, _SourceCache) else None
+
+
+@contextmanager
+def compiling_if_it_pays() -> Iterator[None]:
+    """For a process that ends with its job: meanwhile, small jobs do without a missing kernel."""
+    token = _seconds_without.set([])
+    try:
+        yield
+    finally:
+        _seconds_without.reset(token)
+
+
+def is_worth_compiling(compiled: Any, seconds: float) -> bool:
+    """Whether to call a kernel for a job that would take `seconds` without it."""
+    spent = _seconds_without.get()
+    if spent is None or compiled.overloads or is_on_disk(compiled):
+        return True
+    spent.append(seconds)
+    return sum(spent) > _SECONDS_TO_COMPILE
+
+
+def uncompiled(compiled: Function) -> Function:
+    """Return a kernel as the Python function that it was written as."""
+    return cast(Function, cast(Any, compiled).py_func)
 
 
 def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
@@ -102,11 +138,20 @@ class _SourceCache(FunctionCache):
     """Numba watches a kernel's own file only; this also watches the engine's modules it imports."""
 
     _py_func: Any
+    _cache_file: Any
+
+    def is_current(self) -> bool:
+        with suppress(OSError):
+            current = self._sources_key()
+            return any(key[-len(current) :] == current for key in self._cache_file._load_index())
+        return False
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        digest = _digest(Path(self._py_func.__code__.co_filename))
+        return (*super()._index_key(sig, codegen), *self._sources_key())
+
+    def _sources_key(self) -> tuple[Any, ...]:
         checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        return (*super()._index_key(sig, codegen), digest, checks_bounds)
+        return _digest(Path(self._py_func.__code__.co_filename)), checks_bounds
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba's own method first imports the whole compiler; compiled code needs only the runtime.
@@ -122,6 +167,18 @@ class _SourceCache(FunctionCache):
 class _NoCache(NullCache):
     def load_overload(self, sig: Any, target_context: Any) -> None:
         _announce_compiling()
+
+
+def _compile_in_turn(cache: _SourceCache, compile: Callable[[Any], Any], signature: Any) -> Any:
+    """If another process is compiling this kernel, wait for it and load what it wrote."""
+    with global_compiler_lock, ExitStack() as stack:
+        if not cache.is_current():
+            from filelock import FileLock
+
+            with suppress(OSError, NotImplementedError):  # The lock only saves time.
+                path = f"{cache._cache_file._index_path}.lock"
+                stack.enter_context(FileLock(path, _SECONDS_TO_WAIT))
+        return compile(signature)
 
 
 @functools.cache

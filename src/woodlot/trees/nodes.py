@@ -55,6 +55,14 @@ def leaf_values(packed: Packed, trees: Array | int, leaves: Array) -> Array:
     return np.concatenate([np.eye(n_pure, n_outputs), packed.values])[places]
 
 
+def listed_pairs(tests: Array, links: Array, listed_levels: Array) -> tuple[Array, Array]:
+    """Return the node and the level of each entry in these nodes' lists."""
+    listers = np.flatnonzero(links & LEVEL_LIST)
+    sizes = tests[listers] & LOW_HALF
+    places = np.repeat((tests[listers] >> 32) - np.cumsum(sizes) + sizes, sizes)
+    return np.repeat(listers, sizes), listed_levels[places + np.arange(len(places))]
+
+
 @subkernel
 def leaf_place(packed: Packed, tree: int, leaf: int) -> int:
     """Return the leaf's row of `values` or, if it is all class c, the negative number ~c."""

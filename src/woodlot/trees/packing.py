@@ -21,9 +21,12 @@ from woodlot.trees.nodes import (
     N_ROWS,
     Packed,
     leaf_values,
+    listed_pairs,
     pure_slots,
 )
 from woodlot.trees.tree import Tree
+
+_NODES_CHECKED_AT_ONCE = 1 << 18
 
 
 def pack(trees: Sequence[Tree], n_levels: Array) -> list[Array]:
@@ -150,36 +153,37 @@ def _fill_inner_nodes(left: Array, cover: Array, value: Array) -> None:
                 value[node, output] = first + share * (value[child + 1, output] - first)
 
 
-@kernel
-def are_sound(packed: Packed, n_levels: Array, has_parent: Array) -> bool:
+def are_sound(packed: Packed, n_levels: Array) -> bool:
     """Whether the nodes form trees and each index in them is in range. Needs sound starts."""
-    nodes, listed, n_outputs = packed.nodes, packed.listed_levels, packed.values.shape[1]
-    for tree in range(len(packed.node_starts) - 1):
-        root, stop = packed.node_starts[tree], packed.node_starts[tree + 1]
-        n_slots = packed.value_starts[tree + 1] - packed.value_starts[tree]
-        n_slots += n_outputs if n_outputs > 1 else 0
-        for index in range(root, stop):
-            test, link = nodes[index].test, nodes[index].link
-            if has_parent[index] != (index > root):
-                return False
-            if link == 0:
-                if test & ~LOW_HALF != LEAF or test & LOW_HALF >= n_slots:
-                    return False
-                continue
-            child, column = index + (link & LOW_HALF), link >> COLUMN_SHIFT
-            if not (index < child < stop - 1 and 0 <= column < len(n_levels)):
-                return False
-            if has_parent[child] or has_parent[child + 1]:
-                return False
-            has_parent[child] = has_parent[child + 1] = True
-            if link & (LEVEL_MASK | LEVEL_LIST) and n_levels[column] == 0:
-                return False
-            if link & LEVEL_LIST:
-                first, size = test >> 32, test & LOW_HALF
-                is_inside = first >= 0 and first + size <= len(listed)
-                if link & LEVEL_MASK or not (is_inside and 0 < size < 2**31):
-                    return False
-                for place in range(first, first + size):
-                    if listed[place] >= n_levels[column]:
-                        return False
-    return True
+    starts, n_nodes = packed.node_starts, len(packed.nodes)
+    n_slots = np.diff(packed.value_starts) + pure_slots(packed.values.shape[1])
+    is_reached, n_ways = np.zeros(n_nodes, np.bool_), len(starts) - 1
+    is_reached[starts[:-1]] = True
+    for first in range(0, n_nodes, _NODES_CHECKED_AT_ONCE):
+        nodes = packed.nodes[first : first + _NODES_CHECKED_AT_ONCE]
+        tests, links = nodes["test"], nodes["link"]
+        trees = np.repeat(np.arange(len(n_slots)), np.diff(starts.clip(first, first + len(nodes))))
+        leaves, inner = np.flatnonzero(links == 0), np.flatnonzero(links)
+        slots, jumps = tests[leaves] ^ LEAF, links[inner] & LOW_HALF
+        lefts, columns = first + inner + jumps, links[inner] >> COLUMN_SHIFT
+        if not (
+            ((slots >= 0) & (slots < n_slots[trees[leaves]])).all()
+            and ((jumps > 0) & (lefts + 1 < starts[trees[inner] + 1])).all()
+            and ((columns >= 0) & (columns < len(n_levels))).all()
+            and _are_levels_sound(tests[inner], links[inner], n_levels[columns], packed)
+        ):
+            return False
+        is_reached[lefts] = is_reached[lefts + 1] = True
+        n_ways += 2 * len(inner)
+    # With as many ways in as nodes, none has two parents.
+    return n_ways == n_nodes and bool(is_reached.all())
+
+
+def _are_levels_sound(tests: Array, links: Array, n_levels: Array, packed: Packed) -> bool:
+    has_mask, has_list = links & LEVEL_MASK != 0, links & LEVEL_LIST != 0
+    firsts, sizes = tests[has_list] >> 32, tests[has_list] & LOW_HALF
+    is_inside = (firsts >= 0) & (firsts + sizes <= len(packed.listed_levels))
+    if (has_mask & has_list).any() or not (is_inside & (sizes > 0) & (sizes < 2**31)).all():
+        return False
+    owners, levels = listed_pairs(tests, links, packed.listed_levels)
+    return bool(n_levels[has_mask].all() and (levels < n_levels[owners]).all())

@@ -12,8 +12,10 @@ from woodlot.trees.nodes import (
     LEVEL_MASK,
     LOW_HALF,
     MASK_LEVELS,
+    MISSING_RIGHT,
     Packed,
     leaf_place,
+    listed_pairs,
 )
 from woodlot.trees.simd import WIDTH, gather, gather_pairs, load, repeat, store, to_bits, where
 
@@ -29,6 +31,30 @@ _GAP = _WALKS + 24
 _PLACE, _ROW, _NUMBER, _TEST, _LINK, _VALUE, _END, _SIZE = range(0, 8 * _GAP, _GAP)
 # Another has the searches in lists of levels: the walk, its level, and the run that is left.
 _WALK, _LEVEL, _START, _LENGTH, _MIDDLE, _SEARCHES_SIZE = range(0, 6 * _GAP, _GAP)
+
+
+def walk_uncompiled(packed: Packed, matrix: Array) -> Array:
+    """Return (n_trees, n_rows): the nodes where walks end. A small job need not wait to compile."""
+    tests, links, roots = packed.nodes["test"], packed.nodes["link"], packed.node_starts[:-1]
+    listers, listed = listed_pairs(tests, links, packed.listed_levels)
+    ends, rows = roots.repeat(len(matrix)), np.tile(np.arange(len(matrix)), len(roots))
+    walks = np.flatnonzero(links[ends])
+    while len(walks):
+        places = ends[walks]
+        test, link = tests[places], links[places]
+        value = matrix[rows[walks], link >> COLUMN_SHIFT]
+        right = value > test.view(np.float64)
+        masked, listing = np.flatnonzero(link & LEVEL_MASK), np.flatnonzero(link & LEVEL_LIST)
+        right[masked] = ~test[masked] >> _levels(value[masked], MASK_LEVELS) & 1
+        asked = places[listing] << 32 | _levels(value[listing], _LAST_LEVEL)
+        right[listing] = ~np.isin(asked, listers << 32 | listed)
+        places += (link & LOW_HALF) + np.where(np.isnan(value), link & MISSING_RIGHT != 0, right)
+        ends[walks], walks = places, walks[links[places] != 0]
+    return ends.reshape(len(roots), len(matrix))
+
+
+def _levels(values: Array, unknown: int) -> Array:
+    return np.where((values >= 0) & (values < unknown), values, unknown).astype(np.int64)
 
 
 @subkernel

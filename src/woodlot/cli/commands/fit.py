@@ -138,9 +138,15 @@ def fit(
 ) -> None:
     """Train and score a model; write it with its report and predictions."""
     arguments = dict(locals())
+    from woodlot.cli.compiling import compiling_ahead
+
     arguments.update(drop=drop or (), keep=keep or (), n_jobs=arguments.pop("jobs"))
     arguments.update(series=series or None, past_only=past_only or ())
     arguments.update(cost=None if cost is None else _costs(cost))
-    with terminal.progress_bar() as progress, notices_to(_tell_unless_in_summary):
+    with (
+        compiling_ahead(jobs),
+        terminal.progress_bar() as progress,
+        notices_to(_tell_unless_in_summary),
+    ):
         result = woodlot.run(**arguments, progress=progress, started=_STARTED)
     terminal.show_run(result)

@@ -40,6 +40,7 @@ def predict(
 ) -> None:
     """Predict the target for each row of a table."""
     from woodlot.parallel.scheduler import connected
+    from woodlot.trees.jit import compiling_if_it_pays
 
     program = woodlot.load_program(model)
     check_output(output, model, file, history, *related_sources(program, related))
@@ -53,5 +54,5 @@ def predict(
         carry=carry or (),
         options=options,
     )
-    with connected(scheduler):
+    with connected(scheduler), compiling_if_it_pays():
         woodlot.write_table(batches, output, verbatim=verbatim)
