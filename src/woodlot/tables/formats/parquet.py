@@ -56,7 +56,7 @@ def parquet_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
         yield pl.concat([part.read() for part in parquet_slices(path, None)])
         return
     # Slices, since Polars' own batches are read far ahead of a slow consumer.
-    for part in parquet_slices(path, 4 * BATCH_CELLS):
+    for part in parquet_slices(path, BATCH_CELLS):
         yield from cut(part.read(), min(n_rows, BATCH_CELLS // max(1, len(part.schema)) + 1))
 
 
