@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from woodlot.blend import bagged, linear
 from woodlot.blend.boosted import try_boosting
+from woodlot.blend.design import Design
 from woodlot.blend.penalised import fit_logistic
 from woodlot.blend.problem import Problem, Rows
 from woodlot.blend.terms import choose_terms
@@ -45,7 +46,7 @@ def test_logistic_fit_matches_scikit_learn(n_classes):
     rng = np.random.default_rng(0)
     design, weights = rng.normal(size=(300, 4)), rng.uniform(0.5, 1.5, 300)
     y = (design[:, :n_classes] + rng.normal(size=(300, n_classes))).argmax(axis=1)
-    terms = fit_logistic(design, y, weights, n_classes, penalty=2.0)
+    terms = fit_logistic(Design(design), y, weights, n_classes, penalty=2.0)
     ours = apply_link(design @ terms[:-1] + terms[-1], "logit" if n_classes == 2 else "softmax")
     oracle = LogisticRegression(C=0.5).fit(design, y, weights)
     np.testing.assert_allclose(ours, oracle.predict_proba(design), atol=5e-3)

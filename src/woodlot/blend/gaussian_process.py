@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from scipy.special import logit
 
 from woodlot.arrays import Floats
+from woodlot.blend.design import Design
 from woodlot.blend.length_scales import Observations, cholesky, learn_kernel
 from woodlot.blend.penalised import fit_logistic, mean_correction, training_sets
 from woodlot.blend.problem import Declined, OutOfFold, Predictor, Problem, class_link
@@ -114,7 +115,7 @@ def _fit_readout(problem: Problem, outputs: Floats, rows: Positions, log_link: b
     """Fit what is free in the readout on the held-out outputs of `rows`."""
     y, weights, outputs = problem.rows.y[rows], problem.rows.weights[rows], outputs[rows]
     if problem.n_classes:
-        terms = fit_logistic(outputs, y, weights, problem.n_classes, penalty=0.1)
+        terms = fit_logistic(Design(outputs), y, weights, problem.n_classes, penalty=0.1)
         return _Readout(terms[:-1], terms[-1], class_link(problem.n_classes))
     _, mean, spread = problem.numeric_target(log_link)
     if log_link:

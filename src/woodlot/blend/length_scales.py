@@ -1,8 +1,10 @@
 """Learning a Gaussian process's kernel, by Adam on the marginal likelihood of batches of rows."""
 
+from ctypes import CFUNCTYPE, byref, c_int64, c_void_p
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.special import expit
@@ -103,8 +105,7 @@ class MarginalLikelihood:
         solved = lapack.spotrs(factor, values)[0]
 
         # The slope in each covariance below the diagonal, which stands for its mirror image too.
-        slopes = lapack.spotri(factor, overwrite_c=True)[0].T * values.shape[1]
-        slopes -= np.tril(np.dot(solved, solved.T))
+        slopes = np.tril(_in_place("spotri", factor).T * values.shape[1] - np.dot(solved, solved.T))
         by_noise = slopes.diagonal() @ (noise - _MIN_NOISE)
         by_signal = values.size - np.vdot(values, solved) - by_noise
         by_smoothness = 2 * np.vdot(slopes, bend) * smoothness * (1 - smoothness)
@@ -118,10 +119,17 @@ class MarginalLikelihood:
 def cholesky(similarities: Floats, noise: Floats) -> Floats:
     """Return the upper factor of float32 `similarities` plus `noise`, overwriting the first."""
     similarities.flat[:: len(noise) + 1] += noise
-    factor, failed = lapack.spotrf(similarities.T, overwrite_a=True)
+    return _in_place("spotrf", np.asfortranarray(similarities.T, np.float32))
+
+
+def _in_place(routine: str, upper: Floats) -> Floats:
+    """Call LAPACK on an upper triangle. SciPy's wrappers would hold the GIL meanwhile."""
+    address = get_cython_function_address("scipy.linalg.cython_lapack", routine)
+    size, failed = byref(c_int64(len(upper))), c_int64()
+    CFUNCTYPE(None, *[c_void_p] * 5)(address)(b"U", size, upper.ctypes.data, size, byref(failed))
     if failed:
         raise Declined
-    return factor
+    return upper
 
 
 def _unit_space(problem: Problem) -> tuple[Space, Floats]:

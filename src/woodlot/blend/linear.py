@@ -1,12 +1,10 @@
 """An additive model: a linear spline for each number and an indicator for each common level."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from woodlot.arrays import Floats
+from woodlot.blend.design import Design
 from woodlot.blend.penalised import fit_logistic, mean_correction, training_sets, try_penalties
 from woodlot.blend.problem import (
     Declined,
@@ -15,7 +13,7 @@ from woodlot.blend.problem import (
     Problem,
     class_link,
 )
-from woodlot.blend.terms import TREND_SPANS, centred_design, choose_terms
+from woodlot.blend.terms import TREND_SPANS, choose_terms, term_values
 from woodlot.budget import Cost
 from woodlot.runtime.layers import Clip, LinkName, linked
 from woodlot.runtime.piecewise import Piecewise
@@ -41,19 +39,21 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
     used = np.sort(order[: _MAX_CELLS // len(terms.columns) // max(problem.n_classes // 4, 1)])
     if not problem.n_classes:
         problem.budget.require(Cost.GRAM_PRODUCT * len(used) * len(terms.columns) ** 2)
-    design, centre = centred_design(terms, rows.matrix, used, problem.budget)
+    design, centre = Design.of(term_values(terms, rows.matrix, used, problem.budget))
+    means = design.products(np.full((len(used), 1), 1 / len(used)))[:, 0].astype(np.float64)
     sets = [np.isin(used, train) for train in training_sets(problem)]
     starts: dict[int, Floats] = {}
     moments: dict[int, tuple[Floats, Floats, Floats]] = {}
 
     def model(coefficients: Floats, intercept: Floats, limits: Clip, link: LinkName) -> Predictor:
-        """The limits keep a wild row near the training targets."""
-        return linked(link, Piecewise(terms.combined(coefficients, centre), intercept), limits)
+        """Each curve averages 0, and the limits keep a wild row near the training targets."""
+        curves = terms.combined(coefficients, centre + means)
+        return linked(link, Piecewise(curves, intercept + means @ coefficients), limits)
 
     def logistic(fold: int, penalty: float) -> Predictor:
         train = used[sets[fold]]
         starts[fold] = fit_logistic(
-            design[sets[fold]],
+            design.take(sets[fold]),
             rows.y[train],
             rows.weights[train],
             problem.n_classes,
@@ -69,12 +69,12 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
         aim = np.log(y) if log_link else y
         intercept = np.average(aim, weights=weights)
         if fold not in moments:
-            moments[fold] = _moments(design[sets[fold]], aim - intercept, weights)
+            moments[fold] = design.take(sets[fold]).moments(aim - intercept, weights)
         mean, gram, pull = moments[fold]
         coefficients = cho_solve(cho_factor(gram + penalty * np.eye(len(gram))), pull)
         intercept -= mean @ coefficients
         if log_link:
-            fitted = design[sets[fold]] @ coefficients.astype(np.float32) + intercept
+            fitted = design.times(coefficients[:, None])[sets[fold], 0] + intercept
             intercept += mean_correction(y, fitted, weights)
         room = TREND_SPANS * np.ptp(aim) * trend
         limits = Clip(float(aim.min() - room), float(aim.max() + room))
@@ -82,13 +82,6 @@ def try_linear(problem: Problem, log_link: bool = False, trend: bool = False) ->
         return model(coefficients[:, None], np.array([intercept]), limits, link)
 
     return try_penalties(problem, logistic if problem.n_classes else ridge, _PENALTIES)
-
-
-def _moments(design: NDArray[Any], aim: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the terms' weighted means, their Gram matrix and their products with `aim`."""
-    mean = weights @ design / weights.sum()
-    rooted = (design - mean) * np.sqrt(weights)[:, None]
-    return mean, rooted.T @ rooted, rooted.T @ (aim * np.sqrt(weights))
 
 
 def _clock_column(problem: Problem) -> int:

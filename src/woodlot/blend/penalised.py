@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.arrays import Floats
+from woodlot.blend.design import Design
 from woodlot.blend.problem import (
     Declined,
     OutOfFold,
@@ -64,7 +65,7 @@ def try_penalties(problem: Problem, fit: Fit, penalties: Sequence[float]) -> Out
 
 
 def fit_logistic(
-    design: NDArray[Any],
+    design: Design,
     y: NDArray[Any],
     weights: Floats,
     n_classes: int,
@@ -79,21 +80,21 @@ def fit_logistic(
     from scipy.optimize import minimize
 
     n_scores = 1 if n_classes == 2 else n_classes
-    penalties = np.append(np.full(design.shape[1], penalty), 0.01)[:, None]
+    penalties = np.append(np.full(design.n_terms, penalty), 0.01)[:, None]
     truth = np.eye(n_classes)[y]
     link = class_link(n_classes)
 
     def loss_and_slope(flat: Floats) -> tuple[float, Floats]:
         check_time()
         terms = flat.reshape(-1, n_scores)
-        proba = apply_link(design @ terms[:-1].astype(design.dtype) + terms[-1], link)
+        proba = apply_link(design.times(terms[:-1]) + terms[-1], link)
         loss = -weights @ np.log(proba[np.arange(len(y)), y] + 1e-300)
         error = ((proba - truth) * weights[:, None])[:, -n_scores:]
-        slope = np.vstack([design.T @ error.astype(design.dtype), error.sum(axis=0)])
+        slope = np.vstack([design.products(error), error.sum(axis=0)])
         loss += (penalties * terms**2).sum() / 2
         return loss / len(y), (slope + penalties * terms).ravel() / len(y)
 
-    start = np.zeros((design.shape[1] + 1, n_scores)) if start is None else start
+    start = np.zeros((design.n_terms + 1, n_scores)) if start is None else start
     options = {"maxiter": 80, "gtol": 2e-4}
     found = minimize(loss_and_slope, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     return found.x.reshape(-1, n_scores)

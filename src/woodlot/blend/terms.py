@@ -106,15 +106,23 @@ def _ramps(column: int, values: Floats, n_segments: int) -> list[_Term]:
     return [line, *(ramp(need, knots[i], knots[i + 1], 0.5) for i in range(len(knots) - 1))]
 
 
+def term_values(
+    terms: Curves, matrix: Floats, rows: NDArray[np.intp], budget: Budget
+) -> NDArray[Any]:
+    """Return the terms' values in some rows, as float32."""
+    values = np.empty((len(rows), len(terms.columns)), dtype=np.float32)
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        budget.require()
+        block = slice(start, start + _BLOCK_ROWS)
+        values[block] = terms.each(matrix[rows[block]])[:, :, 0]
+    return values
+
+
 def centred_design(
     terms: Curves, matrix: Floats, rows: NDArray[np.intp], budget: Budget
 ) -> tuple[NDArray[Any], Floats]:
     """Return the terms' values in some rows, less their means, and the means."""
-    design = np.empty((len(rows), len(terms.columns)), dtype=np.float32)
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        budget.require()
-        block = slice(start, start + _BLOCK_ROWS)
-        design[block] = terms.each(matrix[rows[block]])[:, :, 0]
+    design = term_values(terms, matrix, rows, budget)
     centre = design.mean(axis=0, dtype=np.float64)
     design -= centre.astype(np.float32)
     return design, centre

@@ -1,5 +1,6 @@
 """The `woodlot` program: its list of commands, and how it ends."""
 
+import atexit
 import gc
 import sys
 from functools import partial
@@ -68,6 +69,9 @@ def main() -> None:
     except WoodlotError as error:
         terminal.tell("Error", _without_passwords(str(error)))
         sys.exit(2)
+    finally:
+        # Python's last collections would take as long as a small fit, to free what exit frees.
+        atexit.register(gc.freeze)
 
 
 def _show_version(is_asked: bool) -> None:
