@@ -306,6 +306,16 @@ def test_a_new_spelling_of_an_amount_is_told(mined):
         assert mined[0].transform(new)["weight: total in g"].to_list() == [None, 3_000, None]
 
 
+def test_times_may_be_named():
+    table = TABLE[:300].with_columns(turn=np.arange(300))
+    by_name, by_value = (
+        wl.FeatureMiner().fit_transform(table, Y[:300], times=times)
+        for times in ("turn", table["turn"])
+    )
+
+    assert by_name.equals(by_value)
+
+
 def test_groups_and_times_may_have_any_name():
     order = pl.Series("^a.*$", np.arange(300))
 

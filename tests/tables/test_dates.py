@@ -188,6 +188,13 @@ def test_serial_numbers_named_as_dates_are_dates(file, notices):
     assert "'order_date'" in notice
 
 
+def test_iso_weeks_are_their_monday(file):
+    typed = read_table(file("week,n\n2020-W53,1\n2021W01,2\n2025-w1,3\n2024-W03-2,4\n"))
+
+    days = [(2020, 12, 28), (2021, 1, 4), (2024, 12, 30), (2024, 1, 16)]
+    assert typed["week"].to_list() == [datetime(*day) for day in days]
+
+
 def test_quarters_are_their_first_day_in_a_frame_and_its_csv(file):
     frame = pd.DataFrame({"quarter": pd.period_range("2023Q4", periods=2, freq="Q"), "n": [1, 2]})
 

@@ -140,6 +140,7 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
     ) -> Self:
         """Audit and mine a path or frame. `y` is the target's values, or its name in `X`.
 
+        `groups` and `times` are likewise values or a name.
         `related` tables give look-ups and aggregates, along `links` or inferred ones.
         `options` are those of `ReadOptions`, for a path, such as `sheet="2024"`.
         """
@@ -169,6 +170,7 @@ class FeatureMiner(NotebookSummary, TransformerMixin, BaseEstimator, auto_wrap_o
             schema, raw = Schema.settle(X, reading)
         # A transformer returns every row, so it cannot leave any out as a `Dataset` does.
         target = None if y is None else Target.of(to_series(y), self.task)
+        groups, times = (raw[schema[x].name] if isinstance(x, str) else x for x in (groups, times))
         training = Training.of(raw.height, target, sample_weight, groups, times)
         main = Table("", schema, raw, NamedTable(X, reading))
         linked = link_tables(main, training.times, related, links, self.recipe, reading, [X])

@@ -32,7 +32,7 @@ class Reference:
     def of(cls, learned: Learned, miner: FeatureMiner, held_out: Scored, metric: Metric) -> Self:
         """Summarise a fit."""
         table = learned.dataset.inputs
-        columns = {name: table[name] for name in miner.schema_.names}
+        columns = {one.name: table[one.name] for one in miner.schema_ if not one.utc_of}
         texts = [(one.name,) for one in miner.schema_ if one.kind in ("text", "category")]
         for feature in learned.features:
             is_part = miner.sources_[feature.name] in texts

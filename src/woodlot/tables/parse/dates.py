@@ -5,6 +5,7 @@ is cut in two, and each distinct half is read once, in Python.
 """
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
@@ -62,6 +63,7 @@ _WHOLE_MONTHS = [
     )
 ]
 _QUARTER = re.compile(rf"{_FULL_YEAR}[- ]?q(?P<q>[1-4])")
+_ISO_WEEK = re.compile(rf"{_FULL_YEAR}[- ]?w(?P<w>\d\d?)(?:-(?P<d>[1-7]))?")
 _UNIX_TIME = re.compile(r"^ *[0-9]{9,13}(?:\.[0-9]+)? *$")
 # From 1973 to 2099. So the ranges of seconds, milliseconds and 20240131 do not meet.
 _UNIX_SECONDS = (1e8, 4.1e9)
@@ -226,6 +228,10 @@ class _DayReader:
                 return self._ways({"": (parts["y"], parts["m"], "1")})
         if parts := _QUARTER.fullmatch(text):
             return self._ways({"": (parts["y"], str(3 * int(parts["q"]) - 2), "1")})
+        if parts := _ISO_WEEK.fullmatch(text):
+            with suppress(ValueError):
+                day = date.fromisocalendar(*map(int, parts.groups("1")))
+                return {"": (day.toordinal() - _EPOCH) * _DAY}
         if text[10:11] == "/" and len(text) == 21:  # A week, as pandas writes it.
             first, last = self.read(text[:10]), self.read(text[11:])
             return first if first.get("", 0) + 6 * _DAY == last.get("") else {}
