@@ -45,7 +45,7 @@ def joined():
 
 def test_high_effort_adds_members_whose_held_out_scores_beat_chance(high):
     scores = dict(high.leaderboard_.select("member", "log_loss").rows())
-    added = ["network", "two-class Gaussian process", "slowly boosted extra trees"]
+    added = ["network", "refitted extra trees", "slowly boosted extra trees"]
     share = np.mean(table()[1] > 0.3)
     assert max(scores[name] for name in added) < 0.95 * entropy([share, 1 - share])
 

@@ -17,6 +17,7 @@ from woodlot.blend.gaussian_process import ProcessSettings, try_process
 from woodlot.blend.network import NetworkSettings, try_network
 from woodlot.blend.problem import Declined, Problem, Rows
 from woodlot.blend.terms import choose_ranked_terms
+from woodlot.blend.weighting import choose_weights
 from woodlot.data.folds import make_folds
 from woodlot.runtime.layers import apply_layers, width_after
 from woodlot.runtime.neighbours import Space
@@ -124,15 +125,6 @@ def test_noise_is_not_learned_out_of_fold(name):
     assert problem.loss(LEARNERS[name](problem).held_out) > 0.97 * y.var()
 
 
-def test_a_process_on_log_odds_learns_no_noise_through_the_earlier_learners():
-    problem = problem_of(2)
-    y = np.random.default_rng(2).integers(2, size=500)
-    problem = replace(problem, rows=replace(problem.rows, y=y))
-    earlier = try_boosting(problem, Settings(max_leaves=8, min_leaf=3, l2=3.0)).held_out
-    found = try_process(replace(problem, best_so_far=earlier), QUICK).held_out
-    assert problem.loss(found) > 0.98 * np.log(2)
-
-
 @pytest.mark.parametrize("n_classes", [0, 3])
 @pytest.mark.parametrize("name", LEARNERS)
 def test_contributions_add_up_and_spare_the_idle_column(name, n_classes):
@@ -187,6 +179,38 @@ def test_a_boosted_member_is_the_mean_of_its_folds():
     matrix = table(20, 1)[0]
     by_fold = [result.predict(matrix, test[:20]) for _, test in problem.folds]
     np.testing.assert_allclose(apply_layers(result.layers, matrix), np.mean(by_fold, axis=0))
+
+
+def test_several_cuts_into_folds_give_each_row_the_mean_of_its_held_out_predictions():
+    problem = problem_of()
+    order = np.random.default_rng(0).permutation(500)
+    twice = problem.refolded(problem.folds + [(order[a], order[b]) for a, b in problem.folds])
+    result = try_boosting(twice, Settings(max_leaves=4), spares_trees=False)
+    expected = [result.held_out[twice.tested == row].mean(axis=0) for row in problem.tested]
+    again = result.predict(problem.rows.matrix[problem.tested], problem.tested)
+    np.testing.assert_allclose(problem.reordered(result.held_out, twice), expected)
+    np.testing.assert_allclose(again, expected, atol=1e-4)
+
+
+def test_refits_learn_from_all_the_rows_and_leave_the_held_out_predictions_alone():
+    problem, settings = problem_of(), Settings(max_leaves=8, min_leaf=3, random_cuts=True)
+    folds, refits = (try_boosting(problem, settings, "identity", False, n) for n in (0, 2))
+    fits = [
+        apply_layers(one.layers, problem.rows.matrix[problem.tested]) for one in (refits, folds)
+    ]
+    np.testing.assert_array_equal(refits.held_out, folds.held_out)
+    assert problem.loss(fits[0]) < problem.loss(fits[1])
+
+
+def test_only_fine_weights_of_amounts_go_below_zero_to_cancel_a_shared_error():
+    problem, rng = problem_of(n_rows=5_000), np.random.default_rng(3)
+    shared, own = rng.normal(size=(2, 2, 5_000))
+    errors = np.r_[shared[0] + 0.1 * own, 3 * shared[:1]]
+    stacked = (problem.rows.y[problem.tested] + errors)[:, :, None]
+    fine = choose_weights(problem, stacked, is_fine=True)
+    assert (fine[2], fine.sum()) == pytest.approx((-0.05, 1))
+    assert choose_weights(problem, stacked)[2] == 0
+    assert choose_weights(replace(problem, forward=True), stacked, is_fine=True)[2] == 0
 
 
 def test_a_long_regression_run_is_kept_as_one_booster_that_is_nearly_as_good():

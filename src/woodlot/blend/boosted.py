@@ -24,20 +24,26 @@ _MIN_IMPROVEMENT = 2e-4
 _ROUND_PRICE = 7e-4
 # All the rows bear somewhat more rounds than a fold's do.
 _REFIT_ROUNDS = 1.3
+_AVERAGED_REFIT_ROUNDS = 1.15
 # A run this long has more signal than noise, so more rows help it as much as averaging does.
 _MAX_ROUNDS_TO_AVERAGE = 250
 _MAX_RATE_TO_DOUBLE = 0.15
 
 
 def try_boosting(
-    problem: Problem, settings: Settings, link: LinkName = "identity", spares_trees: bool = True
+    problem: Problem,
+    settings: Settings,
+    link: LinkName = "identity",
+    spares_trees: bool = True,
+    n_refits: int = 0,
 ) -> OutOfFold:
     """Boost on every fold in step, until the pooled held-out loss stops falling.
 
     One stopping point for all folds flatters the held-out predictions less than one each. The
     result is the mean of the folds' boosters. In regression, `link` is the scale on which the trees
     add up, and with `spares_trees` they stop once they gain little, and a long run is fitted again
-    as one booster.
+    as one booster. With `n_refits` and the time for them, the result is the mean of that many
+    boosters on all the rows.
     """
     link = class_link(problem.n_classes) if problem.n_classes else link
     spares_trees &= not problem.n_classes  # With classes, the last trees and the mean both count.
@@ -60,19 +66,29 @@ def try_boosting(
         refits |= problem.is_small and sum(sizes) > problem.max_nodes
     if spares_trees and problem.is_small and n_rounds > _MAX_ROUNDS_TO_AVERAGE:
         refits |= problem.budget.left > time.monotonic() - started
+
+    def refit(seed: int, factor: float) -> Ensemble:
+        booster = job.booster(codes, rows, slice(None), len(problem.folds) + seed)
+        booster.advance(round(factor * n_rounds), problem.n_jobs)
+        return booster.ensemble(booster.n_rounds)
+
     if refits:
-        booster = job.booster(codes, rows, slice(None), len(problem.folds))
-        booster.advance(round(_REFIT_ROUNDS * n_rounds), problem.n_jobs)
-        kept = booster.ensemble(booster.n_rounds)
+        kept = refit(0, _REFIT_ROUNDS)
+    elif n_refits and problem.budget.left > 2 * (time.monotonic() - started):
+        kept = _mean([refit(seed, _AVERAGED_REFIT_ROUNDS) for seed in range(n_refits)])
     elif problem.is_small:
-        kept = Ensemble.merge(ensembles)
-        kept = replace(kept, values=kept.values / len(ensembles))
+        kept = _mean(ensembles)
     else:
         kept, held_out = job.boost_further(ensembles[0], held_out)
         ensembles = [kept]
     *by_fold, layers = (linked(link, Trees((one,))) for one in [*ensembles, kept])
     gains = np.sum([booster.gains(n_rounds) for booster, _ in runs], axis=0)
     return OutOfFold(held_out, layers, problem.by_fold(by_fold), gains)
+
+
+def _mean(ensembles: list[Ensemble]) -> Ensemble:
+    merged = Ensemble.merge(ensembles)
+    return replace(merged, values=merged.values / len(ensembles))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ from woodlot.evaluation.metrics import Metric
 from woodlot.parallel import map_jobs, one_blas_thread
 from woodlot.runtime.layers import Blend, Member
 
+# On a short table, much of a member's held-out error is the luck of its folds and seeds.
+_MAX_CUTS = 3
+_ROWS_OVER_CUTS = 30_000
+
 
 def fit_blend(
     problem: Problem, lineup: Lineup, metric: Metric
@@ -38,10 +42,11 @@ def fit_blend(
         blended = np.tensordot(choose_weights(problem, stacked), stacked, 1)
         importances = result.importances if problem.importances is None else problem.importances
         problem = replace(problem, best_so_far=blended, importances=importances)
-    results |= _fit_side_by_side(problem, lineup.side_by_side)
+    added = _fit_side_by_side(problem, lineup.side_by_side)
+    results |= added
 
     stacked = np.array([result.held_out for result in results.values()])
-    weights = choose_weights(problem, stacked)
+    weights = choose_weights(problem, stacked, is_fine=bool(added))
     if metric.name == "roc_auc":
         weights = climb(problem, stacked, weights, metric)
     members = tuple(
@@ -60,7 +65,7 @@ def _try(learner: Learner, problem: Problem, budget: Budget) -> OutOfFold | None
 
 
 def _fit_side_by_side(problem: Problem, learners: list[Learner]) -> dict[str, OutOfFold]:
-    """Give each learner a thread, or a worker of the cluster, and one of the repeats."""
+    """Give each learner a thread, or a worker of the cluster, and its own of the repeats."""
     if not (learners and problem.budget.left):
         return {}
     # Machines share the time of day, but not a monotonic clock.
@@ -76,7 +81,9 @@ def _fit_alone(problem: Problem, ends_at: float, job: tuple[int, Learner]) -> Ou
     if not budget.left:
         return None
     repeats = problem.repeats or [problem.folds]
-    own = problem.refolded(repeats[position % len(repeats)])
+    n_cuts = min(_MAX_CUTS, _ROWS_OVER_CUTS // len(problem.rows.y), len(repeats))
+    cuts = range(position, position + (max(n_cuts, 1) if learner.averages_cuts else 1))
+    own = problem.refolded([fold for cut in cuts for fold in repeats[cut % len(repeats)]])
     with one_blas_thread():
         result = _try(learner, replace(own, seed=problem.seed + 100 * (position + 1)), budget)
     return result and replace(result, held_out=problem.reordered(result.held_out, own))

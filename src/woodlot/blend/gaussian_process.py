@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from scipy.special import logit
 
 from woodlot.arrays import Floats
 from woodlot.blend.design import Design
@@ -23,7 +22,6 @@ from woodlot.runtime.neighbours import Kernel, Space
 
 _KMEANS_ROUNDS = 6
 _ROWS_TO_JUDGE = 2_500
-_LOGIT_SPREAD = 1.5
 
 Positions = NDArray[np.intp]
 
@@ -98,17 +96,8 @@ def try_process(problem: Problem, settings: ProcessSettings, log_link: bool = Fa
 
 
 def _observe(problem: Problem, log_link: bool) -> Observations:
-    y, weights = problem.rows.y, problem.rows.weights.clip(1e-6)
-    if problem.n_classes == 2 and problem.best_so_far is not None:
-        # One Newton step on the logistic likelihood, from the earlier learners' probabilities.
-        chances = np.full(len(y), np.average(y, weights=weights))
-        chances[problem.tested] = problem.best_so_far[:, 1]
-        chances = chances.clip(0.01, 0.99)
-        logits, curvature = logit(chances), chances * (1 - chances)
-        working = (logits - logits.mean() + (y - chances) / curvature) / _LOGIT_SPREAD
-        return Observations(working[:, None], 1 / (weights * curvature * _LOGIT_SPREAD**2), True)
     values, mean, spread = problem.numeric_target(log_link)
-    return Observations((values - mean) / spread, 1 / weights)
+    return Observations((values - mean) / spread, 1 / problem.rows.weights.clip(1e-6))
 
 
 def _fit_readout(problem: Problem, outputs: Floats, rows: Positions, log_link: bool) -> _Readout:

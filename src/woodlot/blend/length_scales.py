@@ -29,8 +29,7 @@ class Observations:
 
     values: Floats
     noise: Floats
-    """Each row's variance: up to a factor, unless `noise_is_known`."""
-    noise_is_known: bool = False
+    """Each row's variance, up to a factor."""
 
 
 def learn_kernel(
@@ -66,8 +65,7 @@ class MarginalLikelihood:
 
     def __init__(self, unit: Space, shares: Floats, observed: Observations) -> None:
         self._unit, self._observed, self._n_axes = unit, observed, len(shares)
-        noise = 0.0 if observed.noise_is_known else -1.5
-        self.parameters = np.r_[np.log(shares / 2), np.full(len(shares), -1.0), 0.0, noise, 0.0]
+        self.parameters = np.r_[np.log(shares / 2), np.full(len(shares), -1.0), 0.0, -1.5, 0.0]
 
     @property
     def scales(self) -> Floats:
@@ -112,7 +110,6 @@ class MarginalLikelihood:
         slopes *= laplace
         slopes *= (smoothness - 1) / np.maximum(distances, 1e-3) - smoothness
         by_square, by_manhattan = space.weighted_gaps(points, points, slopes).sum(axis=2)
-        by_noise *= not self._observed.noise_is_known
         return np.r_[by_square + by_manhattan, by_manhattan, by_signal, by_noise, by_smoothness]
 
 

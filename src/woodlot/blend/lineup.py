@@ -38,6 +38,8 @@ class Learner:
     """Whether the user gave it."""
     kind: Literal["booster", "linear", "other"] = "other"
     """A portable model has no others: they hold training rows, or are slow in a database."""
+    averages_cuts: bool = False
+    """Whether it is the mean of its folds' models, and so can take several cuts into folds."""
 
 
 class Lineup(NamedTuple):
@@ -98,7 +100,11 @@ def _compact(lineup: Lineup, max_nodes: int) -> Lineup:
 
     def limited(learner: Learner) -> Learner:
         share = max_nodes // max(n_boosters, 1)
-        return replace(learner, fit=lambda problem: learner.fit(replace(problem, max_nodes=share)))
+        return replace(
+            learner,
+            fit=lambda problem: learner.fit(replace(problem, max_nodes=share)),
+            averages_cuts=False,
+        )
 
     return Lineup(*([limited(one) for one in kind if one.kind != "other"] for kind in lineup))
 
@@ -195,8 +201,29 @@ def _boosting(
         return try_boosting(problem, settings(problem), link, spares_trees)
 
     return Learner(
-        name, fit, 0.5, lambda problem: _boosts(problem) and suits(problem), kind="booster"
+        name,
+        fit,
+        0.5,
+        lambda problem: _boosts(problem) and suits(problem),
+        kind="booster",
+        averages_cuts=not spares_trees,
     )
+
+
+def _try_refitted(problem: Problem) -> OutOfFold:
+    """Where there is little noise, all the rows help more than the variety of folds does."""
+    return try_boosting(problem, _thorough(problem), spares_trees=False, n_refits=6)
+
+
+def _try_raw_process(problem: Problem) -> OutOfFold:
+    """Mined features repeat their sources, which bends the distances between rows."""
+    importances = problem.importances
+    if importances is not None:
+        importances = importances.copy()
+        importances[list(problem.mined)] = 0
+    settings = ProcessSettings(n_steps=150, batch_rows=400, cell_rows=1_800)
+    raw = replace(problem, importances=importances)
+    return try_process(raw, settings, _log_target_suits(problem))
 
 
 def _process(
@@ -214,7 +241,7 @@ def _network(name: str, **settings: Any) -> Learner:
         return try_network(problem, NetworkSettings(**settings), _log_target_suits(problem))
 
     # It keeps the folds' networks, and going forward in time none has seen the latest rows.
-    return Learner(name, fit, suits=lambda problem: not problem.forward)
+    return Learner(name, fit, suits=lambda problem: not problem.forward, averages_cuts=True)
 
 
 BLEND_LEARNERS = [
@@ -257,14 +284,17 @@ HIGH_EFFORT_LEARNERS = [
     _network(
         "network", hidden_layers=(128, 128), learning_rate=0.005, weight_decay=0.2, max_steps=6_000
     ),
-    _network("fine network", n_segments=16, learning_rate=0.006, lasso=0.2, focus=0.2),
+    Learner(
+        "raw Gaussian process",
+        _try_raw_process,
+        suits=lambda p: p.is_small and not p.n_classes and _has_raw_and_mined(p),
+    ),
     _process(
         "unlogged Gaussian process",
         lambda p: p.is_small and _log_target_suits(p),
         may_log=False,
         n_steps=100,
     ),
-    _process("two-class Gaussian process", lambda p: p.is_small and p.n_classes == 2),
     _network(
         "sparse network",
         hidden_layers=(64, 64, 64),
@@ -275,6 +305,11 @@ HIGH_EFFORT_LEARNERS = [
     ),
     _network("smooth network", n_segments=1, lasso=0.1, focus=0.6),
     _boosting("slowly boosted extra trees", _thorough, spares_trees=False),
+    Learner(
+        "refitted extra trees",
+        _try_refitted,
+        suits=lambda p: p.is_small and _boosts(p) and not p.forward,
+    ),
     _boosting("slowly boosted raw trees", _thorough_raw, _has_raw_and_mined, spares_trees=False),
     _boosting("slowly boosted trees", _thorough_greedy, spares_trees=False),
     _boosting("boosted root trees", _plain, _log_link_suits, "root"),

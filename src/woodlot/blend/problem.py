@@ -122,18 +122,20 @@ class Problem:
         return values, means, float(np.sqrt(values.var(axis=0).mean()))
 
     def refolded(self, folds: list[Fold]) -> "Problem":
-        """Return the same problem on one of `repeats`."""
+        """Return the same problem on one or more of `repeats`, which may test a row many times."""
         other = replace(self, folds=folds)
         if self.best_so_far is None:
             return other
         return replace(other, best_so_far=other.reordered(self.best_so_far, self))
 
     def reordered(self, held_out: Floats, source: "Problem") -> Floats:
-        """Bring predictions for `source.tested` into the order of `tested`."""
-        return held_out[source.tested.argsort()[self.tested.argsort().argsort()]]
+        """Average each row's predictions for `source.tested`, in the order of `tested`."""
+        totals = np.zeros((len(self.rows.y), held_out.shape[1]))
+        np.add.at(totals, source.tested, held_out)
+        return totals[self.tested] / np.bincount(source.tested)[self.tested, None]
 
     def by_fold(self, models: Sequence[Predictor]) -> PredictAgain:
-        """Predict each row with the model of the fold that tests it."""
+        """Predict each row with the mean of the models whose folds test it."""
         tests = [test for _, test in self.folds]
         return partial(_predict_by_fold, tests, models, max(self.n_classes, 1), self.n_jobs)
 
@@ -150,11 +152,12 @@ def _predict_by_fold(
     matrix: Floats,
     rows: NDArray[np.intp],
 ) -> Floats:
-    predicted = np.empty((len(rows), n_outputs))
+    totals, counts = np.zeros((len(rows), n_outputs)), np.zeros((len(rows), 1))
     for test, layers in zip(tests, models, strict=False):
         if (own := np.isin(rows, test)).any():
-            predicted[own] = apply_layers(layers, matrix[own], n_jobs)
-    return predicted
+            totals[own] += apply_layers(layers, matrix[own], n_jobs)
+            counts[own] += 1
+    return totals / counts
 
 
 @dataclass(frozen=True)

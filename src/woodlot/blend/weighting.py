@@ -11,6 +11,9 @@ from woodlot.evaluation.metrics import Metric, Scored
 _MIN_WEIGHT = 0.05
 # Among many members, small weights add up.
 _MIN_SHARE_OF_EQUAL = 0.4
+_MIN_FINE_WEIGHT = 0.02
+# A little of one member, taken away, cancels an error that the others share with it.
+_MOST_NEGATIVE = -0.05
 # Weights fitted on few rows are noisy, so they are drawn toward equal as if by this many rows.
 _PULL_TO_EQUAL = 40.0
 # Errors of amounts have long tails, unless a drift in time sets the members clearly apart.
@@ -20,20 +23,26 @@ _Loss = Callable[[Floats], tuple[float, Floats]]
 """Takes the members' weights, and returns the loss and its slope."""
 
 
-def choose_weights(problem: Problem, stacked: Floats) -> Floats:
-    """Return the convex weights of least loss, without the members that add next to nothing."""
+def choose_weights(problem: Problem, stacked: Floats, is_fine: bool = False) -> Floats:
+    """Return the convex weights of least loss, without the members that add next to nothing.
+
+    `is_fine` keeps smaller weights, and lets those of amounts fall a little below 0.
+    """
     kept, least = np.arange(len(stacked)), min(_MIN_WEIGHT, _MIN_SHARE_OF_EQUAL / len(stacked))
+    least = min(least, _MIN_FINE_WEIGHT) if is_fine else least
+    # A probability must stay positive, and errors that cancel now may not after a drift in time.
+    is_signed = is_fine and not (problem.n_classes or problem.forward)
     while True:
-        found = _minimise(problem, stacked[kept])
-        if found.min() >= least:
+        found = _minimise(problem, stacked[kept], _MOST_NEGATIVE if is_signed else 1e-9)
+        if np.abs(found).min() >= least:
             break
-        kept = np.delete(kept, found.argmin())
+        kept = np.delete(kept, np.abs(found).argmin())
     weights = np.zeros(len(stacked))
     weights[kept] = found / found.sum()
     return weights
 
 
-def _minimise(problem: Problem, stacked: Floats) -> Floats:
+def _minimise(problem: Problem, stacked: Floats, lowest: float) -> Floats:
     n_members = len(stacked)
     equal = np.full(n_members, 1 / n_members)
     if n_members == 1:
@@ -51,7 +60,7 @@ def _minimise(problem: Problem, stacked: Floats) -> Floats:
         return float(loss / unit + pull * weights @ weights), slope / unit + 2 * pull * weights
 
     total = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
-    bounds = [(1e-9, 1.0)] * n_members
+    bounds = [(lowest, 1.0)] * n_members
     return minimize(objective, equal, jac=True, bounds=bounds, constraints=total, tol=1e-8).x
 
 
