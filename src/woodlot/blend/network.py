@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from woodlot.arrays import Floats
 from woodlot.blend.penalised import mean_correction
 from woodlot.blend.problem import Declined, OutOfFold, Predictor, Problem, class_link
-from woodlot.blend.terms import centred_design, choose_ranked_terms
+from woodlot.blend.terms import choose_ranked_terms, term_values
 from woodlot.models.descent import Adam, Backpropagation, as_dense
 from woodlot.parallel import map_threads
 from woodlot.runtime.dense import Array, Dense, Networks
@@ -49,7 +49,9 @@ def try_network(problem: Problem, settings: NetworkSettings, log_link: bool = Fa
     order = rng.permutation(len(rows.y))
     terms = _scaled_terms(problem, order[:20_000], settings)
     used = np.sort(order[: _MAX_CELLS // len(terms.columns)])
-    design, centre = centred_design(terms, rows.matrix, used, problem.budget)
+    design = term_values(terms, rows.matrix, used, problem.budget)
+    centre = design.mean(axis=0, dtype=np.float64)
+    design -= centre.astype(np.float32)
     truth, start, finishing = _truth(problem, log_link)
     weights = rows.weights[used].astype(np.float32).clip(1e-6)
     examples = np.c_[design, np.ones(len(used), np.float32)], truth[used], weights

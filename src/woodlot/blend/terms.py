@@ -116,13 +116,3 @@ def term_values(
         block = slice(start, start + _BLOCK_ROWS)
         values[block] = terms.each(matrix[rows[block]])[:, :, 0]
     return values
-
-
-def centred_design(
-    terms: Curves, matrix: Floats, rows: NDArray[np.intp], budget: Budget
-) -> tuple[NDArray[Any], Floats]:
-    """Return the terms' values in some rows, less their means, and the means."""
-    design = term_values(terms, matrix, rows, budget)
-    centre = design.mean(axis=0, dtype=np.float64)
-    design -= centre.astype(np.float32)
-    return design, centre

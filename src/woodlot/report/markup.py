@@ -27,7 +27,7 @@ templates.filters.update(
     percent=percent,
     label=format_label,
     count="{:,.0f}".format,
-    width="{:.1%}".format,
+    width=lambda share: f"{max(share, 0):.1%}",
     sentence_case=lambda text: text[:1].upper() + text[1:],
     shade=lambda share: tint(BLUE, 0.04 + (0.96 if share > 0.75 else 0.75) * share),
 )
