@@ -186,7 +186,8 @@ class _Grower:
         state = new_record(STATE)
         starts = np.empty(len(trees) + 1, np.int64), np.empty(len(trees) + 1, np.int64)
         given = self.binned, self.bag, self.source, self.rules
-        working = self.sample, self.scratch, self.exact, self.queue
+        by_histogram = True if self.exact is None else None
+        working = self.sample, self.scratch, self.exact, by_histogram, self.queue
         while not grow(*given, *working, state, self._grown(starts), trees.start):
             if stop.is_set():
                 raise InterruptedError

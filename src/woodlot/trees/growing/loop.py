@@ -44,6 +44,7 @@ def grow(
     sample: Sample,
     scratch: Scratch,
     exact: Exact | None,
+    by_histogram: bool | None,
     queue: Array,
     node: Record,
     grown: Grown,
@@ -52,7 +53,8 @@ def grow(
     """Grow the batch's trees. Return False to be called again, with more room if it is short.
 
     `queue` has the stack of pending nodes at its start and, when leaves are limited, the splits
-    that wait for their turn at its end. Where `exact` is None, the exact search is not compiled.
+    that wait for their turn at its end. One of `exact` and `by_histogram` is None, which tells
+    Numba not to compile that search.
     """
     n_cells = 0
     while n_cells < _CELLS_PER_CALL and _has_room(grown, node, len(scratch.levels)):
@@ -60,7 +62,7 @@ def grow(
             node.n_pending -= 1
             pending = queue[node.n_pending]
             if _open(sample, scratch, rules, node, grown, pending):
-                find_split(binned, sample, scratch, exact, rules, node)
+                find_split(binned, sample, scratch, exact, by_histogram, rules, node)
             if not _split(binned, sample, scratch, rules, node, grown, queue, pending):
                 _write_leaf(sample, scratch, rules, node, grown, pending.index)
             n_cells += (node.n_rows + 8) * (rules.max_features + 2)

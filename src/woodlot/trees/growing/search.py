@@ -46,6 +46,7 @@ def find_split(
     sample: Sample,
     scratch: Scratch,
     exact: Exact | None,
+    by_histogram: bool | None,
     rules: Record,
     node: Record,
 ) -> None:
@@ -56,7 +57,7 @@ def find_split(
     columns, n_columns = scratch.columns, len(scratch.columns)
     node.key_offset = FIRST_KEY
     _localise(binned, sample, scratch, rules, node)
-    if exact is None and not _is_free_pair(rules, node):
+    if by_histogram is not None and not _is_free_pair(node):
         quantise(sample, scratch, rules, node)
     # Copies of the node's first row fill up its last vector.
     end = node.start + node.n_rows
@@ -70,7 +71,9 @@ def find_split(
         if rules.shuffles_columns:
             place -= random_below(scratch.stream, stop - node.n_constant)
         column = columns[place]
-        varies = _try_column(binned, sample, scratch, exact, rules, node, signed(column))
+        varies = _try_column(
+            binned, sample, scratch, exact, by_histogram, rules, node, signed(column)
+        )
         if varies or not rules.shuffles_columns:
             stop -= 1
             columns[place], columns[stop] = columns[stop], column
@@ -122,6 +125,7 @@ def _try_column(
     sample: Sample,
     scratch: Scratch,
     exact: Exact | None,
+    by_histogram: bool | None,
     rules: Record,
     node: Record,
     column: int,
@@ -139,7 +143,7 @@ def _try_column(
         low, high, varies = _load_keys(codes, sample.rows, node, scratch.keys, offset)
         if not varies:
             return False
-        if _is_free_pair(rules, node):
+        if by_histogram is not None and _is_free_pair(node):
             if n_levels <= MASK_LEVELS:
                 _split_pair(binned, scratch, rules, node, column, (offset, low, high))
             break
@@ -158,7 +162,7 @@ def _try_column(
             low, high, pool_key = 1, 2, (pool_key > 0) + (pool_key > cut)
         if exact is not None:
             found = exact_cut(sample, scratch, exact, rules, node, (offset, low, high), trust)
-        else:
+        if by_histogram is not None:
             found = _histogram_cut(
                 scratch, rules, node, (offset, low, high), trust, by_planes, part
             )
@@ -182,9 +186,9 @@ def _keep(
 
 
 @subkernel
-def _is_free_pair(rules: Record, node: Record) -> bool:
+def _is_free_pair(node: Record) -> bool:
     """Whether the node has two rows, so that any column that parts them splits perfectly."""
-    return bool(node.n_rows == 2 and not (rules.is_exact or node.min_weight))
+    return bool(node.n_rows == 2 and not node.min_weight)
 
 
 @subkernel
