@@ -187,8 +187,8 @@ class _Grower:
         starts = np.empty(len(trees) + 1, np.int64), np.empty(len(trees) + 1, np.int64)
         given = self.binned, self.bag, self.source, self.rules
         by_histogram = True if self.exact is None else None
-        working = self.sample, self.scratch, self.exact, by_histogram, self.queue
-        while not grow(*given, *working, state, self._grown(starts), trees.start):
+        working = self.sample, self.scratch, self.exact, by_histogram
+        while not grow(*given, *working, self.queue, state, self._grown(starts), trees.start):
             if stop.is_set():
                 raise InterruptedError
             self._make_room(state)
