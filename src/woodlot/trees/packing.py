@@ -21,7 +21,6 @@ from woodlot.trees.nodes import (
     N_ROWS,
     Packed,
     leaf_values,
-    listed_pairs,
     pure_slots,
 )
 from woodlot.trees.tree import Tree
@@ -185,5 +184,9 @@ def _are_levels_sound(tests: Array, links: Array, n_levels: Array, packed: Packe
     is_inside = (firsts >= 0) & (firsts + sizes <= len(packed.listed_levels))
     if (has_mask & has_list).any() or not (is_inside & (sizes > 0) & (sizes < 2**31)).all():
         return False
-    owners, levels = listed_pairs(tests, links, packed.listed_levels)
-    return bool(n_levels[has_mask].all() and (levels < n_levels[owners]).all())
+    # In a damaged file the lists may overlap, so they are not copied out one by one.
+    order = np.argsort(firsts)
+    runs = np.column_stack([firsts, firsts + sizes])[order].ravel()
+    listed = np.append(packed.listed_levels[: runs.max(initial=0)], np.uint32(0))
+    largest, limits = np.maximum.reduceat(listed, runs)[::2], n_levels[has_list][order]
+    return bool(n_levels[has_mask].all() and (largest < limits).all())
