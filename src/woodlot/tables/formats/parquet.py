@@ -57,7 +57,7 @@ def parquet_batches(path: Path, n_rows: int | None) -> Iterator[pl.DataFrame]:
         return
     # Slices, since Polars' own batches are read far ahead of a slow consumer.
     for part in parquet_slices(path, BATCH_CELLS):
-        yield from cut(part.read(), min(n_rows, BATCH_CELLS // max(1, len(part.schema)) + 1))
+        yield from cut(part.read(), n_rows)
 
 
 def parquet_slices(path: Path, n_cells: int | None) -> list[Slice]:
