@@ -17,8 +17,8 @@ from woodlot.parallel import map_jobs, one_blas_thread
 from woodlot.runtime.layers import Blend, Member
 
 # On a short table, much of a member's held-out error is the luck of its folds and seeds.
-_MAX_CUTS = 3
-_ROWS_OVER_CUTS = 30_000
+_MAX_REPEATS = 3
+_ROWS_OVER_REPEATS = 30_000
 
 
 def fit_blend(
@@ -81,9 +81,9 @@ def _fit_alone(problem: Problem, ends_at: float, job: tuple[int, Learner]) -> Ou
     if not budget.left:
         return None
     repeats = problem.repeats or [problem.folds]
-    n_cuts = min(_MAX_CUTS, _ROWS_OVER_CUTS // len(problem.rows.y), len(repeats))
-    cuts = range(position, position + (max(n_cuts, 1) if learner.averages_cuts else 1))
-    own = problem.refolded([fold for cut in cuts for fold in repeats[cut % len(repeats)]])
+    n_repeats = min(_MAX_REPEATS, _ROWS_OVER_REPEATS // len(problem.rows.y), len(repeats))
+    turns = range(position, position + (max(n_repeats, 1) if learner.averages_repeats else 1))
+    own = problem.refolded([fold for turn in turns for fold in repeats[turn % len(repeats)]])
     with one_blas_thread():
         result = _try(learner, replace(own, seed=problem.seed + 100 * (position + 1)), budget)
     return result and replace(result, held_out=problem.reordered(result.held_out, own))

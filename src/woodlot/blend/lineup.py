@@ -38,8 +38,8 @@ class Learner:
     """Whether the user gave it."""
     kind: Literal["booster", "linear", "other"] = "other"
     """A portable model has no others: they hold training rows, or are slow in a database."""
-    averages_cuts: bool = False
-    """Whether it is the mean of its folds' models, and so can take several cuts into folds."""
+    averages_repeats: bool = False
+    """Whether it is the mean of its folds' models, and so gains from repeated cross-validation."""
 
 
 class Lineup(NamedTuple):
@@ -103,7 +103,7 @@ def _compact(lineup: Lineup, max_nodes: int) -> Lineup:
         return replace(
             learner,
             fit=lambda problem: learner.fit(replace(problem, max_nodes=share)),
-            averages_cuts=False,
+            averages_repeats=False,
         )
 
     return Lineup(*([limited(one) for one in kind if one.kind != "other"] for kind in lineup))
@@ -206,7 +206,7 @@ def _boosting(
         0.5,
         lambda problem: _boosts(problem) and suits(problem),
         kind="booster",
-        averages_cuts=not spares_trees,
+        averages_repeats=not spares_trees,
     )
 
 
@@ -241,7 +241,7 @@ def _network(name: str, **settings: Any) -> Learner:
         return try_network(problem, NetworkSettings(**settings), _log_target_suits(problem))
 
     # It keeps the folds' networks, and going forward in time none has seen the latest rows.
-    return Learner(name, fit, suits=lambda problem: not problem.forward, averages_cuts=True)
+    return Learner(name, fit, suits=lambda problem: not problem.forward, averages_repeats=True)
 
 
 BLEND_LEARNERS = [

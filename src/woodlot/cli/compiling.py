@@ -40,14 +40,10 @@ def _use_kernels() -> None:
     """Walk, attribute and grow trees: the order in which a fit first does."""
     matrix, n_levels = np.arange(4.0)[:, None], np.zeros(1, np.int64)
     none, one = np.array([-1]), np.ones(1)
-    leaf = Ensemble.from_trees(
-        [Tree(none, none, none, one, one > 0, one[None], one)], n_levels, True
-    )
-    attribute(leaf, matrix, method="path")
-    binned, bag = (
-        bin_matrix(matrix, n_levels, exact=False, n_jobs=1),
-        Bag.of(0, len(matrix), 0, None),
-    )
+    leaf = Tree(none, none, none, one, one > 0, one[None], one)
+    attribute(Ensemble.from_trees([leaf], n_levels, average=True), matrix, method="path")
+    binned = bin_matrix(matrix, n_levels, exact=False, n_jobs=1)
+    bag = Bag.of(seed=0, n_rows=len(matrix), n_draws=0, chances=None)
     for exact in (True, False):
         settings = Settings("squared_error", n_classes=0, max_features=1, exact=exact)
         grow_batch(Plan.of(binned, bag, settings, matrix[:, 0], None), range(1))
